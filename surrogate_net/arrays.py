@@ -1,0 +1,35 @@
+"""The array type, and the check that every table of inputs passes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from surrogate_net.errors import InputError
+
+Array = NDArray[Any]
+
+
+def as_rows(values: ArrayLike, columns: int, what: str = "inputs") -> Array:
+    """`values` as a contiguous (n, columns) table: float32 if given so, and float64 otherwise."""
+    table = np.asarray(values)
+    if table.dtype.kind not in "fiub":
+        raise InputError(f"{what} must be real numbers, not {table.dtype}")
+    if table.ndim != 2 or table.shape[1] != columns:
+        raise InputError(f"{what} must be shaped (n, {columns}), not {table.shape}")
+    return np.ascontiguousarray(table, dtype=np.float32 if table.dtype == np.float32 else np.float64)
+
+
+def require_finite(values: Array, what: str) -> None:
+    if not np.isfinite(values).all():
+        index = np.argwhere(~np.isfinite(values))[0]
+        raise InputError(f"{what} must be finite, but the entry at {index.tolist()} is {values[tuple(index)]}")
+
+
+def aligned_zeros(size: int, precision: str, aligned_at: int = 0) -> Array:
+    """A flat array whose element `aligned_at` starts a cache line, so that vectors do not straddle two."""
+    spare = np.zeros(size + 64, precision)
+    skip = -(spare.ctypes.data // spare.itemsize + aligned_at) % (64 // spare.itemsize)
+    return spare[skip : skip + size]

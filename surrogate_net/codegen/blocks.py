@@ -1,0 +1,249 @@
+"""The loops that take a network or a guarded surrogate over a block of points.
+
+Every generated module has `evaluate(x, y, n, weights, table, scratch, marks)`, which fills the outputs of
+n ≤ BLOCK points and returns how many of them fell back to the exact network. It works on whole packs, so
+`x` and `y` must have room for n rounded up to WIDEST_PACK.
+"""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from surrogate_net.arrays import Array, aligned_zeros
+from surrogate_net.codegen.cache import load_module
+from surrogate_net.codegen.python import NumbaPrinter, block, define
+from surrogate_net.codegen.runtime import register_lanes
+from surrogate_net.network.activations import Activation
+from surrogate_net.network.network import Network
+from surrogate_net.symbolic.expr import substitute, variable
+from surrogate_net.symbolic.formula import Formula, input_variables
+
+if TYPE_CHECKING:
+    from surrogate_net.simplifier.guard import Guard
+
+BLOCK = 512  # small enough for a block's buffers to stay in the first cache
+WIDEST_PACK = 64
+STRIDE = BLOCK + WIDEST_PACK  # between the columns of a block; the margin lets a writer overshoot
+WORKSPACE = ("weights", "table", "scratch", "marks")
+_ARGUMENTS = ("x", "y", "n", *WORKSPACE)
+
+# A network with more weights runs layer by layer, which is faster there and compiles in constant time.
+UNROLLED_WEIGHTS = 60
+# A layer sums up to six neurons at once, each two registers wide: with the inputs, the 16 of AVX2.
+_GROUP, _LAYER_REGISTERS = 6, 2
+_SHUFFLED_COLUMNS = 12  # wider tables are transposed by plain loops
+FORMULA_REGISTERS = 4
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """What stands in for the network, and where it may."""
+
+    body: Formula | Network
+    guard: Guard
+
+
+def unrolled(body: Formula | Network) -> Formula | None:
+    """The body as straight-line code, or None for a network that is better run layer by layer."""
+    if isinstance(body, Formula):
+        return body
+    return body.formula if sum(layer.weights.size for layer in body.layers) <= UNROLLED_WEIGHTS else None
+
+
+class Program:
+    """The generated module for one network, precision and layout of points.
+
+    With `columns`, input c of point i is x[c * STRIDE + i]; without, points are rows of a table.
+    """
+
+    def __init__(
+        self, network: Network, shortcut: Shortcut | None, precision: str, *, libm: bool, columns: bool
+    ) -> None:
+        self._inputs, self._outputs = network.inputs, network.outputs
+        self._precision, self._columns = precision, columns
+        self._printer = NumbaPrinter(precision, libm)
+        self._functions: dict[str, str] = {}
+        self._weights: list[Array] = [np.zeros(0)]
+        self._table = np.zeros(0, np.uint8)
+        self._scratch = 0
+        if shortcut is None:
+            self._define("loop", "evaluate", [*self._unguarded("network", network), "return 0"])
+        else:
+            self._define("loop", "exact", self._unguarded("network", network))
+            self._define("loop", "fall_back", self._fall_back())
+            self._define("loop", "evaluate", self._guarded(shortcut))
+        if not columns:
+            self._define("kernel", "evaluate_rows", self._all_rows())
+        title = f"{'Surrogate of a ' if shortcut else ''}{network!r}, in {precision}."
+        self.source = self._printer.module(title, self._functions.values())
+        self._packed_weights = np.concatenate(self._weights).astype(precision)
+
+    def load(self) -> ModuleType:
+        return load_module("network", self.source)
+
+    def workspace(self) -> tuple[Array, ...]:
+        """The arguments named in WORKSPACE. Each thread needs its own."""
+        scratch = aligned_zeros(self._scratch, self._precision)
+        return self._packed_weights, self._table, scratch, aligned_zeros(STRIDE, "int32")
+
+    def _define(self, decorator: str, name: str, body: list[str]) -> None:
+        self._functions[name] = define(decorator, name, _ARGUMENTS, body)
+
+    def _reserve(self, name: str, size: int) -> str:
+        """The line that names a new stretch of the scratch array."""
+        self._scratch += size
+        return f"{name} = scratch[{self._scratch - size}:]"
+
+    def _entry(self, array: str, point: str, column: str, width: int) -> str:
+        index = f"{STRIDE} * {column} + {point}" if self._columns else f"{width} * {point} + {column}"
+        return f"{array}[at({index})]"
+
+    def _read(self, lanes: int) -> tuple[list[str], list[str]]:
+        """Lines that prepare the inputs of the pack at point i, and the text of each input."""
+        columns = range(self._inputs)
+        if self._columns:
+            return [], [f"load(x, {STRIDE * c} + i, {lanes})" for c in columns]
+        if self._inputs <= _SHUFFLED_COLUMNS:
+            return [], [f"load_column(x, i, {lanes}, {c}, {self._inputs})" for c in columns]
+        lines = [self._reserve("turned", lanes * self._inputs), *self._turn_inputs("turned", lanes)]
+        return lines, [f"load(turned, {lanes * c}, {lanes})" for c in columns]
+
+    def _turn_inputs(self, target: str, lanes: int) -> list[str]:
+        copy = f"{target}[at({lanes} * c + m)] = {self._entry('x', '(i + m)', 'c', self._inputs)}"
+        return _copy_loop(self._inputs, lanes, copy)
+
+    def _turn_outputs(self, source: str, lanes: int) -> list[str]:
+        copy = f"{self._entry('y', '(i + m)', 'c', self._outputs)} = {source}[at({lanes} * c + m)]"
+        return _copy_loop(self._outputs, lanes, copy)
+
+    def _write(self, values: list[str], lanes: int) -> list[str]:
+        if self._columns or self._outputs == 1:
+            return [f"store(y, {STRIDE * c} + i, {value})" for c, value in enumerate(values)]
+        return [
+            self._reserve("results", lanes * self._outputs),
+            *(f"store(results, {lanes * c}, {value})" for c, value in enumerate(values)),
+            *self._turn_outputs("results", lanes),
+        ]
+
+    def _pack_loop(self, name: str, formula: Formula, outputs: bool, cell: bool) -> list[str]:
+        """A loop over a point function whose results are the outputs, the guard's cell, or both."""
+        lanes = FORMULA_REGISTERS * register_lanes(self._precision)
+        names = [f"x{n}" for n in range(self._inputs)]
+        self._functions[name] = self._printer.point_function(
+            name, names, formula.expressions, lanes, names.__getitem__
+        )
+        results = [f"y{n}" for n in range(self._outputs)] if outputs else []
+        lines, arguments = self._read(lanes)
+        lines.append(f"{', '.join(results + ['cell'] * cell)} = {name}({', '.join(arguments)})")
+        lines += self._write(results, lanes) if outputs else []
+        return block(f"for i in range(0, n, {lanes})", lines + ["store(marks, i, cell)"] * cell)
+
+    def _unguarded(self, name: str, body: Formula | Network) -> list[str]:
+        if formula := unrolled(body):
+            return self._pack_loop(name, formula, outputs=True, cell=False)
+        assert isinstance(body, Network)
+        return self._layers(body)
+
+    def _layers(self, network: Network) -> list[str]:
+        """Take a pack of points through all the layers, from one buffer to the other and back."""
+        lanes = _LAYER_REGISTERS * register_lanes(self._precision)
+        size = lanes * (max(network.inputs, *(len(layer.bias) for layer in network.layers)) + _GROUP)
+        source, target = "a", "b"
+        if self._inputs > _SHUFFLED_COLUMNS:
+            steps = self._turn_inputs(source, lanes)
+        else:
+            steps = [f"store(a, {lanes * c}, {value})" for c, value in enumerate(self._read(lanes)[1])]
+        for weights, bias, activation in network.layers:
+            neurons, inputs = weights.shape
+            group = min(range(min(neurons, 4), _GROUP + 1), key=lambda g: (-neurons % g, -g))
+            start = sum(map(len, self._weights))
+            padded = np.pad(np.column_stack([bias, weights]), ((0, -neurons % group), (0, 0)))
+            self._weights.append(padded.reshape(-1, group, inputs + 1).transpose(0, 2, 1).ravel())
+            layer = self._layer_function(activation, group, lanes)
+            steps.append(f"{layer}(weights[{start}:], {source}, {inputs}, {target}, {len(padded)})")
+            source, target = target, source
+        buffers = [self._reserve("a", size), self._reserve("b", size)]
+        return [*buffers, *block(f"for i in range(0, n, {lanes})", steps + self._turn_outputs(source, lanes))]
+
+    def _layer_function(self, activation: Activation, group: int, lanes: int) -> str:
+        """Define a layer that sums `group` neurons at a time in registers, and return its name.
+
+        For each group, `weights` holds the biases and then the weights, input by input.
+        """
+        sums = [f"s{g}" for g in range(group)]
+        steps, values = self._printer.packs([activation.formula(variable(s)) for s in sums], str, lanes)
+        products = [f"{s} = {s} + weights[at(w + {g})] * value" for g, s in enumerate(sums)]
+        lines = [
+            "w = first * (inputs + 1)",
+            *(f"{s} = spread(weights[at(w + {g})], {lanes})" for g, s in enumerate(sums)),
+            *block("for c in range(inputs)", [f"w += {group}", f"value = load(a, {lanes} * c, {lanes})", *products]),
+            *steps,
+            *(f"store(b, {lanes} * (first + {g}), {value})" for g, value in enumerate(values)),
+        ]
+        body = block(f"for first in range(0, neurons, {group})", lines)
+        name = f"{activation.name}_layer_{zlib.crc32(str(body).encode()):08x}"
+        self._functions[name] = define("point", name, ["weights", "a", "inputs", "b", "neurons"], body)
+        return name
+
+    def _guarded(self, shortcut: Shortcut) -> list[str]:
+        """One pass without branches computes every point and marks it; the few untrusted ones are redone."""
+        cell, held = shortcut.guard.expressions()
+        self._table = shortcut.guard.table
+        if formula := unrolled(shortcut.body):
+            values = substitute(formula.expressions, dict(zip(input_variables(self._inputs), held, strict=True)))
+            lines = self._pack_loop("surrogate", Formula(self._inputs, (*values, cell)), outputs=True, cell=True)
+        else:
+            lines = self._unguarded("surrogate", shortcut.body)
+            lines += self._pack_loop("guard", Formula(self._inputs, (cell,)), outputs=False, cell=True)
+        flag = "table[at(marks[i])]" if shortcut.guard.has_cells else "marks[i]"
+        return [
+            *lines,
+            "untrusted = int32(0)",
+            *block("for i in range(n)", [f"untrusted = int32(untrusted | {flag})"]),
+            f"return fall_back({', '.join(_ARGUMENTS)}) if untrusted else 0",
+        ]
+
+    def _fall_back(self) -> list[str]:
+        inputs, outputs = self._inputs, self._outputs
+        pack = f"{self._entry('packed_x', 'm', 'c', inputs)} = {self._entry('x', 'marks[m]', 'c', inputs)}"
+        unpack = f"{self._entry('y', 'marks[m]', 'c', outputs)} = {self._entry('packed_y', 'm', 'c', outputs)}"
+        gather = ["untrusted = table[at(marks[i])]", "marks[at(count)] = i", "count += untrusted"]
+        return [
+            self._reserve("packed_x", STRIDE * inputs),
+            self._reserve("packed_y", STRIDE * outputs),
+            "count = 0",
+            *block("for i in range(n)", gather),
+            *_copy_loop(inputs, "count", pack),
+            f"exact(packed_x, packed_y, count, {', '.join(WORKSPACE)})",
+            *_copy_loop(outputs, "count", unpack),
+            "return count",
+        ]
+
+    def _all_rows(self) -> list[str]:
+        """The rows that do not fill a pack go through a copy, which has room for the overshoot."""
+        inputs, outputs = self._inputs, self._outputs
+        step = [
+            f"count = min({BLOCK}, n - first)",
+            f"rows, results = x[{inputs} * first :], y[{outputs} * first :]",
+            f"ragged = count % {WIDEST_PACK} != 0",
+            *block(f"for i in range({inputs} * count * ragged)", ["last_x[i] = rows[i]"]),
+            "source, target = (last_x, last_y) if ragged else (rows, results)",
+            f"fallen += evaluate(source, target, count, {', '.join(WORKSPACE)})",
+            *block(f"for i in range({outputs} * count * ragged)", ["results[i] = last_y[i]"]),
+        ]
+        return [
+            self._reserve("last_x", BLOCK * inputs),
+            self._reserve("last_y", BLOCK * outputs),
+            "fallen = 0",
+            *block(f"for first in range(0, n, {BLOCK})", step),
+            "return fallen",
+        ]
+
+
+def _copy_loop(columns: int, points: int | str, copy: str) -> list[str]:
+    return block(f"for c in range({columns})", block(f"for m in range({points})", [copy]))

@@ -1,0 +1,77 @@
+"""Expressions as numba source over packs. Networks, surrogates and the solver's stencils all pass through here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from surrogate_net.codegen.elementary import LIBRARY, VECTOR
+from surrogate_net.symbolic.expr import Expr, variable
+from surrogate_net.symbolic.printing import Printer
+
+_HEADER = """\
+from math import cos, erf, exp, floor, log, log1p, pow, sin, sqrt, tanh
+
+from numpy import float32, float64, int32
+
+from surrogate_net.codegen.runtime import at, exponent_from, kernel, load, load_column, loop
+from surrogate_net.codegen.runtime import maximum, minimum, point, select, single, spread, store"""
+
+_SPELLING = {"max": "maximum", "min": "minimum", "power": "pow"}
+
+
+def block(opening: str, body: Iterable[str]) -> list[str]:
+    return [f"{opening}:", *(f"    {line}" for line in body)]
+
+
+def define(decorator: str, name: str, arguments: Iterable[str], body: Iterable[str]) -> str:
+    return "\n".join([f"@{decorator}", *block(f"def {name}({', '.join(arguments)})", body)])
+
+
+class NumbaPrinter(Printer):
+    """Prints code of one precision, and collects the helper functions that the code calls."""
+
+    def __init__(self, precision: str, libm: bool = False) -> None:
+        super().__init__()
+        self.precision, self.libm = precision, libm
+        self._helpers: dict[str, str] = {}
+
+    def function(self, name: str, args: Sequence[str], single: bool) -> str:
+        composed = LIBRARY if self.libm else VECTOR
+        if name in composed:
+            precision = "float32" if single else self.precision
+            formula = composed[name](variable("x"), precision)
+            name += precision[-2:]
+            if name not in self._helpers:
+                self._helpers[name] = self.point_function(name, ["x"], [formula], lanes=0)
+        return f"{_SPELLING.get(name, name)}({', '.join(args)})"
+
+    def spread(self, number: str, lanes: int) -> str:
+        return f"spread({self.precision}({number}), {lanes})"
+
+    def packs(
+        self, roots: Sequence[Expr], leaf: Callable[[Any], str], lanes: int
+    ) -> tuple[list[str], list[str]]:
+        """The lines that must come first, and the text of each root as a pack."""
+        steps, values = self.statements(roots, leaf)
+        pairs = zip(roots, values, strict=True)
+        return (
+            [f"{name} = {value}" for name, value in steps],
+            [self.spread(value, lanes) if root.is_constant else value for root, value in pairs],
+        )
+
+    def point_function(
+        self,
+        name: str,
+        arguments: Sequence[str],
+        results: Sequence[Expr],
+        lanes: int,
+        leaf: Callable[[Any], str] = str,
+    ) -> str:
+        lines, values = self.packs(results, leaf, lanes)
+        return define("point", name, arguments, [*lines, f"return {', '.join(values)}"])
+
+    def module(self, title: str, parts: Iterable[str], imports: Iterable[str] = ()) -> str:
+        """A whole module. `parts` must be printed already, so that their helpers are known."""
+        header = "\n".join([f'"""{title}"""', "", _HEADER, *imports])
+        return "\n\n\n".join([header, *self._helpers.values(), *parts]) + "\n"

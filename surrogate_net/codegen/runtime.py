@@ -1,0 +1,237 @@
+"""What generated modules import: the compiler's settings, and packs of values that fill vector registers.
+
+A pack holds one quantity at several points, and takes part in arithmetic like a number. Loops over packs
+are vectorised by construction, and a pack several registers wide keeps the processor busy through a long
+chain of dependent operations. LLVM's own vectoriser guarantees neither.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+# Fused multiply-add is the only liberty taken with arithmetic: guards rely on NaN, and exp on rounding.
+_FLAGS = ["contract"]
+# Nothing allocates, so reference counting is off.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# A function of one point or pack of points, which becomes part of its caller's loop.
+point = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+# A loop called from compiled code only.
+loop = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+# A loop called from Python. It is cached on disk, and threads can run it side by side.
+kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)
+
+# An unsigned index spares the test for a negative one.
+at = np.uintp
+
+
+def register_lanes(precision: str) -> int:
+    """How many values fill one vector register of the processor that numba compiles for."""
+    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    width = 64 if "+avx512f" in features else 32 if "+avx" in features else 16
+    return width // np.dtype(precision).itemsize
+
+
+class Pack(types.Type):
+    """`lanes` floats or, for a mask, the outcomes of comparing them."""
+
+    def __init__(self, dtype: Any, lanes: int, mask: bool = False) -> None:
+        self.dtype, self.lanes, self.mask = dtype, lanes, mask
+        super().__init__(f"{'Mask' if mask else 'Pack'}({dtype}, {lanes})")
+
+
+@register_model(Pack)
+class _PackModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pack: Pack) -> None:
+        element = ir.IntType(1) if pack.mask else manager.lookup(pack.dtype).get_value_type()
+        super().__init__(manager, pack, ir.VectorType(element, pack.lanes))
+
+
+def _widest(*operands: Any) -> Pack | None:
+    """The pack that the operands meet in: plain numbers take a pack's precision, and float64 wins."""
+    packs = [operand for operand in operands if isinstance(operand, Pack)]
+    return Pack(max(pack.dtype for pack in packs), packs[0].lanes) if packs else None
+
+
+def _shuffle(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+
+
+def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Pack) -> Any:
+    vector = ir.VectorType(context.get_value_type(wanted.dtype), wanted.lanes)
+    if not isinstance(given, Pack):
+        scalar = context.cast(builder, value, given, wanted.dtype)
+        first = builder.insert_element(vector(ir.Undefined), scalar, ir.IntType(32)(0))
+        return _shuffle(builder, first, [0] * wanted.lanes)
+    if given.mask or given.dtype == wanted.dtype:
+        return value
+    if isinstance(wanted.dtype, types.Integer):
+        return builder.fptosi(value, vector)
+    return (builder.fpext if wanted.dtype > given.dtype else builder.fptrunc)(value, vector)
+
+
+def _define(function: Any, emit: Callable[..., Any], arity: int, mask: bool = False) -> Any:
+    """Let `function` take packs, as the instructions that `emit(builder, *vectors)` writes."""
+
+    def result(*operands: Any) -> Pack | None:
+        pack = _widest(*operands)
+        return pack and Pack(pack.dtype, pack.lanes, mask)
+
+    # numba reads the number of arguments from the typer's signature.
+    typers = [lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c)]
+    type_callable(function)(lambda context: typers[arity - 1])
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pack = _widest(*signature.args)
+        assert pack is not None
+        pairs = zip(args, signature.args, strict=True)
+        return emit(builder, *(_convert(context, builder, value, given, pack) for value, given in pairs))
+
+    kinds = [(Pack, Pack), (Pack, types.Number), (types.Number, Pack)]
+    for signature in {1: [(Pack,)], 2: kinds, 3: [(Pack, types.Any, types.Any)]}[arity]:
+        lower_builtin(function, *signature)(lower)
+    return function
+
+
+def _bits(vector: Any) -> int:
+    return 32 if isinstance(vector.type.element, ir.FloatType) else 64
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, x: Any) -> Any:
+        full_name = f"llvm.{name}.v{x.type.count}f{_bits(x)}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), full_name)
+        return builder.call(function, [x])
+
+    return emit
+
+
+def _libm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *args: Any) -> Any:
+        result = args[0]
+        kind = ir.FunctionType(result.type.element, [result.type.element] * len(args))
+        function = cgutils.get_or_insert_function(builder.module, kind, name + "f" * (_bits(result) == 32))
+        for lane in map(ir.IntType(32), range(result.type.count)):
+            value = builder.call(function, [builder.extract_element(arg, lane) for arg in args])
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    return emit
+
+
+def _shift_into_exponent(builder: Any, x: Any) -> Any:
+    whole = ir.VectorType(ir.IntType(_bits(x)), x.type.count)
+    places = whole([np.finfo(f"float{_bits(x)}").nmant] * x.type.count)
+    return builder.bitcast(builder.shl(builder.bitcast(x, whole), places), x.type)
+
+
+def select(condition: Any, a: Any, b: Any) -> Any:
+    """`a` in the lanes where the mask holds, and `b` in the others. Compiled code only."""
+
+
+def exponent_from(shifted: Any) -> Any:
+    """The floats whose exponent fields are the lowest bits of `shifted`. Compiled code only."""
+
+
+def maximum(a: Any, b: Any) -> Any:
+    """The larger in each lane, and `a` where either is NaN. Compiled code only."""
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """The smaller in each lane, and `a` where either is NaN. Compiled code only."""
+
+
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FLAGS), 2)
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FLAGS), 2)
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FLAGS), 2)
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b), 2)
+_define(operator.neg, lambda builder, a: builder.fneg(a, flags=_FLAGS), 1)
+_define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), 2, mask=True)
+_define(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), 2, mask=True)
+_define(operator.and_, lambda builder, a, b: builder.and_(a, b), 2, mask=True)
+_define(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a), 2)
+_define(minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a), 2)
+_define(select, lambda builder, condition, a, b: builder.select(condition, a, b), 3)
+_define(exponent_from, _shift_into_exponent, 1)
+_define(abs, _llvm("fabs"), 1)
+_define(math.sqrt, _llvm("sqrt"), 1)
+_define(math.floor, _llvm("floor"), 1)
+_define(math.pow, _libm("pow"), 2)
+for _name in ("exp", "log", "log1p", "sin", "cos", "tanh", "erf"):
+    _define(getattr(math, _name), _libm(_name), 1)
+
+
+def _cast(value: Any, wanted: Pack, *others: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _convert(context, builder, args[0], signature.args[0], wanted)
+
+    return wanted(value, *others), lower
+
+
+@intrinsic
+def single(_: Any, pack: Any) -> Any:
+    """The pack rounded to float32."""
+    return _cast(pack, Pack(types.float32, pack.lanes))
+
+
+@intrinsic(prefer_literal=True)
+def spread(_: Any, number: Any, lanes: Any) -> Any:
+    """A pack with the same number in each lane."""
+    return _cast(number, Pack(number, lanes.literal_value), lanes)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
+    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+    return builder.bitcast(first, ir.VectorType(context.get_value_type(array_type.dtype), count).as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """array[index : index + lanes] as a pack. The caller keeps all of it within the array."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, args[0], args[1], lanes.literal_value), align=1)
+
+    return Pack(array.dtype, lanes.literal_value)(array, types.intp, lanes), lower
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, pack: Any) -> Any:
+    """array[index : index + lanes] = pack, in the array's type."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        value = _convert(context, builder, args[2], pack, Pack(array.dtype, pack.lanes))
+        builder.store(value, _address(context, builder, array, args[0], args[1], pack.lanes), align=1)
+
+    return types.void(array, types.intp, pack), lower
+
+
+@intrinsic(prefer_literal=True)
+def load_column(_: Any, table: Any, row: Any, lanes: Any, column: Any, width: Any) -> Any:
+    """One column of `lanes` rows of a flattened table: whole rows are read, and sorted in registers."""
+    count, stride = lanes.literal_value, width.literal_value
+    group = min(count, register_lanes(str(table.dtype)))  # wider shuffles compile to worse code
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = []
+        for first in range(0, count, group):
+            index = builder.mul(builder.add(args[1], args[1].type(first)), args[1].type(stride))
+            rows = builder.load(_address(context, builder, table, args[0], index, group * stride), align=1)
+            parts.append(_shuffle(builder, rows, range(column.literal_value, group * stride, stride)))
+        while len(parts) > 1:
+            both = ir.VectorType(ir.IntType(32), 2 * parts[0].type.count)
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [builder.shuffle_vector(a, b, both(list(range(both.count)))) for a, b in pairs]
+        return parts[0]
+
+    return Pack(table.dtype, count)(table, types.intp, lanes, column, width), lower

@@ -1,0 +1,134 @@
+"""The project's own JSON files for networks and surrogates. docs/files.md describes the format."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from surrogate_net.codegen.blocks import Shortcut
+from surrogate_net.errors import InputError
+from surrogate_net.files import read_text, write_text
+from surrogate_net.network.network import Network
+from surrogate_net.schema import Schema
+from surrogate_net.simplifier.guard import Guard
+from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.symbolic.formula import Formula
+
+VERSION = 1
+MAX_BYTES = 200_000_000
+_MAX_CELLS = 2**24  # float32 counts exactly up to here
+
+
+class _Layer(Schema):
+    weights: list[list[float]]
+    bias: list[float]
+    activation: str
+
+
+class _Guard(Schema):
+    low: list[float]
+    high: list[float]
+    cells: list[Annotated[int, Field(ge=1, le=1024)]]
+    trusted: str
+
+
+class _Surrogate(Schema):
+    network_hash: str
+    method: str
+    description: str
+    tolerance: float = Field(gt=0)
+    error: float
+    max_error: float
+    fallback_fraction: float
+    formula: list[str] | None = None
+    layers: list[_Layer] | None = None
+    guard: _Guard | None = None
+
+
+class _File(Schema):
+    format: Literal["eddyfold model"]
+    version: Literal[1]
+    inputs: list[str] = []
+    outputs: list[str] = []
+    layers: list[_Layer]
+    surrogate: _Surrogate | None = None
+
+
+_FIGURES = ("method", "description", "tolerance", "error", "max_error", "fallback_fraction")
+
+
+def dumps(model: Network | Surrogate) -> str:
+    network = model if isinstance(model, Network) else model.network
+    data: dict[str, Any] = {"format": "eddyfold model", "version": VERSION}
+    data |= {"inputs": network.input_names, "outputs": network.output_names, "layers": _dump_layers(network)}
+    if isinstance(model, Surrogate):
+        data["surrogate"] = {"network_hash": network.hash} | {key: getattr(model, key) for key in _FIGURES}
+        if model.shortcut:
+            body, guard = model.shortcut.body, model.shortcut.guard
+            data["surrogate"] |= {"formula": body.lines()} if isinstance(body, Formula) else {"layers": _dump_layers(body)}
+            data["surrogate"]["guard"] = {
+                "low": guard.low.tolist(),
+                "high": guard.high.tolist(),
+                "cells": guard.trusted.shape,
+                "trusted": base64.b64encode(np.packbits(guard.trusted).tobytes()).decode(),
+            }
+    return json.dumps(data, indent=1) + "\n"
+
+
+def save(model: Network | Surrogate, path: Path) -> None:
+    write_text(path, dumps(model))
+
+
+def _dump_layers(network: Network) -> list[dict[str, Any]]:
+    return [{"activation": str(f), "weights": w.tolist(), "bias": b.tolist()} for w, b, f in network.layers]
+
+
+def load(path: Path) -> Network | Surrogate:
+    try:
+        data = json.loads(read_text(path, MAX_BYTES))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"not a whole JSON file ({error})") from None
+    if not isinstance(data, dict) or data.get("format") != "eddyfold model":
+        raise InputError('not an eddyfold model: it lacks "format": "eddyfold model"')
+    if isinstance(data.get("version"), int) and data["version"] > VERSION:
+        raise InputError(f"written in format version {data['version']} by a newer eddyfold; upgrade to read it")
+    file = _File.parse(data)
+    network = _network(file.layers).with_names(file.inputs, file.outputs)
+    if (stored := file.surrogate) is None:
+        return network
+    if stored.network_hash != network.hash:
+        raise InputError("the surrogate was fitted to another network than the one in this file; simplify again")
+    shortcut = stored.guard and Shortcut(_body(stored, network), _guard(stored.guard, network.inputs))
+    return Surrogate(network, shortcut, **{key: getattr(stored, key) for key in _FIGURES})
+
+
+def _network(layers: list[_Layer]) -> Network:
+    return Network.from_layers((layer.weights, layer.bias, layer.activation) for layer in layers)
+
+
+def _body(stored: _Surrogate, network: Network) -> Formula | Network:
+    if stored.layers is None:
+        return Formula.from_lines(stored.formula or (), network.inputs, network.outputs)
+    body = _network(stored.layers)
+    if (body.inputs, body.outputs) != (network.inputs, network.outputs):
+        raise InputError("the surrogate's layers do not have the network's inputs and outputs")
+    return body
+
+
+def _guard(stored: _Guard, inputs: int) -> Guard:
+    """Checked closely, since compiled code reads the table at whatever index these numbers give."""
+    low, high, size = np.array(stored.low), np.array(stored.high), math.prod(stored.cells)
+    bits = np.frombuffer(base64.b64decode(stored.trusted), np.uint8)
+    if not len(low) == len(high) == len(stored.cells) == inputs or len(bits) != -(-size // 8) or size >= _MAX_CELLS:
+        raise InputError("the guard's limits, cells and flags do not match each other or the inputs")
+    limits = np.array([low, high])
+    narrowest = np.where(np.array(stored.cells) > 1, 1e-31, 0)
+    if np.abs(limits).max() > 1e31 or np.any(limits != limits.astype(np.float32)) or np.any(high - low <= narrowest):
+        raise InputError("the guard's limits must be float32 numbers, with low below high")
+    return Guard(low, high, np.unpackbits(bits)[:size].astype(bool).reshape(stored.cells))

@@ -1,0 +1,1 @@
+"""Feed-forward networks in NumPy: the oracle for every compiled form, and their training."""

@@ -1,0 +1,113 @@
+"""Candidates are guarded, scored and ranked here. The methods only propose them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from surrogate_net.arrays import Array
+from surrogate_net.codegen.blocks import BLOCK, Shortcut
+from surrogate_net.network.network import Network
+from surrogate_net.simplifier.guard import Guard
+from surrogate_net.simplifier.probing import PROBE_LIMIT
+from surrogate_net.simplifier.problem import Problem, Rows
+from surrogate_net.symbolic.formula import Formula
+
+# In multiply-adds: to pack and unpack one untrusted point, and to search a block for them, per point.
+_PACKING_COST, _SCAN_COST = 150, 30
+
+
+@dataclass(frozen=True)
+class Score:
+    """Errors are over each output's standard deviation, for the worst output. Rows that fall back have none."""
+
+    error: float
+    max_error: float
+    fallback: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    method: str
+    description: str
+    body: Formula | Network
+    guard: Guard | None  # None if the body was too far off to be worth probing
+    score: Score
+    cost: float  # in multiply-adds, with guard and fall-back
+    passed: bool
+
+    @property
+    def shortcut(self) -> Shortcut:
+        assert self.guard is not None
+        return Shortcut(self.body, self.guard)
+
+
+class Contest:
+    def __init__(self, problem: Problem, cost_to_beat: float, max_fallback: float) -> None:
+        self.problem, self._cost_to_beat, self._max_fallback = problem, cost_to_beat, max_fallback
+        self.candidates: list[Candidate] = []
+        whole = problem.prober.open
+        self._least_guard_cost = Guard(whole.low, whole.high, np.ones((1,) * len(whole.low), bool)).cost
+
+    def could_win(self, body_cost: float) -> bool:
+        return body_cost + self._least_guard_cost < min([self._cost_to_beat, *(c.cost for c in self.ranking())])
+
+    def ranking(self) -> list[Candidate]:
+        """The candidates that met the tolerance and are worth having, cheapest first."""
+        return sorted((c for c in self.candidates if c.passed and c.cost < self._cost_to_beat), key=lambda c: c.cost)
+
+    def enter(self, method: str, description: str, body: Formula | Network) -> Candidate:
+        problem, guard = self.problem, None
+        errors = self._errors(body, problem.selection)
+        # The best that any guard could do is to turn away exactly the rows that err too much.
+        hopeful = errors.max(axis=1) <= PROBE_LIMIT * problem.tolerance
+        passed = self._meets_tolerance(errors, hopeful) and self._survives_float32(body)
+        if passed:
+            guard = problem.prober.guard(body.predict)
+            trusted = guard.trusts(problem.selection.x)
+            passed = self._meets_tolerance(errors, trusted)
+        else:
+            trusted = np.ones(len(errors), bool)
+        score = _score(errors, trusted)
+        cost = body.cost + (guard.cost if guard else self._least_guard_cost) + self._fallback_cost(score.fallback)
+        self.candidates.append(Candidate(method, description, body, guard, score, cost, passed))
+        return self.candidates[-1]
+
+    def final_score(self, candidate: Candidate) -> Score:
+        """The score on the rows that neither fitting nor selection saw."""
+        test = self.problem.test
+        return _score(self._errors(candidate.body, test), candidate.shortcut.guard.trusts(test.x))
+
+    def _errors(self, body: Formula | Network, rows: Rows) -> Array:
+        with np.errstate(all="ignore"):
+            errors = np.abs(body.predict(rows.x) - rows.y) / self.problem.scale
+        return np.minimum(np.nan_to_num(errors, nan=np.inf), 1e30)
+
+    def _meets_tolerance(self, errors: Array, trusted: Array) -> bool:
+        """With three standard errors to spare, so that the verdict holds on fresh samples too."""
+        squares = np.where(trusted[:, None], errors, 0) ** 2
+        bound = squares.mean(axis=0) + 3 * squares.std(axis=0) / math.sqrt(len(squares))
+        return bool(bound.max() <= self.problem.tolerance**2 and 1 - trusted.mean() <= self._max_fallback)
+
+    def _survives_float32(self, body: Formula | Network) -> bool:
+        """Large terms that cancel may round badly: allow a tenth of the tolerance, or what the network loses."""
+        problem = self.problem
+        x = problem.selection.x[:2000].astype(np.float32)
+
+        def rounding(model: Formula | Network) -> float:
+            with np.errstate(all="ignore"):
+                loss = (model.predict(x) - model.predict(x.astype(np.float64))) / problem.scale
+                return float(np.sqrt(np.mean(loss**2)))
+
+        return rounding(body) <= max(0.1 * problem.tolerance, 4 * rounding(problem.network))
+
+    def _fallback_cost(self, share: float) -> float:
+        exact, blocks_hit = self.problem.network.cost, 1 - (1 - share) ** BLOCK
+        return share * (exact + _PACKING_COST) + blocks_hit * (_SCAN_COST + 12 * exact / BLOCK)
+
+
+def _score(errors: Array, trusted: Array) -> Score:
+    kept = np.where(trusted[:, None], errors, 0)
+    return Score(float(np.sqrt(np.mean(kept**2, axis=0)).max()), float(kept.max()), float(1 - trusted.mean()))

@@ -1,0 +1,57 @@
+"""A network's last activation, such as a sigmoid or a clamp, which a whole-network form may keep as it is.
+
+The form then fits the smooth value that goes in, and the output keeps its bounds whatever the fit does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from surrogate_net.arrays import Array
+from surrogate_net.network.activations import Activation
+from surrogate_net.network.network import Network
+from surrogate_net.simplifier.problem import Problem
+from surrogate_net.symbolic.expr import Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Ending:
+    """Each output is scale · activation(z) + offset. `z` holds the values to fit, on the fitting rows."""
+
+    activation: Activation
+    scale: Array
+    offset: Array
+    z: Array
+
+    def __str__(self) -> str:
+        return "" if self.activation.name == "identity" else f", inside {self.activation}"
+
+    def formula(self, z: Expr, output: int) -> Expr:
+        return self.offset[output] + self.scale[output] * self.activation.formula(z)
+
+    def finish(self, network: Network) -> Network:
+        """A network that ends in the activation, with the scaling after it."""
+        unscaled = np.all(self.scale == 1) and not self.offset.any()
+        return network if unscaled else network.with_output_scaling(self.scale, self.offset)
+
+    @property
+    def influence(self) -> Array:
+        """How much an error in z counts on each row, with a floor so that a flat stretch is not left free."""
+        square = (self.scale * self.activation.slope(self.z)) ** 2
+        return square + 0.01 * square.mean(axis=0) + 1e-30
+
+
+def endings(problem: Problem) -> list[Ending]:
+    """No ending at all, and then the network's own if it has one."""
+    layers, ones = problem.network.layers, np.ones(problem.network.outputs)
+    found = [Ending(Activation("identity"), ones, 0 * ones, problem.y)]
+    weights, bias, activation = layers[-1]
+    last, scale, offset = -1, ones, 0 * ones
+    rescales = weights.shape == (len(ones),) * 2 and np.array_equal(weights, np.diag(np.diag(weights)))
+    if activation.name == "identity" and len(layers) > 1 and rescales and np.diag(weights).all():
+        last, scale, offset = -2, np.diag(weights), bias
+    if layers[last].activation.name != "identity":
+        found.append(Ending(layers[last].activation, scale, offset, problem.network.forward(problem.x.T)[1][last].z.T))
+    return found

@@ -1,0 +1,112 @@
+"""The published method: replace each activation by a short series fitted over its own range, then simplify."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import sympy
+
+from surrogate_net.arrays import Array
+from surrogate_net.network.network import Network
+from surrogate_net.simplifier.contest import Contest
+from surrogate_net.simplifier.fitting import polish_formula
+from surrogate_net.simplifier.methods.collapse import Chain, collapse
+from surrogate_net.simplifier.methods.combinations import search
+from surrogate_net.simplifier.methods.families import FAMILIES, Alternative, S, alternatives
+from surrogate_net.simplifier.problem import Problem
+from surrogate_net.symbolic.algebra import to_sympy
+
+_ROWS = 2048
+_KEPT_PER_COST = 2  # a second choice at the same price gives errors a chance to cancel
+_WITHIN_REACH = 12  # tolerances of error from which polishing may still arrive
+_COST_STEP = 1.04  # between candidates worth trying one after the other
+MAX_WEIGHTS = 10_000  # a surrogate of this form keeps every weight, written out as straight-line code
+
+
+def propose(contest: Contest, families: Sequence[str] | None = None) -> None:
+    """With `families`, every neuron must use one of those; without, it may also keep its activation."""
+    problem, network = contest.problem, contest.problem.network
+    weights = sum(np.count_nonzero(layer.weights) for layer in network.layers)
+    if weights > MAX_WEIGHTS or not contest.could_win(weights / 2):
+        return
+    options, errors = _options(problem, families)
+    costs = [np.array([option.cost for option in neuron]) for neuron in options]
+    found = search(errors, costs, problem.seed)
+    found.sort(key=lambda choice: sum(cost[c] for cost, c in zip(costs, choice, strict=True)))
+
+    last_cost = -np.inf
+    for choice in found:
+        cost = weights + sum(cost[c] for cost, c in zip(costs, choice, strict=True))
+        estimate = np.linalg.norm(sum(error[c] for error, c in zip(errors, choice, strict=True)))
+        if choice is not found[-1] and (estimate > _WITHIN_REACH or cost < _COST_STEP * last_cost):
+            continue
+        last_cost = cost
+        chosen = [neuron[c] for neuron, c in zip(options, choice, strict=True)]
+        formula, _ = collapse(chain(network, chosen))
+        if not contest.could_win(formula.cost):
+            break
+        tally = ", ".join(f"{n} {family}" for family, n in Counter(fit.family for fit in chosen).most_common())
+        contest.enter("neuron", f"neurons: {tally}", polish_formula(formula, problem))
+
+
+def _options(problem: Problem, families: Sequence[str] | None) -> tuple[list[list[Alternative]], list[Array]]:
+    """Each neuron's alternatives, and the first-order error of the outputs with each, in tolerances."""
+    network, rows = problem.network, slice(_ROWS)
+    predicted, caches = network.forward(problem.x.T)
+    weights = problem.weights[rows] / problem.weights[rows].sum()
+    by_output = [
+        network.sensitivities(caches, np.broadcast_to(seed[:, None], predicted.shape))
+        for seed in np.diag(1 / (problem.scale * problem.tolerance))
+    ]
+    options, errors = [], []
+    for number, (layer, cache) in enumerate(zip(network.layers, caches, strict=True)):
+        fan_out = len(network.layers[number + 1].bias) if number + 1 < len(network.layers) else 0
+        for neuron, s in enumerate(cache.z):
+            exact = layer.activation(s[rows])
+            influence = np.array([found[number][0][neuron, rows] for found in by_output])
+            itself = Alternative("exact", layer.activation.formula(S), np.array([0, 1]), layer.activation.cost, exact)
+            fits = [] if families and layer.activation.name != "identity" else [itself]
+            if layer.activation.name != "identity":
+                importance = np.sum(influence**2, axis=0)
+                importance = weights * (importance + 0.02 * importance.mean() + 1e-30)
+                fits += alternatives(s[rows], exact, importance, (s.min(), s.max()), families or list(FAMILIES))
+            # A constant needs none of its neuron's weights, in or out.
+            saving = layer.weights.shape[1] + fan_out
+            fits = [replace(fit, cost=-saving) if len(fit.coefficients) == 1 else fit for fit in fits]
+            effects = np.array([(influence * np.sqrt(weights) * (fit.values - exact)).ravel() for fit in fits])
+            kept = _worth_keeping([fit.cost for fit in fits], np.linalg.norm(effects, axis=1))
+            options.append([fits[n] for n in kept])
+            errors.append(effects[kept].astype(np.float32))
+    return options, errors
+
+
+def _worth_keeping(costs: list[float], errors: Array) -> list[int]:
+    """The alternatives that few others beat at the same cost or less, with the most accurate last."""
+    price = np.array(costs)
+    beaten_by = [np.sum((price <= cost) & (errors < error)) for cost, error in zip(costs, errors, strict=True)]
+    return [int(n) for n in np.argsort(-errors) if beaten_by[n] < _KEPT_PER_COST]
+
+
+def chain(network: Network, chosen: Sequence[Alternative]) -> Chain:
+    """The whole network in sympy, with each neuron's replacement in it. Shifts and scales fold into weights."""
+    inputs = values = list(sympy.symbols(f"x:{network.inputs}"))
+    definitions, fits = [], iter(chosen)
+    for weights, bias, _ in network.layers:
+        incoming, values = values, []
+        for row, b, fit in zip(weights.tolist(), bias.tolist(), fits, strict=False):
+            s = sympy.Add(b, *(w * a for w, a in zip(row, incoming, strict=True)))
+            base, series = sympy.Dummy("u"), sympy.Dummy("a")
+            constant, *rest = fit.coefficients.tolist()
+            if not rest:
+                values.append(sympy.Float(constant))
+                continue
+            # The constant and the leading coefficient fold into the next layer's weights and biases.
+            monic = sympy.S.One
+            for coefficient in rest[-2::-1]:
+                monic = monic * base + coefficient / rest[-1]
+            definitions += [(base, to_sympy([fit.base], lambda _, s=s: s)[0]), (series, monic * base)]  # type: ignore[misc]
+            values.append(constant + rest[-1] * series)
+    return Chain(inputs, definitions, values)

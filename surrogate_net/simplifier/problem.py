@@ -1,0 +1,74 @@
+"""The samples, split three ways: to fit candidates, to choose among them, and to report on the winner."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from surrogate_net.arrays import Array, as_rows, require_finite
+from surrogate_net.errors import InputError
+from surrogate_net.network.network import Network
+from surrogate_net.simplifier.probing import Prober, points_in_cells
+
+MIN_SAMPLES = 100
+MAX_INPUTS = 32
+_LARGEST_INPUT = 1e30
+_FIT_ROWS, _COVER_ROWS, _HELD_OUT_ROWS = 6000, 3000, 100_000
+_COVER_WEIGHT = 0.1
+
+
+class Rows(NamedTuple):
+    x: Array
+    y: Array
+
+
+class Problem:
+    def __init__(self, network: Network, samples: ArrayLike, tolerance: float, seed: int) -> None:
+        if not 0 < tolerance < 1:
+            raise InputError(f"the tolerance is a fraction between 0 and 1, such as 0.01, not {tolerance}")
+        if network.inputs > MAX_INPUTS:
+            raise InputError(f"a network of {network.inputs} inputs is past the simplifier's limit of {MAX_INPUTS}")
+        x = as_rows(samples, network.inputs, "samples").astype(np.float64)
+        require_finite(x, "samples")
+        if len(x) < MIN_SAMPLES:
+            raise InputError(f"simplifying needs at least {MIN_SAMPLES} samples, not {len(x)}")
+        if np.abs(x).max() > _LARGEST_INPUT:
+            raise InputError(f"samples must be smaller than {_LARGEST_INPUT:g}, to fit in float32")
+        self.network, self.tolerance, self.seed = network, tolerance, seed
+
+        rng = np.random.default_rng(seed)
+        x = rng.permutation(x)
+        held = min(len(x) // 4, _HELD_OUT_ROWS)
+        self.test, self.selection = (Rows(part, network(part)) for part in (x[:held], x[held : 2 * held]))
+        fit = x[2 * held :]
+        y = network(x[: 4 * _HELD_OUT_ROWS])
+        require_finite(y, "the network's outputs")
+        # The floor gives a constant output a scale, at the level of float32 rounding.
+        self.scale = np.maximum(y.std(axis=0), 1e-6 * np.abs(y).max(axis=0) + 1e-30)
+        self.prober = Prober(network, x[held:], tolerance * self.scale, seed)
+
+        # A cell is trusted only if the fit holds all over it, so points that cover the occupied cells join
+        # the samples. Thinly occupied cells get more than their share.
+        cells, counts = np.unique(self.prober.open.cell_of(fit), return_counts=True)
+        chosen = rng.choice(cells, _COVER_ROWS, p=np.sqrt(counts) / np.sqrt(counts).sum())
+        fit, cover = fit[:_FIT_ROWS], points_in_cells(self.prober.open, chosen, rng, reach=0.25)
+        shares = np.repeat([(1 - _COVER_WEIGHT) / len(fit), _COVER_WEIGHT / len(cover)], [len(fit), len(cover)])
+        order = rng.permutation(len(shares))  # so that any leading part is a fair subset
+        self.x, self.weights = np.vstack([fit, cover])[order], shares[order]
+        self.y = network(self.x)
+
+    @cached_property
+    def standardisation(self) -> tuple[Array, Array]:
+        """(scale, offset) such that scale · x + offset has mean 0 and deviation 1, or is 0 if x is constant."""
+        varies = np.ptp(self.selection.x, axis=0) > 0
+        scale = np.divide(1, self.x.std(axis=0), out=np.zeros(self.network.inputs), where=varies)
+        return scale, -scale * self.x.mean(axis=0)
+
+    def fit_error(self, predicted: Array) -> float:
+        """The weighted error of the worst output on the fitting rows."""
+        with np.errstate(all="ignore"):
+            error = np.sqrt(self.weights @ ((predicted - self.y) / self.scale) ** 2).max()
+        return float(np.nan_to_num(error, nan=np.inf))

@@ -1,0 +1,66 @@
+"""`simplify`: try the forms, and keep the cheapest that meets the tolerance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.network.network import Network
+from surrogate_net.simplifier.contest import Contest
+from surrogate_net.simplifier.methods import neuron, polynomial, student
+from surrogate_net.simplifier.methods.families import FAMILIES
+from surrogate_net.simplifier.problem import Problem
+from surrogate_net.simplifier.surrogate import Surrogate
+
+# "auto" takes them in this order: an early cheap winner spares the later ones their dearer candidates.
+METHODS: dict[str, Callable[[Contest], None]] = {
+    "polynomial": polynomial.propose,
+    "student": student.propose,
+    "neuron": neuron.propose,
+}
+
+
+def simplify(
+    network: Network,
+    samples: ArrayLike,
+    tolerance: float = 0.01,
+    method: str = "auto",
+    *,
+    families: Sequence[str] | None = None,
+    max_fallback: float = 0.25,
+    seed: int = 0,
+) -> Surrogate:
+    """The cheapest guarded surrogate whose RMS error on `samples` is within `tolerance` of each output's spread.
+
+    "auto" tries every form, and keeps the exact network unless one is cheaper. A named method gives its
+    best form even if that is no cheaper. `families` confines the per-neuron fits to some of "power",
+    "inverse", "root" and "inverse_root". At most `max_fallback` of the samples may fall back.
+    """
+    if method != "auto" and method not in METHODS:
+        raise unknown("method", method, ["auto", *METHODS])
+    for family in families or ():
+        if family not in FAMILIES:
+            raise unknown("family", family, FAMILIES)
+    if not isinstance(network, Network):
+        raise InputError(f"simplify takes a Network, not a {type(network).__name__}")
+    methods = METHODS | {"neuron": partial(neuron.propose, families=families)}
+
+    with threadpool_limits(1):  # so that the result does not depend on the number of cores
+        problem = Problem(network, samples, tolerance, seed)
+        contest = Contest(problem, network.cost if method == "auto" else math.inf, max_fallback)
+        for name in METHODS if method == "auto" else [method]:
+            methods[name](contest)
+
+    tried = tuple(contest.candidates)
+    for winner in contest.ranking():
+        score = contest.final_score(winner)
+        if score.error <= tolerance and score.max_error <= 10 * tolerance:
+            figures = score.error, score.max_error, score.fallback
+            return Surrogate(network, winner.shortcut, winner.method, winner.description, tolerance, *figures, tried)
+    reason = f"no {'cheaper' if method == 'auto' else method} form met the tolerance of {tolerance:.3g}"
+    return Surrogate(network, None, "exact", reason, tolerance, candidates=tried)

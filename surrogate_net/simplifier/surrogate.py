@@ -1,0 +1,68 @@
+"""The product of `simplify`: a guarded stand-in for one particular network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from numpy.typing import ArrayLike
+
+from surrogate_net.arrays import Array
+from surrogate_net.codegen.blocks import Shortcut
+from surrogate_net.codegen.compiled import Compiled
+from surrogate_net.network.network import Network
+from surrogate_net.symbolic.formula import Formula
+
+if TYPE_CHECKING:
+    from surrogate_net.simplifier.contest import Candidate
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """Call it like its network. Outside the trusted region it gives the network's own answer.
+
+    `error`, `max_error` and `fallback_fraction` come from samples that neither fitting nor selection saw.
+    If nothing met the tolerance, `shortcut` is None, `method` is "exact" and `description` says why.
+    """
+
+    network: Network
+    shortcut: Shortcut | None
+    method: str
+    description: str
+    tolerance: float
+    error: float = 0.0
+    max_error: float = 0.0
+    fallback_fraction: float = 0.0
+    candidates: tuple[Candidate, ...] = field(default=(), repr=False)  # all that were tried; not saved
+
+    def __repr__(self) -> str:
+        if self.shortcut is None:
+            return f"{self.network!r}, kept exact: {self.description}"
+        return (
+            f"Surrogate of a {self.network!r}: {self.description}; error {self.error:.2%} "
+            f"(largest {self.max_error:.1%}), {self.fallback_fraction:.3%} of samples fall back"
+        )
+
+    @property
+    def formula(self) -> Formula:
+        """What is computed inside the trusted region."""
+        body = self.shortcut.body if self.shortcut else self.network
+        return body if isinstance(body, Formula) else body.formula
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return Compiled(self.network, self.shortcut)
+
+    def compile(self) -> Compiled:
+        return self._compiled
+
+    def __call__(self, x: ArrayLike) -> Array:
+        """(n, inputs) → (n, outputs), compiled, in the precision of `x`."""
+        return self._compiled(x)
+
+    def save(self, path: Path | str) -> None:
+        from surrogate_net.formats.native import save
+
+        save(self, Path(path))

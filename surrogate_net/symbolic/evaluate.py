@@ -1,0 +1,62 @@
+"""Expressions evaluated and differentiated with NumPy, and their price in compiled code."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from surrogate_net.symbolic.expr import Expr, walk
+from surrogate_net.symbolic.operations import OPERATIONS
+
+Lookup = Callable[[Any], Any]
+
+
+def use_counts(roots: Sequence[Expr]) -> Counter[Expr]:
+    return Counter([*roots, *(arg for node in walk(roots) for arg in node.args)])
+
+
+def _value(node: Expr, values: dict[Expr, Any], lookup: Lookup) -> Any:
+    if node.args:
+        return OPERATIONS[node.op].apply(*(values[arg] for arg in node.args))
+    return node.value if node.is_constant else lookup(node.value)
+
+
+def evaluate(roots: Sequence[Expr], lookup: Lookup) -> list[Any]:
+    """The value of each root, with `lookup(key)` for each variable. Intermediate arrays are freed early."""
+    values: dict[Expr, Any] = {}
+    uses_left = use_counts(roots)
+    for node in walk(roots):
+        values[node] = _value(node, values, lookup)
+        for arg in node.args:
+            uses_left[arg] -= 1
+            if not uses_left[arg]:
+                del values[arg]
+    return [values[root] for root in roots]
+
+
+def differentiate(root: Expr, lookup: Lookup, leaves: Sequence[Expr]) -> list[Any]:
+    """The derivative of `root` by each of `leaves` (constants or variables), in one reverse sweep."""
+    order = walk([root])
+    values: dict[Expr, Any] = {}
+    for node in order:
+        values[node] = _value(node, values, lookup)
+    adjoints: dict[Expr, Any] = {root: 1.0}
+    for node in reversed(order):
+        if node.args and node in adjoints and (slopes := OPERATIONS[node.op].slopes):
+            adjoint = adjoints.pop(node)
+            for arg, slope in zip(node.args, slopes(values[node], *map(values.get, node.args)), strict=True):
+                term = adjoint if isinstance(slope, float) and slope == 1 else adjoint * slope
+                adjoints[arg] = adjoints[arg] + term if arg in adjoints else term
+    return [adjoints.get(leaf, 0.0) for leaf in leaves]
+
+
+def cost(roots: Sequence[Expr]) -> float:
+    """The price of one evaluation in multiply-adds. A sum with a product in it fuses, and is free."""
+    uses = use_counts(roots)
+    return sum(
+        OPERATIONS[node.op].cost
+        for node in walk(roots)
+        if node.args
+        and not (node.op in ("add", "subtract") and any(a.op == "multiply" and uses[a] == 1 for a in node.args))
+    )

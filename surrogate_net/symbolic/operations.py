@@ -1,0 +1,68 @@
+"""Every operation that an expression may hold: its meaning, its derivative and its price."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Operation:
+    arity: int
+    apply: Callable[..., Any]
+    # In vector multiply-adds of float32; docs/surrogates.md says how the prices were checked.
+    cost: float
+    # (result, *arguments) → the derivative by each argument. None where there is nothing to fit through.
+    slopes: Callable[..., tuple[Any, ...]] | None = None
+
+
+def _special(name: str) -> Callable[[Any], Any]:
+    def apply(x: Any) -> Any:
+        import scipy.special  # a fifth of a second, which a run of a classical closure need not pay
+
+        return getattr(scipy.special, name)(x)
+
+    return apply
+
+
+def _sigmoid(x: Any) -> Any:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-x))
+
+
+# What a formula in a file may call by name.
+FUNCTIONS = {
+    "abs": Operation(1, np.abs, 0.5, lambda y, x: (np.sign(x),)),
+    "sqrt": Operation(1, np.sqrt, 6, lambda y, x: (0.5 / y,)),
+    "min": Operation(2, np.minimum, 1, lambda y, a, b: (a <= b, a > b)),
+    "max": Operation(2, np.maximum, 1, lambda y, a, b: (a >= b, a < b)),
+    "exp": Operation(1, np.exp, 12, lambda y, x: (y,)),
+    "log": Operation(1, np.log, 80, lambda y, x: (1 / x,)),
+    "sin": Operation(1, np.sin, 80, lambda y, x: (np.cos(x),)),
+    "cos": Operation(1, np.cos, 80, lambda y, x: (-np.sin(x),)),
+    "tanh": Operation(1, np.tanh, 16, lambda y, x: (1 - y * y,)),
+    "sigmoid": Operation(1, _sigmoid, 15, lambda y, x: (y * (1 - y),)),
+    "softplus": Operation(1, lambda x: np.logaddexp(0, x), 26, lambda y, x: (_sigmoid(x),)),
+    "erf": Operation(1, _special("erf"), 28, lambda y, x: (2 / np.pi**0.5 * np.exp(-x * x),)),
+}
+
+OPERATIONS = FUNCTIONS | {
+    "add": Operation(2, np.add, 0.5, lambda y, a, b: (1.0, 1.0)),
+    "subtract": Operation(2, np.subtract, 0.5, lambda y, a, b: (1.0, -1.0)),
+    "multiply": Operation(2, np.multiply, 1, lambda y, a, b: (b, a)),
+    "divide": Operation(2, np.divide, 4, lambda y, a, b: (1 / b, -y / b)),
+    "negate": Operation(1, np.negative, 0.5, lambda y, x: (-1.0,)),
+    "power": Operation(2, np.power, 200),
+    "floor": Operation(1, np.floor, 1),
+    "less": Operation(2, np.less, 1),
+    "equal": Operation(2, np.equal, 1),
+    "both": Operation(2, np.logical_and, 0.5),
+    "select": Operation(3, np.where, 1),
+    # Rounds to float32, in which all that is computed from it alone stays.
+    "single": Operation(1, np.float32, 1),
+    # 2**n, given n + 1.5 * 2**mantissa_bits + exponent_bias: a shift of the bits. Only ever compiled.
+    "exponent_from": Operation(1, NotImplemented, 0.5),
+}

@@ -1,0 +1,69 @@
+"""Formulas from text. Only numbers, known names, arithmetic and listed functions pass: nothing is run."""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+import warnings
+from collections.abc import Callable, Mapping
+
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.symbolic.expr import Expr, as_expr, call
+from surrogate_net.symbolic.operations import FUNCTIONS
+
+MAX_LENGTH = 10_000
+MAX_DEPTH = 200
+
+_BINARY: dict[type[ast.operator], Callable[[Expr, Expr], Expr]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+}
+
+
+def parse(text: str, names: Mapping[str, Expr]) -> Expr:
+    """The expression that `text` spells, with each name replaced by its entry in `names`."""
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"a formula may have {MAX_LENGTH} characters at most, and this has {len(text)}")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(" ".join(text.split()), mode="eval")
+        return _convert(tree.body, {"pi": as_expr(math.pi), **names}, MAX_DEPTH)
+    except (SyntaxError, RecursionError, MemoryError, OverflowError) as error:
+        raise InputError(f"cannot read the formula {text[:80]!r}: {getattr(error, 'msg', error)}") from None
+
+
+def _convert(node: ast.expr, names: Mapping[str, Expr], depth: int) -> Expr:
+    if depth == 0:
+        raise InputError(f"a formula may be nested {MAX_DEPTH} operations deep at most")
+
+    def inner(child: ast.expr) -> Expr:
+        return _convert(child, names, depth - 1)
+
+    match node:
+        case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
+            if not math.isfinite(value):
+                raise InputError("a number in the formula is too large")
+            return as_expr(value)
+        case ast.Name(id=name):
+            if name not in names:
+                raise unknown("name", name, names)
+            return names[name]
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return -inner(operand)
+        case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+            return inner(operand)
+        case ast.BinOp(op=ast.BitXor()):
+            raise InputError("write a power as **, not ^")
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _BINARY:
+            return _BINARY[type(op)](inner(left), inner(right))
+        case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
+            if name not in FUNCTIONS:
+                raise unknown("function", name, FUNCTIONS)
+            if len(args) != FUNCTIONS[name].arity:
+                raise InputError(f"{name} takes {FUNCTIONS[name].arity} argument(s), not {len(args)}")
+            return call(name, *map(inner, args))
+    raise InputError(f"{ast.unparse(node)[:80]!r} is not allowed: use numbers, names, + - * / ** and functions")

@@ -1,0 +1,99 @@
+"""Expression graphs as lines of text. A subclass for each language spells numbers and calls its own way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from typing import Any, ClassVar
+
+from surrogate_net.symbolic.evaluate import use_counts
+from surrogate_net.symbolic.expr import Expr, walk
+
+_LOGIC, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(5)
+_MAX_DEPTH = 40  # a deeper expression is split, to stay within what parsers and compilers take
+
+
+class Printer:
+    """Prints the text that `parse` reads. Numbers keep `digits` figures, or every bit if that is None."""
+
+    infix: ClassVar[dict[str, tuple[str, int]]] = {
+        "add": (" + ", _SUM),
+        "subtract": (" - ", _SUM),
+        "multiply": ("*", _PRODUCT),
+        "divide": ("/", _PRODUCT),
+        "less": (" < ", _COMPARISON),
+        "equal": (" == ", _COMPARISON),
+        "both": (" & ", _LOGIC),
+    }
+
+    def __init__(self, digits: int | None = None) -> None:
+        self.digits = digits
+
+    def number(self, value: float, single: bool) -> str:
+        """A number that is not negative. `single` says that it meets only float32 values."""
+        return repr(value) if self.digits is None else f"{value:.{self.digits}g}"
+
+    def function(self, name: str, args: Sequence[str], single: bool) -> str:
+        return f"{name}({', '.join(args)})"
+
+    def group(self, text: str) -> str:
+        return f"({text})"
+
+    def statements(
+        self, roots: Sequence[Expr], leaf: Callable[[Any], str] = str, names: Iterator[str] | None = None
+    ) -> tuple[list[tuple[str, str]], list[str]]:
+        """(name, value) for each shared subexpression in order, and the text of each root in those names."""
+        names = names or (f"t{n}" for n in count(1))
+        uses = use_counts(roots)
+        lines: list[tuple[str, str]] = []
+        printed: dict[Expr, tuple[str, int]] = {}
+        depth: dict[Expr, int] = {}
+        single: set[Expr] = set()
+        for node in walk(roots):
+            depth[node] = 1 + max((depth[arg] for arg in node.args), default=0)
+            if node.op == "variable":
+                printed[node] = leaf(node.value), _ATOM
+            elif node.args:
+                if node.op == "single" or all(arg in single or arg.is_constant for arg in node.args):
+                    single.add(node)
+                printed[node] = self._spell(node, printed, node in single)
+                if uses[node] > 1 or depth[node] > _MAX_DEPTH:
+                    lines.append((next(names), printed[node][0]))
+                    printed[node], depth[node] = (lines[-1][0], _ATOM), 1
+        return lines, [self._operand(root, printed, False, _LOGIC) for root in roots]
+
+    def _operand(self, node: Expr, printed: dict[Expr, tuple[str, int]], single: bool, needs: int) -> str:
+        if node.is_constant:
+            text, binds = self.number(abs(node.value), single), _ATOM
+            if node.value < 0:
+                text, binds = f"-{text}", _SUM
+        else:
+            text, binds = printed[node]
+        return text if binds >= needs else self.group(text)
+
+    def _spell(
+        self, node: Expr, printed: dict[Expr, tuple[str, int]], single: bool
+    ) -> tuple[str, int]:
+        """The text of one operation and how tightly it binds. Brackets keep the order of evaluation."""
+
+        def operand(arg: Expr, needs: int) -> str:
+            return self._operand(arg, printed, single, needs)
+
+        if node.op == "negate":
+            return f"-{operand(node.args[0], _ATOM)}", _SUM
+        if node.op not in self.infix:
+            return self.function(node.op, [operand(arg, _LOGIC) for arg in node.args], single), _ATOM
+        (sign, binds), (left, right) = self.infix[node.op], node.args
+        if node.op == "both":
+            return sign.join(operand(arg, _LOGIC if arg.op == "both" else _ATOM) for arg in node.args), binds
+        if binds == _PRODUCT and left.is_constant and left.value < 0:
+            return f"{operand(left, _LOGIC)}{sign}{operand(right, _ATOM)}", _SUM
+        if node.op == "add" and _leads_with_minus(right) and (text := operand(right, _LOGIC)).startswith("-"):
+            return f"{operand(left, _SUM)} - {text[1:]}", _SUM
+        return f"{operand(left, binds)}{sign}{operand(right, binds + 1)}", binds
+
+
+def _leads_with_minus(node: Expr) -> bool:
+    """Whether `node` is a negative number, or one times something: a + (−2*b) reads better as a − 2*b."""
+    first = node.args[0] if node.op == "multiply" else node
+    return first.is_constant and first.value < 0
