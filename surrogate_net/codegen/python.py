@@ -14,8 +14,8 @@ from math import cos, erf, exp, floor, log, log1p, pow, sin, sqrt, tanh
 
 from numpy import float32, float64, int32
 
-from surrogate_net.codegen.runtime import at, exponent_from, kernel, load, load_column, loop
-from surrogate_net.codegen.runtime import maximum, minimum, point, select, single, spread, store"""
+from surrogate_net.codegen.runtime import at, convert, exponent_from, kernel, load, load_column, loop
+from surrogate_net.codegen.runtime import maximum, minimum, point, select, spread, store"""
 
 _SPELLING = {"max": "maximum", "min": "minimum", "power": "pow"}
 
@@ -36,14 +36,13 @@ class NumbaPrinter(Printer):
         self.precision, self.libm = precision, libm
         self._helpers: dict[str, str] = {}
 
-    def function(self, name: str, args: Sequence[str], single: bool) -> str:
+    def function(self, name: str, args: Sequence[str]) -> str:
         composed = LIBRARY if self.libm else VECTOR
-        if name in composed:
-            precision = "float32" if single else self.precision
-            formula = composed[name](variable("x"), precision)
-            name += precision[-2:]
-            if name not in self._helpers:
-                self._helpers[name] = self.point_function(name, ["x"], [formula], lanes=0)
+        if name in composed and name not in self._helpers:
+            formula = composed[name](variable("x"), self.precision)
+            self._helpers[name] = self.point_function(name, ["x"], [formula], lanes=0)
+        if name == "convert":
+            args = [*args, f"{self.precision}(0)"]
         return f"{_SPELLING.get(name, name)}({', '.join(args)})"
 
     def spread(self, number: str, lanes: int) -> str:

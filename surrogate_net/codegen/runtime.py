@@ -179,9 +179,9 @@ def _cast(value: Any, wanted: Pack, *others: Any) -> Any:
 
 
 @intrinsic
-def single(_: Any, pack: Any) -> Any:
-    """The pack rounded to float32."""
-    return _cast(pack, Pack(types.float32, pack.lanes))
+def convert(_: Any, pack: Any, like: Any) -> Any:
+    """The pack in the precision of the number `like`."""
+    return _cast(pack, Pack(like, pack.lanes), like)
 
 
 @intrinsic(prefer_literal=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 import sympy
 
-from surrogate_net.symbolic.expr import ONE, Expr, as_expr, call, total, walk
+from surrogate_net.symbolic.expr import ONE, Expr, as_expr, call, nested, total, walk
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -34,6 +34,8 @@ def to_sympy(roots: Sequence[Expr], lookup: Callable[[Any], Any]) -> list[Any]:
 
 
 def from_sympy(value: Any, symbols: Mapping[Any, Expr]) -> Expr:
+    if value.is_Poly:
+        return nested({powers: float(c) for powers, c in value.terms()}, [symbols[x] for x in value.gens])
     if value.is_Atom:
         return as_expr(float(value)) if value.is_Number else symbols[value]
     if value.is_Mul:

@@ -7,6 +7,7 @@ computer-algebra system, this keeps the order of operations, which decides both 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -87,6 +88,7 @@ class Expr:
 
 
 Operand = Expr | float
+Powers = tuple[int, ...]  # of each input in a monomial
 
 
 def as_expr(value: Operand) -> Expr:
@@ -144,6 +146,16 @@ def horner(x: Expr, coefficients: Iterable[Operand]) -> Expr:
     for coefficient in reversed(list(coefficients)):
         result = coefficient + result * x
     return result
+
+
+def nested(terms: Mapping[Powers, float], inputs: Sequence[Expr]) -> Expr:
+    """Σ coefficient · monomial in Horner's form, one input at a time: about one multiply-add per term."""
+    if not inputs or not terms:
+        return as_expr(sum(terms.values()))
+    groups: dict[int, dict[Powers, float]] = defaultdict(dict)
+    for powers, coefficient in terms.items():
+        groups[powers[0]][powers[1:]] = coefficient
+    return horner(inputs[0], [nested(groups[power], inputs[1:]) for power in range(max(groups) + 1)])
 
 
 def walk(roots: Iterable[Expr]) -> list[Expr]:

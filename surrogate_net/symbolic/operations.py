@@ -61,8 +61,8 @@ OPERATIONS = FUNCTIONS | {
     "equal": Operation(2, np.equal, 1),
     "both": Operation(2, np.logical_and, 0.5),
     "select": Operation(3, np.where, 1),
-    # Rounds to float32, in which all that is computed from it alone stays.
-    "single": Operation(1, np.float32, 1),
+    # Converts to the precision of the compiled code around it, from that of the arrays it was read from.
+    "convert": Operation(1, lambda x: x, 1),
     # 2**n, given n + 1.5 * 2**mantissa_bits + exponent_bias: a shift of the bits. Only ever compiled.
     "exponent_from": Operation(1, NotImplemented, 0.5),
 }

@@ -29,11 +29,11 @@ class Printer:
     def __init__(self, digits: int | None = None) -> None:
         self.digits = digits
 
-    def number(self, value: float, single: bool) -> str:
-        """A number that is not negative. `single` says that it meets only float32 values."""
+    def number(self, value: float) -> str:
+        """A number that is not negative."""
         return repr(value) if self.digits is None else f"{value:.{self.digits}g}"
 
-    def function(self, name: str, args: Sequence[str], single: bool) -> str:
+    def function(self, name: str, args: Sequence[str]) -> str:
         return f"{name}({', '.join(args)})"
 
     def group(self, text: str) -> str:
@@ -48,23 +48,22 @@ class Printer:
         lines: list[tuple[str, str]] = []
         printed: dict[Expr, tuple[str, int]] = {}
         depth: dict[Expr, int] = {}
-        single: set[Expr] = set()
         for node in walk(roots):
             depth[node] = 1 + max((depth[arg] for arg in node.args), default=0)
             if node.op == "variable":
                 printed[node] = leaf(node.value), _ATOM
             elif node.args:
-                if node.op == "single" or all(arg in single or arg.is_constant for arg in node.args):
-                    single.add(node)
-                printed[node] = self._spell(node, printed, node in single)
-                if uses[node] > 1 or depth[node] > _MAX_DEPTH:
-                    lines.append((next(names), printed[node][0]))
-                    printed[node], depth[node] = (lines[-1][0], _ATOM), 1
-        return lines, [self._operand(root, printed, False, _LOGIC) for root in roots]
+                printed[node] = self._spell(node, printed)
+            else:
+                continue
+            if (uses[node] > 1 or depth[node] > _MAX_DEPTH) and (node.args or printed[node][0].endswith(")")):
+                lines.append((next(names), printed[node][0]))
+                printed[node], depth[node] = (lines[-1][0], _ATOM), 1
+        return lines, [self._operand(root, printed, _LOGIC) for root in roots]
 
-    def _operand(self, node: Expr, printed: dict[Expr, tuple[str, int]], single: bool, needs: int) -> str:
+    def _operand(self, node: Expr, printed: dict[Expr, tuple[str, int]], needs: int) -> str:
         if node.is_constant:
-            text, binds = self.number(abs(node.value), single), _ATOM
+            text, binds = self.number(abs(node.value)), _ATOM
             if node.value < 0:
                 text, binds = f"-{text}", _SUM
         else:
@@ -72,17 +71,17 @@ class Printer:
         return text if binds >= needs else self.group(text)
 
     def _spell(
-        self, node: Expr, printed: dict[Expr, tuple[str, int]], single: bool
+        self, node: Expr, printed: dict[Expr, tuple[str, int]]
     ) -> tuple[str, int]:
         """The text of one operation and how tightly it binds. Brackets keep the order of evaluation."""
 
         def operand(arg: Expr, needs: int) -> str:
-            return self._operand(arg, printed, single, needs)
+            return self._operand(arg, printed, needs)
 
         if node.op == "negate":
             return f"-{operand(node.args[0], _ATOM)}", _SUM
         if node.op not in self.infix:
-            return self.function(node.op, [operand(arg, _LOGIC) for arg in node.args], single), _ATOM
+            return self.function(node.op, [operand(arg, _LOGIC) for arg in node.args]), _ATOM
         (sign, binds), (left, right) = self.infix[node.op], node.args
         if node.op == "both":
             return sign.join(operand(arg, _LOGIC if arg.op == "both" else _ATOM) for arg in node.args), binds

@@ -70,11 +70,11 @@ def expand(chain: Chain) -> Chain:
         written_out = value.free_symbols <= {*chain.inputs, *degrees}
         return written_out and degree < math.inf and math.comb(count + int(degree), count) <= _MAX_TERMS
 
-    def nested(value: Any) -> Any:
+    def collected(value: Any) -> Any:
         in_inputs = value.free_symbols and value.free_symbols <= set(chain.inputs)
-        return sympy.horner(value, *chain.inputs) if in_inputs and _degree(value, {}) < math.inf else value
+        return sympy.Poly(value, *chain.inputs) if in_inputs and _degree(value, {}) < math.inf else value
 
-    return _inline(chain, small, nested)
+    return _inline(chain, small, collected)
 
 
 def share(chain: Chain) -> Chain:
@@ -88,7 +88,7 @@ def share(chain: Chain) -> Chain:
     return Chain(chain.inputs, definitions + common, outputs)
 
 
-PASSES = (merge_linear, expand, share)
+PASSES = (merge_linear, share, expand)
 
 
 def collapse(chain: Chain) -> tuple[Formula, dict[str, float]]:

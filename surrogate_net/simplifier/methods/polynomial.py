@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 
@@ -15,10 +14,8 @@ from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.fitting import polish_formula
 from surrogate_net.simplifier.methods.ending import Ending, endings
 from surrogate_net.simplifier.problem import Problem
-from surrogate_net.symbolic.expr import Expr, as_expr, horner
+from surrogate_net.symbolic.expr import Powers, nested
 from surrogate_net.symbolic.formula import Formula, input_variables
-
-Powers = tuple[int, ...]
 
 _MAX_DEGREE, _MAX_POOL, _MAX_TERMS = 10, 1100, 200
 _SIZE_STEP = 1.15
@@ -87,13 +84,3 @@ def _growing_fits(
             next_size = _SIZE_STEP * len(chosen)
             coefficients = scipy.linalg.cho_solve((basis[:, chosen], False), moments[chosen]) / norms[chosen]
             yield dict(zip((pool[n] for n in chosen), coefficients.tolist(), strict=True))
-
-
-def nested(terms: dict[Powers, float], inputs: Sequence[Expr]) -> Expr:
-    """Σ coefficient · monomial in Horner's form, one input at a time: about one multiply-add per term."""
-    if not inputs or not terms:
-        return as_expr(sum(terms.values()))
-    groups: dict[int, dict[Powers, float]] = defaultdict(dict)
-    for powers, coefficient in terms.items():
-        groups[powers[0]][powers[1:]] = coefficient
-    return horner(inputs[0], [nested(groups[power], inputs[1:]) for power in range(max(groups) + 1)])

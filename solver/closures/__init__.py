@@ -1,0 +1,1 @@
+"""Eddy-viscosity closures: their files, their kernel and the audit of their surrogates."""

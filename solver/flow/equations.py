@@ -1,0 +1,75 @@
+"""The terms of the equations as point functions: second-order central differences in divergence form.
+
+    ∂u_i/∂t = −∂(u_i u_j)/∂x_j + ∂[(ν + ν_t)(∂u_i/∂x_j + ∂u_j/∂x_i)]/∂x_j − ∂p/∂x_i,    ∂u_j/∂x_j = 0
+
+A flux ii sits at the cell's centre, and a flux ij on the edge where its lower i and j faces meet. Both
+factors of u_i u_j are plain averages, so advection moves energy about and never changes its total.
+"""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+from solver.kernels.grid import AXES, VELOCITY
+from solver.kernels.stencil import Stencils, field
+from surrogate_net.symbolic.expr import Expr, call, total
+
+U = tuple(map(field, VELOCITY))
+PAIRS = tuple(combinations(AXES, 2))
+
+
+def to_edge(s: Stencils, value: Expr, i: int, j: int) -> Expr:
+    """From the centres to where flux ij sits."""
+    if i == j:
+        return value
+    pair = value + s.shift(value, min(i, j), -1)
+    return 0.25 * (pair + s.shift(pair, max(i, j), -1))
+
+
+def advective_flux(s: Stencils, i: int, j: int) -> Expr:
+    if i == j:
+        return s.to_centre(U[i], i) ** 2
+    i, j = sorted((i, j))
+    return 0.25 * ((U[i] + s.shift(U[i], j, -1)) * (U[j] + s.shift(U[j], i, -1)))
+
+
+def deformation(s: Stencils, i: int, j: int) -> Expr:
+    """∂u_i/∂x_j + ∂u_j/∂x_i, which is twice the strain rate, where flux ij sits."""
+    if i == j:
+        return (s.shift(U[i], i, 1) - U[i]) * (2 / s.width(i))
+    i, j = sorted((i, j))
+    return s.slope_at_face(U[i], j) + s.slope_at_face(U[j], i)
+
+
+def acceleration(s: Stencils, viscosity: Expr, eddy_viscosity: Expr, i: int) -> Expr:
+    """∂u_i/∂t without the pressure gradient."""
+
+    def flux(j: int) -> Expr:
+        return (viscosity + to_edge(s, eddy_viscosity, i, j)) * deformation(s, i, j) - advective_flux(s, i, j)
+
+    return total(s.slope_at_face(flux(j), j) if j == i else s.slope_at_centre(flux(j), j) for j in AXES)
+
+
+def divergence(s: Stencils) -> Expr:
+    return total(s.slope_at_centre(U[i], i) for i in AXES)
+
+
+def kinetic_energy() -> Expr:
+    return 0.5 * total(u * u for u in U)
+
+
+def dissipation(s: Stencils, viscosity: Expr) -> Expr:
+    """Its mean is exactly the rate at which the scheme's viscous term removes kinetic energy."""
+    normal = 0.5 * viscosity * total(deformation(s, i, i) ** 2 for i in AXES)
+    return normal + total(to_edge(s, viscosity, i, j) * deformation(s, i, j) ** 2 for i, j in PAIRS)
+
+
+def crossing_rate(s: Stencils) -> Expr:
+    """Σ |u_i| / Δx_i: the Courant number of a unit step."""
+    moving = (i for i in AXES if not s.grid.is_flat(i))
+    return total(call("max", abs(U[i]), abs(s.shift(U[i], i, 1))) * (1 / s.width(i)) for i in moving)
+
+
+def diffusion_rate(s: Stencils, viscosity: Expr) -> Expr:
+    """The decay rate of the shortest wave that the grid holds."""
+    return abs(viscosity) * total(4 / s.width(i) ** 2 for i in AXES if not s.grid.is_flat(i))

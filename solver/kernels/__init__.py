@@ -1,0 +1,1 @@
+"""Grids, and the generator that turns point functions into threaded, vectorised loops over them."""

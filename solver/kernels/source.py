@@ -1,0 +1,94 @@
+"""The parts that every generated grid kernel shares: its arguments, its loads and its tables of metrics.
+
+A kernel is `sweep(first, last, layout, numbers, lines, ...)`, and works on planes first to last − 1. Within
+it, k, j and i count planes, rows and columns, and n is the index of that cell in a field.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from solver.kernels import halo
+from solver.kernels.grid import PACK_LIMIT
+from solver.kernels.stencil import Along, Argument, Cell, Setting, Stencils
+from surrogate_net.arrays import Array
+from surrogate_net.codegen.cache import load_module
+from surrogate_net.codegen.python import NumbaPrinter, define
+from surrogate_net.codegen.runtime import register_lanes
+from surrogate_net.symbolic.evaluate import evaluate
+from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
+
+_LAYOUT = ("planes", "rows", "columns", "plane", "pitch", "origin")
+CELL_INDEX = "n = origin + k * plane + j * pitch + i"
+
+
+class KernelSource:
+    """Arithmetic is in `precision`, which may differ from that of the fields."""
+
+    def __init__(self, stencils: Stencils, precision: str, libm: bool = False) -> None:
+        self._stencils, self._precision = stencils, precision
+        self._printer = NumbaPrinter(precision, libm)
+        self.lanes = min(register_lanes(precision), PACK_LIMIT)
+        self._numbers: list[float] = []
+        self._lines: list[Array] = []
+        self._folded: dict[Expr, Expr] = {}
+
+    def line(self, values: Array, axis: int) -> Expr:
+        """A variable that takes one of `values` for each cell along `axis`."""
+        start = f"{len(self._lines)} * line_length + {'kji'[self._stencils.grid.order.index(axis)]}"
+        self._lines.append(values)
+        if start.endswith("i"):
+            return variable(f"load(lines, {start}, {self.lanes})")
+        return variable(f"spread(lines[at({start})], {self.lanes})")
+
+    def _fold(self, roots: Sequence[Expr]) -> list[Expr]:
+        """Work out now whatever depends only on the settings and on the place along one axis."""
+        axes: dict[Expr, set[int]] = {}  # of the nodes that can be worked out
+        for node in walk(roots):
+            if isinstance(node.value, Along):
+                axes[node] = {node.value.axis}
+            elif node.op != "variable" or isinstance(node.value, Setting):
+                along = set().union(*(axes.get(arg, {0, 1}) for arg in node.args))
+                if len(along) < 2:
+                    axes[node] = along
+        for node in (*roots, *(arg for node in walk(roots) if node not in axes for arg in node.args)):
+            if node in axes and not node.is_constant and node not in self._folded:
+                with np.errstate(all="ignore"):
+                    (values,) = evaluate([node], self._stencils.fixed_value)
+                if axes[node]:
+                    self._folded[node] = self.line(values, *axes[node])
+                else:
+                    self._folded[node] = variable(f"c{len(self._numbers)}")
+                    self._numbers.append(values)
+        return substitute(roots, self._folded)
+
+    def _leaf(self, key: Cell | Argument | str) -> str:
+        if not isinstance(key, Cell):
+            return key if isinstance(key, str) else key.name
+        steps = zip(("plane", "pitch", "1"), (key.offset[axis] for axis in self._stencils.grid.order), strict=True)
+        index = "".join(f" {'+' if cells > 0 else '-'} {stride}" * abs(cells) for stride, cells in steps)
+        return f"load({key.field}, n{index}, {self.lanes})"
+
+    def packs(self, roots: Sequence[Expr]) -> tuple[list[str], list[str]]:
+        """The lines that must come first, and the text of each root as a pack. Text variables stay text."""
+        lines, values = self._printer.packs(self._fold(roots), self._leaf, self.lanes)
+        return lines, [f"spread({v}, {self.lanes})" if v[0] == "c" and v[1:].isdigit() else v for v in values]
+
+    def load(self, name: str, arguments: Iterable[str], body: list[str], imports: Iterable[str] = ()) -> Any:
+        """The kernel's module, and the arguments that follow `first` and `last` in each call."""
+        head = [f"{size} = layout[{n}]" for n, size in enumerate(_LAYOUT)]
+        head += [f"c{n} = numbers[{n}]" for n in range(len(self._numbers))]
+        head += [f"line_length = max(planes, rows, columns) + {PACK_LIMIT}"] * bool(self._lines)
+        function = define("kernel", "sweep", ["first", "last", "layout", "numbers", "lines", *arguments], head + body)
+        imports = ["from solver.kernels.halo import fill_plane", *imports]
+        source = self._printer.module(f"The {name} kernel, in {self._precision}.", [function], imports)
+
+        grid = self._stencils.grid
+        lines = np.zeros((len(self._lines), max(grid.cells) + PACK_LIMIT), self._precision)
+        for row, values in zip(lines, self._lines, strict=True):
+            row[: len(values)] = values
+        tables = grid.layout, np.array(self._numbers, self._precision), lines.ravel()
+        return load_module(name, source, halo), tables

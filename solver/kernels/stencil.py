@@ -1,0 +1,127 @@
+"""The language of point functions: expressions in the fields around one cell.
+
+Each stencil and closure is written once in it. `sweep` compiles them into loops, and `Stencils.evaluate`
+computes the same expressions with NumPy, for set-up, audits and training.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from solver.kernels.grid import AXES, AXIS_NAMES, Grid, Offset
+from surrogate_net.arrays import Array
+from surrogate_net.symbolic.evaluate import evaluate
+from surrogate_net.symbolic.expr import Expr, rewrite, variable
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A field's value, `offset` cells from the one in hand."""
+
+    field: str
+    offset: Offset = (0, 0, 0)
+
+
+@dataclass(frozen=True)
+class Along:
+    """A value that changes along one axis only, such as a coordinate."""
+
+    name: str
+    axis: int
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A number that is fixed for a run. It is not compiled in, so changing it compiles nothing."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A number that is given with each call."""
+
+    name: str
+
+
+def field(name: str) -> Expr:
+    return variable(Cell(name))
+
+
+VISCOSITY = variable(Setting("viscosity"))
+
+
+class Stencils:
+    """Differences and averages on one grid, and the values of its settings."""
+
+    def __init__(self, grid: Grid, viscosity: float) -> None:
+        self.grid = grid
+        self.settings = {"viscosity": viscosity} | {f"d{AXIS_NAMES[a]}": grid.spacing(a) for a in AXES}
+        # Each line has a halo cell at either end.
+        self.lines = {
+            ("centre", axis): (np.arange(-1, grid.cells[axis] + 1) + 0.5) * grid.spacing(axis) for axis in AXES
+        }
+
+    def shift(self, value: Expr, axis: int, cells: int) -> Expr:
+        """`value` as it is for the cell so many further along `axis`."""
+
+        def moved(node: Expr) -> Expr | None:
+            key = node.value
+            if isinstance(key, Cell):
+                x, y, z = (n + cells * (a == axis) for a, n in enumerate(key.offset))
+                return variable(Cell(key.field, (x, y, z)))
+            if isinstance(key, Along) and key.axis == axis:
+                return variable(replace(key, offset=key.offset + cells))
+            return None
+
+        return value if self.grid.is_flat(axis) else rewrite([value], moved)[0]
+
+    def position(self, axis: int) -> Expr:
+        """The coordinate of the cell's centre."""
+        return variable(Along("centre", axis))
+
+    def width(self, axis: int) -> Expr:
+        """From the cell's lower face to its upper one."""
+        return variable(Setting(f"d{AXIS_NAMES[axis]}"))
+
+    def gap(self, axis: int) -> Expr:
+        """From the centre below to the cell's own."""
+        return self.width(axis)
+
+    def to_face(self, value: Expr, axis: int) -> Expr:
+        return 0.5 * (self.shift(value, axis, -1) + value)
+
+    def to_centre(self, value: Expr, axis: int) -> Expr:
+        return 0.5 * (value + self.shift(value, axis, 1))
+
+    def slope_at_face(self, value: Expr, axis: int) -> Expr:
+        return (value - self.shift(value, axis, -1)) * (1 / self.gap(axis))
+
+    def slope_at_centre(self, value: Expr, axis: int) -> Expr:
+        return (self.shift(value, axis, 1) - value) * (1 / self.width(axis))
+
+    def fixed_value(self, key: Along | Setting) -> Any:
+        """A setting's number, or a line's value at each cell along its axis."""
+        if isinstance(key, Setting):
+            return np.float64(self.settings[key.name])
+        return self.lines[key.name, key.axis][1 + key.offset :][: self.grid.cells[key.axis]]
+
+    def evaluate(
+        self, roots: Sequence[Expr], fields: Mapping[str, Array], nodes: tuple[Array, ...] | None = None
+    ) -> list[Array]:
+        """Each root in float64, at every cell or at those whose x, y and z indices `nodes` lists."""
+        where = nodes or np.ix_(*map(np.arange, self.grid.cells))
+
+        def lookup(key: Cell | Along | Setting) -> Any:
+            if isinstance(key, Cell):
+                return self.grid.view(fields[key.field], key.offset)[nodes or ...].astype(np.float64)
+            return self.fixed_value(key)[where[key.axis]] if isinstance(key, Along) else self.fixed_value(key)
+
+        shape = nodes[0].shape if nodes else self.grid.cells
+        with np.errstate(all="ignore"):
+            return [np.broadcast_to(values, shape) for values in evaluate(roots, lookup)]

@@ -1,0 +1,95 @@
+"""Point functions compiled into loops over the grid: `Sweep` writes fields, and `Reduction` sums them up."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from solver.kernels.source import CELL_INDEX, KernelSource
+from solver.kernels.stencil import Stencils
+from solver.kernels.team import Team
+from surrogate_net.arrays import Array
+from surrogate_net.codegen.python import block
+from surrogate_net.symbolic.expr import ZERO, Expr, call, variable
+
+
+def _cells(lanes: int, body: list[str]) -> list[str]:
+    return block("for j in range(rows)", block(f"for i in range(0, columns, {lanes})", [CELL_INDEX, *body]))
+
+
+class Sweep:
+    """Sets each field in `results` to its expression. `arguments` names the fields and numbers of a call.
+
+    The fields in `halos` get their halo cells filled. One in `only_if` is skipped when that argument is 0.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        stencils: Stencils,
+        team: Team,
+        arguments: Sequence[str],
+        results: Mapping[str, Expr],
+        halos: Sequence[str] = (),
+        only_if: Mapping[str, str] | None = None,
+    ) -> None:
+        self._team, self._planes = team, stencils.grid.shape[0]
+        source = KernelSource(stencils, stencils.grid.precision)
+        lines, values = source.packs(list(results.values()))
+        # A field may be updated in place, so all is read before anything is written.
+        lines += [f"{target}_value = {value}" for target, value in zip(results, values, strict=True)]
+        for target in results:
+            store = [f"store({target}, n, {target}_value)"]
+            lines += block(f"if {only_if[target]}", store) if only_if and target in only_if else store
+        body = _cells(source.lanes, lines) + [f"fill_plane({target}, k, layout)" for target in halos]
+        module, self._tables = source.load(name, arguments, block("for k in range(first, last)", body))
+        self._kernel = module.sweep
+
+    def planes(self, first: int, last: int, *arguments: Array | float) -> None:
+        self._kernel(first, last, *self._tables, *arguments)
+
+    def __call__(self, *arguments: Array | float) -> None:
+        self._team.share(lambda _, first, last: self.planes(first, last, *arguments), self._planes)
+
+
+class Reduction:
+    """The means over the grid of some expressions, and the largest values of others, which must be ≥ 0.
+
+    Each plane is summed by itself and the planes in order, so no result depends on the number of threads.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        stencils: Stencils,
+        team: Team,
+        arguments: Sequence[str],
+        means: Sequence[Expr],
+        maxima: Sequence[Expr],
+    ) -> None:
+        self._team, self._grid, self._means = team, stencils.grid, len(means)
+        source = KernelSource(stencils, self._grid.precision)
+        lanes, names = source.lanes, [f"total{n}" for n in range(len(means) + len(maxima))]
+        in_row = call("less", ZERO, source.line(np.ones(self._grid.shape[2]), self._grid.order[2]))
+        updates = [
+            call("add" if n < len(means) else "max", variable(names[n]), call("select", in_row, value, ZERO))
+            for n, value in enumerate((*means, *maxima))
+        ]
+        lines, values = source.packs(updates)
+        body = [
+            *(f"{total} = spread({self._grid.precision}(0), {lanes})" for total in names),
+            *_cells(lanes, lines + [f"{total} = {value}" for total, value in zip(names, values, strict=True)]),
+            *(f"store(totals, ({n} * planes + k) * {lanes}, {total})" for n, total in enumerate(names)),
+        ]
+        module, tables = source.load(name, ["totals", *arguments], block("for k in range(first, last)", body))
+        self._totals = np.zeros((len(names), self._grid.shape[0] * lanes))
+        self._kernel, self._tables = module.sweep, (*tables, self._totals.ravel())
+
+    def __call__(self, *arguments: Array) -> list[float]:
+        self._team.share(
+            lambda _, first, last: self._kernel(first, last, *self._tables, *arguments), self._grid.shape[0]
+        )
+        with np.errstate(all="ignore"):
+            means = self._totals[: self._means].sum(axis=1) / self._grid.count
+        return [*means.tolist(), *self._totals[self._means :].max(axis=1).tolist()]

@@ -1,0 +1,1 @@
+"""Comparisons of the modes of a closure, as figures and a page."""

@@ -1,0 +1,1 @@
+"""Running a case to its end, and the files that this leaves."""

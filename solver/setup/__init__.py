@@ -1,0 +1,1 @@
+"""What users write: case files, and the settings that override them."""

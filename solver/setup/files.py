@@ -1,0 +1,37 @@
+"""Finding and reading the TOML files that users write, and those that come with the package."""
+
+from __future__ import annotations
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.files import read_text
+
+MAX_BYTES = 1_000_000
+_PACKAGE = Path(__file__).parents[1]
+# The wheel holds the folder inside the package, and a checkout beside it.
+SHIPPED = _PACKAGE / "cases" if (_PACKAGE / "cases").is_dir() else _PACKAGE.parent / "cases"
+_FOLDERS = {"case": SHIPPED, "closure": SHIPPED / "closures", "recipe": SHIPPED / "recipes"}
+
+
+def shipped_names(kind: str) -> list[str]:
+    return sorted(path.stem for path in _FOLDERS[kind].glob("*.toml"))
+
+
+def locate(kind: str, name: str | Path, folder: Path = Path()) -> Path:
+    """The shipped case, closure or recipe of this name, or else the file at this path from `folder`."""
+    if str(name) in shipped_names(kind):
+        return _FOLDERS[kind] / f"{name}.toml"
+    path = folder / name
+    if not path.is_file() and not path.suffix and len(Path(name).parts) <= 1:
+        raise unknown(kind, str(name), shipped_names(kind))
+    return path
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, MAX_BYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}") from None

@@ -1,0 +1,1 @@
+"""From a fine-grid run to a closure file."""
