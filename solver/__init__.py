@@ -1,0 +1,29 @@
+"""A large-eddy solver with a learned closure folded into its loop."""
+
+from typing import TYPE_CHECKING
+
+from solver.errors import RunError
+from surrogate_net.errors import InputError
+from surrogate_net.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from solver.flow.simulation import Simulation
+    from solver.reports.comparing import compare
+    from solver.runs.difference import diff
+    from solver.runs.running import run
+    from solver.setup.case import load_case
+    from solver.training.training import train
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "RunError", "Simulation", "compare", "diff", "load_case", "run", "train"]
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "Simulation": "flow.simulation",
+        "compare": "reports.comparing",
+        "diff": "runs.difference",
+        "run": "runs.running",
+        "load_case": "setup.case",
+        "train": "training.training",
+    },
+)

@@ -110,7 +110,7 @@ def load_closure(name: str | Path) -> Closure:
         file = _File.parse(read_toml(path))
         network = load(path.parent / file.network) if file.network else None
         surrogate = load(path.parent / file.surrogate) if file.surrogate else None
-        if isinstance(surrogate, Network):
+        if surrogate is not None and not isinstance(surrogate, Surrogate):
             raise InputError(f"{file.surrogate} holds a network but no surrogate")
         if isinstance(network, Surrogate):
             network, surrogate = network.network, surrogate or network

@@ -33,14 +33,14 @@ def _program(closure: Closure, mode: str, precision: str) -> Program | None:
     return closure.surrogate.compile().program(precision, columns=True)
 
 
-def _carried(viscosity: Expr) -> list[Expr]:
-    """The largest parts of ν_t that need the velocity but not the network. They wait in the block for it."""
+def _parts(viscosity: Expr) -> list[Expr]:
+    """The largest parts of ν_t that do not need the network, constants aside."""
     late: set[Expr] = set()
     for node in walk([viscosity]):
         if isinstance(node.value, Output) or late.intersection(node.args):
             late.add(node)
-    early = dict.fromkeys(arg for node in walk([viscosity]) if node in late for arg in node.args if arg not in late)
-    return [part for part in early if any(isinstance(key, Cell) for key in variables([part]))]
+    used = [viscosity, *(arg for node in walk([viscosity]) if node in late for arg in node.args)]
+    return [part for part in dict.fromkeys(used) if part not in late and not part.is_constant]
 
 
 class EddyViscosity:
@@ -49,12 +49,14 @@ class EddyViscosity:
     def __init__(self, closure: Closure, mode: str, precision: str, stencils: Stencils, team: Team) -> None:
         self.closure, self.mode, self._team, self._grid = closure, mode, team, stencils.grid
         self.inputs, self.formula = closure.formulas.expressions(stencils)
-        self.evaluated, self._fallen = 0, [0] * team.size
+        self.parts = _parts(self.formula)
+        self._evaluated, self._fallen = 0, [0] * team.size
         if self.formula is ZERO:
             return
         source = KernelSource(stencils, precision, libm=mode == "libm")
         program = _program(closure, mode, precision)
-        carried, outputs = _carried(self.formula), len(closure.formulas.outputs)
+        # The parts that need the velocity wait in the block, beside the inputs.
+        carried = [part for part in self.parts if any(isinstance(key, Cell) for key in variables([part]))]
         body = self._in_blocks(source, carried, program) if closure.network else self._directly(source)
         body = ["fallen = 0", *block("for k in range(first, last)", [*body, "fill_plane(nu_t, k, layout)"])]
         arguments = [*VELOCITY, "nu_t", "x", "y", *(WORKSPACE if program else ())]
@@ -64,7 +66,7 @@ class EddyViscosity:
         self._buffers = [
             (
                 aligned_zeros(STRIDE * (len(self.inputs) + len(carried)), precision),
-                aligned_zeros(STRIDE * outputs, precision),
+                aligned_zeros(STRIDE * len(closure.formulas.outputs), precision),
                 *(program.workspace() if program else ()),
             )
             for _ in range(team.size)
@@ -101,8 +103,12 @@ class EddyViscosity:
         return [f"height = max(1, {BLOCK} // columns)", *blocks]
 
     @property
-    def fallen(self) -> int:
-        return sum(self._fallen)
+    def uses_surrogate(self) -> bool:
+        return self.mode == "surrogate" and self.closure.network is not None and self.formula is not ZERO
+
+    @property
+    def fallback_fraction(self) -> float:
+        return sum(self._fallen) / max(self._evaluated, 1)
 
     def update(self, velocity: list[Array], out: Array) -> None:
         def job(member: int, first: int, last: int) -> None:
@@ -110,4 +116,4 @@ class EddyViscosity:
 
         if self.formula is not ZERO:
             self._team.share(job, self._grid.shape[0])
-            self.evaluated += self._grid.count
+            self._evaluated += self._grid.count

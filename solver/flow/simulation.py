@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from time import perf_counter
 from typing import NamedTuple
@@ -61,17 +61,24 @@ class Simulation:
         self.stencils, self.team = Stencils(self.grid, case.fluid.viscosity), Team(threads, self.grid.count)
         self.use_closure(closure or load_closure(case.closure.name), case.closure.mode)
         self.time, self.steps = 0.0, 0
-        self.seconds: Counter[str] = Counter()  # spent in each part of the step
+        self.seconds: dict[str, float] = defaultdict(float)  # spent in each part of the step
 
         potential, self.eddy_viscosity, *storage = self.grid.zeros(_FIELDS)
         self.velocity = storage[:3]
         nu_t, s = ZERO if self.closure.formula is ZERO else field("nu_t"), self.stencils
         self.momentum = Momentum(s, self.team, nu_t, storage[3:])
         self.pressure = Pressure(s, self.team, potential)
-        means = [equations.kinetic_energy(), equations.dissipation(s, VISCOSITY), equations.dissipation(s, nu_t), nu_t]
+        means = [
+            equations.kinetic_energy(),
+            equations.dissipation(s, VISCOSITY),
+            equations.dissipation(s, nu_t),
+            nu_t,
+        ]
         maxima = [equations.crossing_rate(s), equations.diffusion_rate(s, VISCOSITY + nu_t)]
         self._measures = Reduction("measures", s, self.team, [*VELOCITY, "nu_t"], means, maxima)
         self.set_velocity(initial_component(case, self.grid, axis) for axis in AXES)
+        # Each kernel compiles on its first call, which must not fall in a timed step.
+        self.momentum.acceleration(self.velocity, self.eddy_viscosity)
 
     def use_closure(self, closure: Closure, mode: str) -> None:
         """Take effect from the next stage. A flow that was set up without eddy viscosity cannot gain one."""

@@ -54,7 +54,7 @@ class KernelSource:
                 along = set().union(*(axes.get(arg, {0, 1}) for arg in node.args))
                 if len(along) < 2:
                     axes[node] = along
-        for node in (*roots, *(arg for node in walk(roots) if node not in axes for arg in node.args)):
+        for node in (*roots, *(arg for user in walk(roots) if user not in axes for arg in user.args)):
             if node in axes and not node.is_constant and node not in self._folded:
                 with np.errstate(all="ignore"):
                     (values,) = evaluate([node], self._stencils.fixed_value)

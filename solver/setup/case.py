@@ -109,10 +109,10 @@ class Case(Schema):
 
     def with_settings(self, settings: Mapping[str, Any]) -> Case:
         """A copy with values replaced, by dotted keys such as "grid.cells"."""
-        return Case.parse(_overridden(self.model_dump(), settings))
+        return Case.parse(overridden(self.model_dump(), settings))
 
 
-def _overridden(data: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+def overridden(data: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in settings.items():
         *sections, last = key.split(".")
         table = data
@@ -152,9 +152,9 @@ def load_case(
         return case.with_settings(settings)
     path = locate("case", case)
     with reading(path):
-        data = {"name": path.stem} | read_toml(path)
+        data: dict[str, Any] = {"name": path.stem} | read_toml(path)
         section = data.get("closure")
         name = section.get("name") if isinstance(section, dict) else None
         if isinstance(name, str) and name not in shipped_names("closure") and "closure.name" not in settings:
             data["closure"]["name"] = str(locate("closure", name, path.parent).resolve())
-        return Case.parse(_overridden(data, settings))
+        return Case.parse(overridden(data, settings))

@@ -134,9 +134,7 @@ class Program:
         """A loop over a point function whose results are the outputs, the guard's cell, or both."""
         lanes = FORMULA_REGISTERS * register_lanes(self._precision)
         names = [f"x{n}" for n in range(self._inputs)]
-        self._functions[name] = self._printer.point_function(
-            name, names, formula.expressions, lanes, names.__getitem__
-        )
+        self._functions[name] = self._printer.point_function(name, names, formula.expressions, lanes, names.__getitem__)
         results = [f"y{n}" for n in range(self._outputs)] if outputs else []
         lines, arguments = self._read(lanes)
         lines.append(f"{', '.join(results + ['cell'] * cell)} = {name}({', '.join(arguments)})")
@@ -181,7 +179,10 @@ class Program:
         lines = [
             "w = first * (inputs + 1)",
             *(f"{s} = spread(weights[at(w + {g})], {lanes})" for g, s in enumerate(sums)),
-            *block("for c in range(inputs)", [f"w += {group}", f"value = load(a, {lanes} * c, {lanes})", *products]),
+            *block(
+                "for c in range(inputs)",
+                [f"w += {group}", f"value = load(a, {lanes} * c, {lanes})", *products],
+            ),
             *steps,
             *(f"store(b, {lanes} * (first + {g}), {value})" for g, value in enumerate(values)),
         ]

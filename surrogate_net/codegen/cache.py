@@ -34,7 +34,8 @@ def load_module(stem: str, source: str, *callees: ModuleType) -> ModuleType:
         if not path.is_file() or path.read_bytes().replace(b"\r", b"") != source.encode():
             write_text(path, source)
         spec = importlib.util.spec_from_file_location(name, path)
-        assert spec is not None and spec.loader is not None
+        assert spec is not None
+        assert spec.loader is not None
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         sys.modules[name] = module

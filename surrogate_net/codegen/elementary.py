@@ -27,7 +27,8 @@ def _economise(series: Sequence[float], degree: int, interval: tuple[float, floa
     """The polynomial of `degree` nearest to a longer power series, by dropping its last Chebyshev terms."""
     # Only the small tail is converted back and forth, so the leading coefficients keep every bit.
     tail = Polynomial([0.0] * (degree + 1) + list(series[degree + 1 :])).convert(interval, Chebyshev)
-    return (Polynomial(series[: degree + 1]) + tail.cutdeg(degree).convert(kind=Polynomial)).coef.tolist()
+    nearest = Polynomial(series[: degree + 1]) + tail.cutdeg(degree).convert(kind=Polynomial)
+    return np.asarray(nearest.coef, float).tolist()
 
 
 def _exp(x: Expr, precision: str, scale: float = 1.0) -> Expr:

@@ -48,9 +48,7 @@ class NumbaPrinter(Printer):
     def spread(self, number: str, lanes: int) -> str:
         return f"spread({self.precision}({number}), {lanes})"
 
-    def packs(
-        self, roots: Sequence[Expr], leaf: Callable[[Any], str], lanes: int
-    ) -> tuple[list[str], list[str]]:
+    def packs(self, roots: Sequence[Expr], leaf: Callable[[Any], str], lanes: int) -> tuple[list[str], list[str]]:
         """The lines that must come first, and the text of each root as a pack."""
         steps, values = self.statements(roots, leaf)
         pairs = zip(roots, values, strict=True)

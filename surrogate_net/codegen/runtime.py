@@ -97,8 +97,8 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, mask: bool = Fa
         pairs = zip(args, signature.args, strict=True)
         return emit(builder, *(_convert(context, builder, value, given, pack) for value, given in pairs))
 
-    kinds = [(Pack, Pack), (Pack, types.Number), (types.Number, Pack)]
-    for signature in {1: [(Pack,)], 2: kinds, 3: [(Pack, types.Any, types.Any)]}[arity]:
+    pairs: list[Any] = [(Pack, Pack), (Pack, types.Number), (types.Number, Pack)]
+    for signature in pairs if arity == 2 else [(Pack, types.Any, types.Any)[:arity]]:
         lower_builtin(function, *signature)(lower)
     return function
 

@@ -71,7 +71,9 @@ def dumps(model: Network | Surrogate) -> str:
         data["surrogate"] = {"network_hash": network.hash} | {key: getattr(model, key) for key in _FIGURES}
         if model.shortcut:
             body, guard = model.shortcut.body, model.shortcut.guard
-            data["surrogate"] |= {"formula": body.lines()} if isinstance(body, Formula) else {"layers": _dump_layers(body)}
+            data["surrogate"] |= (
+                {"formula": body.lines()} if isinstance(body, Formula) else {"layers": _dump_layers(body)}
+            )
             data["surrogate"]["guard"] = {
                 "low": guard.low.tolist(),
                 "high": guard.high.tolist(),
@@ -104,7 +106,7 @@ def load(path: Path) -> Network | Surrogate:
         return network
     if stored.network_hash != network.hash:
         raise InputError("the surrogate was fitted to another network than the one in this file; simplify again")
-    shortcut = stored.guard and Shortcut(_body(stored, network), _guard(stored.guard, network.inputs))
+    shortcut = Shortcut(_body(stored, network), _guard(stored.guard, network.inputs)) if stored.guard else None
     return Surrogate(network, shortcut, **{key: getattr(stored, key) for key in _FIGURES})
 
 

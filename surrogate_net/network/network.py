@@ -77,9 +77,7 @@ class Network:
         )
 
     @classmethod
-    def random(
-        cls, widths: Sequence[int], hidden: str = "sigmoid", output: str = "sigmoid", seed: int = 0
-    ) -> Network:
+    def random(cls, widths: Sequence[int], hidden: str = "sigmoid", output: str = "sigmoid", seed: int = 0) -> Network:
         """An untrained network. `widths` runs from the number of inputs to the number of outputs."""
         rng = np.random.default_rng(seed)
         activations = [hidden] * (len(widths) - 2) + [output]
@@ -163,7 +161,11 @@ class Network:
     def with_input_scaling(self, scale: ArrayLike, offset: ArrayLike) -> Network:
         """The network x ↦ self(scale · x + offset), with the scaling folded into the first layer."""
         weights, bias, activation = self.layers[0]
-        first = (weights * np.asarray(scale), bias + weights @ np.broadcast_to(offset, self.inputs), activation)
+        first = (
+            weights * np.asarray(scale),
+            bias + weights @ np.broadcast_to(offset, self.inputs),
+            activation,
+        )
         return Network.from_layers([first, *self.layers[1:]], self.input_names, self.output_names)
 
     def with_output_scaling(self, scale: ArrayLike, offset: ArrayLike) -> Network:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +19,9 @@ from surrogate_net.symbolic.formula import Formula
 
 # In multiply-adds: to pack and unpack one untrusted point, and to search a block for them, per point.
 _PACKING_COST, _SCAN_COST = 150, 30
+
+# A further test of a candidate, which it is given as a function of rows.
+Accept = Callable[[Callable[[Array], Array]], bool]
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,9 @@ class Candidate:
 
 
 class Contest:
-    def __init__(self, problem: Problem, cost_to_beat: float, max_fallback: float) -> None:
+    def __init__(self, problem: Problem, cost_to_beat: float, max_fallback: float, accept: Accept | None) -> None:
         self.problem, self._cost_to_beat, self._max_fallback = problem, cost_to_beat, max_fallback
+        self._accept = accept
         self.candidates: list[Candidate] = []
         whole = problem.prober.open
         self._least_guard_cost = Guard(whole.low, whole.high, np.ones((1,) * len(whole.low), bool)).cost
@@ -68,12 +74,17 @@ class Contest:
             guard = problem.prober.guard(body.predict)
             trusted = guard.trusts(problem.selection.x)
             passed = self._meets_tolerance(errors, trusted)
+            if passed and self._accept:
+                passed = self._accept(partial(self._guarded, Shortcut(body, guard)))
         else:
             trusted = np.ones(len(errors), bool)
         score = _score(errors, trusted)
         cost = body.cost + (guard.cost if guard else self._least_guard_cost) + self._fallback_cost(score.fallback)
         self.candidates.append(Candidate(method, description, body, guard, score, cost, passed))
         return self.candidates[-1]
+
+    def _guarded(self, shortcut: Shortcut, x: Array) -> Array:
+        return np.where(shortcut.guard.trusts(x)[:, None], shortcut.body.predict(x), self.problem.network(x))
 
     def final_score(self, candidate: Candidate) -> Score:
         """The score on the rows that neither fitting nor selection saw."""

@@ -95,9 +95,7 @@ class Prober:
             trusted = np.full((1,) * trusted.ndim, trusted.all())
         return Guard(self.open.low, self.open.high, trusted)
 
-    def _climb(
-        self, candidate: Function, x: Array, errors: Array, trusted: Array, rng: np.random.Generator
-    ) -> bool:
+    def _climb(self, candidate: Function, x: Array, errors: Array, trusted: Array, rng: np.random.Generator) -> bool:
         """Walk each point uphill in error, distrust the cells where that gets too large, and say if any did."""
         guard, found = self.open, False
         for step in np.geomspace(0.5, 0.03, _CLIMB_STEPS):

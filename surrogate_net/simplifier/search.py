@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.contest import Contest
+from surrogate_net.simplifier.contest import Accept, Contest
 from surrogate_net.simplifier.methods import neuron, polynomial, student
 from surrogate_net.simplifier.methods.families import FAMILIES
 from surrogate_net.simplifier.problem import Problem
@@ -33,6 +33,7 @@ def simplify(
     *,
     families: Sequence[str] | None = None,
     max_fallback: float = 0.25,
+    accept: Accept | None = None,
     seed: int = 0,
 ) -> Surrogate:
     """The cheapest guarded surrogate whose RMS error on `samples` is within `tolerance` of each output's spread.
@@ -40,6 +41,7 @@ def simplify(
     "auto" tries every form, and keeps the exact network unless one is cheaper. A named method gives its
     best form even if that is no cheaper. `families` confines the per-neuron fits to some of "power",
     "inverse", "root" and "inverse_root". At most `max_fallback` of the samples may fall back.
+    `accept(function)` can turn down a candidate by a measure of your own.
     """
     if method != "auto" and method not in METHODS:
         raise unknown("method", method, ["auto", *METHODS])
@@ -52,7 +54,7 @@ def simplify(
 
     with threadpool_limits(1):  # so that the result does not depend on the number of cores
         problem = Problem(network, samples, tolerance, seed)
-        contest = Contest(problem, network.cost if method == "auto" else math.inf, max_fallback)
+        contest = Contest(problem, network.cost if method == "auto" else math.inf, max_fallback, accept)
         for name in METHODS if method == "auto" else [method]:
             methods[name](contest)
 

@@ -43,9 +43,7 @@ class Formula:
                     y[start : start + _CHUNK, output] = values
         return y
 
-    def lines(
-        self, inputs: Sequence[str] = (), outputs: Sequence[str] = (), digits: int | None = None
-    ) -> list[str]:
+    def lines(self, inputs: Sequence[str] = (), outputs: Sequence[str] = (), digits: int | None = None) -> list[str]:
         """Lines of the form "name = value", the outputs last. `from_lines` reads them if given no names."""
         inputs = inputs or [f"x{n}" for n in range(self.inputs)]
         outputs = outputs or [f"y{n}" for n in range(len(self.expressions))]

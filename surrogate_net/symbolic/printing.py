@@ -70,9 +70,7 @@ class Printer:
             text, binds = printed[node]
         return text if binds >= needs else self.group(text)
 
-    def _spell(
-        self, node: Expr, printed: dict[Expr, tuple[str, int]]
-    ) -> tuple[str, int]:
+    def _spell(self, node: Expr, printed: dict[Expr, tuple[str, int]]) -> tuple[str, int]:
         """The text of one operation and how tightly it binds. Brackets keep the order of evaluation."""
 
         def operand(arg: Expr, needs: int) -> str:

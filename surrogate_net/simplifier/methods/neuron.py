@@ -39,7 +39,7 @@ def propose(contest: Contest, families: Sequence[str] | None = None) -> None:
 
     last_cost = -np.inf
     for choice in found:
-        cost = weights + sum(cost[c] for cost, c in zip(costs, choice, strict=True))
+        cost = float(weights + sum(cost[c] for cost, c in zip(costs, choice, strict=True)))
         estimate = np.linalg.norm(sum(error[c] for error, c in zip(errors, choice, strict=True)))
         if choice is not found[-1] and (estimate > _WITHIN_REACH or cost < _COST_STEP * last_cost):
             continue

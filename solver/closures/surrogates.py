@@ -1,0 +1,54 @@
+"""Fitting a closure's surrogate to the inputs that flows give it, with the tolerance applied to ν_t."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from solver.closures.audit import Sample, random_nodes, sample
+from solver.runs.march import March, Row
+from surrogate_net.arrays import Array
+from surrogate_net.network.network import Network
+from surrogate_net.simplifier.search import simplify
+from surrogate_net.simplifier.surrogate import Surrogate
+
+_INTERVALS, _NODES, _ROWS = 20, 8192, 400_000
+# Of the tolerance: the audit's small sample scatters, and other flows differ from the sampled ones.
+_MARGIN = 0.7
+_MAX_FALLBACK = 0.0005
+
+
+def sampled(rows: Iterable[Row], march: March, samples: list[Sample]) -> Iterator[Row]:
+    """Pass on the rows of a march, and add to `samples` at even intervals through it."""
+    taken = -1
+    for row in rows:
+        if (due := int(march.fraction_done * _INTERVALS)) > taken:
+            samples.append(sample(march.simulation, random_nodes(march.simulation, _NODES, stream=4)))
+            taken = due
+        yield row
+
+
+def fitting_rows(network: Network, samples: Sequence[Sample], seed: int) -> Array:
+    """Half the rows are drawn evenly, and half by how far an error in the outputs would move their ν_t."""
+    rng, rows = np.random.default_rng(seed), []
+    for seen in samples:
+        outputs = network(seen.inputs)
+        nudged = outputs + 1e-3 * (np.abs(outputs).mean(axis=0) + 1e-12)
+        leverage = (seen.eddy_viscosity(nudged) - seen.eddy_viscosity(outputs)) ** 2
+        chances = 1 / len(outputs) + (leverage / leverage.sum() if leverage.any() else 0 * leverage)
+        rows.append(rng.choice(seen.inputs, _ROWS // len(samples), p=chances / chances.sum()))
+    return np.vstack(rows)
+
+
+def fit_surrogate(
+    network: Network, samples: Sequence[Sample], tolerance: float, method: str = "auto", seed: int = 0
+) -> Surrogate:
+    """The cheapest surrogate within `tolerance` both on the network's outputs and on each sample's ν_t."""
+    exact = [seen.eddy_viscosity(network(seen.inputs)) for seen in samples]
+
+    def accept(model: Callable[[Array], Array]) -> bool:
+        return all(s.error(model, nu_t) <= _MARGIN * tolerance for s, nu_t in zip(samples, exact, strict=True))
+
+    rows = fitting_rows(network, samples, seed)
+    return simplify(network, rows, tolerance, method, max_fallback=_MAX_FALLBACK, accept=accept, seed=seed)

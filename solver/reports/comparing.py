@@ -1,0 +1,213 @@
+"""`compare`: one case with the exact network, its surrogates and Smagorinsky, for speed and for accuracy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from solver.closures.audit import Sample, viscosity_error
+from solver.closures.definition import Closure, load_closure
+from solver.closures.kernel import FREE_NETWORK, EddyViscosity
+from solver.closures.surrogates import fit_surrogate, sampled
+from solver.flow.simulation import Simulation
+from solver.reports import timing
+from solver.runs import output
+from solver.runs.march import March
+from solver.runs.progress import Bars
+from solver.runs.running import columns
+from solver.setup.case import Case, load_case
+from surrogate_net.arrays import Array
+from surrogate_net.errors import InputError
+
+_FILES = r"report\.html|compare\.json|(runtime|history|viscosity)\.png"
+_ERROR_CHECKS = 200  # over a run, at most
+
+
+@dataclass
+class Comparison:
+    """`summary` is what compare.json holds. The rest is what the figures are drawn from."""
+
+    case: Case
+    closures: dict[str, Closure]
+    summary: dict[str, Any] = field(default_factory=dict)
+    series: dict[str, dict[str, Array]] = field(default_factory=dict, repr=False)
+    errors: dict[str, list[tuple[float, float]]] = field(default_factory=dict, repr=False)  # (time, error)
+    peak_time: float = 0.0  # of the exact run's dissipation
+    viscosity: dict[str, Array] = field(default_factory=dict, repr=False)  # on the exact run's flow at that time
+
+    def __str__(self) -> str:
+        summary = self.summary
+        lines = [f"{'':<26}ns per cell per step   speed over exact"]
+        for name, label in timing.LABELS.items():
+            run = summary["runs"][name]
+            gain = "{median:.2f}x ({low:.2f} to {high:.2f})".format(**run["speed_up_over_exact"])
+            lines.append(f"{label:<26}{run['ns_per_cell_step']:20.1f}   {gain}")
+        lines.append(
+            f"Best surrogate: error in nu_t {summary['viscosity_error']:.2%}, energy within "
+            f"{summary['energy_difference']:.2%}, {summary['fallback_fraction']:.4%} of nodes fell back."
+        )
+        return "\n".join(lines + summary["notes"])
+
+
+class _Study:
+    """One simulation serves for every run and round, with one kernel after another in it."""
+
+    def __init__(self, case: Case, closure: Closure, threads: int | None, bars: Bars) -> None:
+        self._bars = bars
+        self.seconds: dict[str, dict[str, float | None]] = {"compile": {}, "fit": {}}
+        self.result = Comparison(case, {"exact": closure})
+        self.kernels: dict[str, EddyViscosity] = {}
+        start = perf_counter()
+        with bars.working("Compiling the solver"):
+            self.simulation = Simulation(case.with_settings({"closure.mode": "exact"}), threads, closure)
+        self.seconds["compile"]["solver with the exact network"] = perf_counter() - start
+        self.kernels["exact"] = self.simulation.closure
+        self._start, self.peak = self._velocity(), self._velocity()
+        (self._spare,) = self.simulation.grid.zeros(1)
+
+    def _velocity(self) -> list[Array]:
+        return [self.simulation.grid.view(u).copy("K") for u in self.simulation.velocity]
+
+    def add(self, name: str, closure: Closure, mode: str) -> None:
+        start = perf_counter()
+        with self._bars.working(f"Compiling: {name}"):
+            self.simulation.use_closure(closure, mode)
+            self.kernels[name], self.result.closures[name] = self.simulation.closure, closure
+            self.eddy_viscosity(name)
+        self.seconds["compile"][name] = perf_counter() - start
+
+    def add_surrogate(self, name: str, method: str, samples: list[Sample]) -> None:
+        closure, case = self.result.closures["exact"], self.result.case
+        assert closure.network is not None
+        if method != "auto" or closure.surrogate is None:
+            start = perf_counter()
+            with self._bars.working(f"Fitting: {name}"):
+                surrogate = fit_surrogate(closure.network, samples, case.closure.tolerance, method, case.seed)
+            closure = replace(closure, surrogate=surrogate, fit_seconds=perf_counter() - start)
+        self.seconds["fit"][name] = closure.fit_seconds
+        self.add(name, closure, "surrogate")
+
+    def eddy_viscosity(self, name: str) -> Array:
+        """That kernel's ν_t on the present flow, in a field that the next call overwrites."""
+        self.kernels[name].update(self.simulation.velocity, out=self._spare)
+        return self.simulation.grid.view(self._spare)
+
+    def _restart(self, name: str) -> March:
+        simulation, kernel = self.simulation, self.kernels[name]
+        simulation.closure, simulation.time, simulation.steps = kernel, 0.0, 0
+        simulation.set_velocity(self._start)
+        return March(simulation)
+
+    def run_exact(self) -> list[Sample]:
+        march, rows, highest = self._restart("exact"), [], -np.inf
+        samples: list[Sample] = []
+        for row in sampled(self._bars.follow("Running: exact", march), march, samples):
+            rows.append(row)
+            if row["dissipation"] > highest:
+                highest, self.peak, self.result.peak_time = row["dissipation"], self._velocity(), row["time"]
+        self.result.series["exact"] = columns(rows)
+        return samples
+
+    def run(self, name: str, checked: tuple[str, ...] = ()) -> March:
+        """Along the run, measure the `checked` kernels against the exact one, at every node of the same flow."""
+        march, rows, done = self._restart(name), [], -1
+        for row in self._bars.follow(f"Running: {name}", march):
+            rows.append(row)
+            if checked and (due := int(march.fraction_done * _ERROR_CHECKS)) > done:
+                exact, done = self.eddy_viscosity("exact").copy("K"), due
+                for other in checked:
+                    error = viscosity_error(self.eddy_viscosity(other), exact, self.result.case.fluid.viscosity)
+                    self.result.errors.setdefault(other, []).append((row["time"], error))
+        self.result.series[name] = columns(rows)
+        return march
+
+
+def _energy_gap(series: Mapping[str, Array], exact: Mapping[str, Array]) -> float:
+    """The largest difference between two energy curves, over the exact energy at that time."""
+    shared = exact["time"] <= series["time"][-1]
+    energy = exact["kinetic_energy"][shared]
+    gap = np.interp(exact["time"][shared], series["time"], series["kinetic_energy"]) - energy
+    return float(np.max(np.abs(gap) / np.maximum(energy, 1e-300)))
+
+
+def compare(
+    case: Case | str | Path,
+    *,
+    closure: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+    out: Path | str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Comparison:
+    """Run and time a case whose closure has a network. The report goes to `out`, if given."""
+    case, bars = load_case(case, settings, closure=closure), Bars(progress)
+    learned = load_closure(case.closure.name)
+    if learned.network is None:
+        raise InputError(f"the closure {learned.name!r} has no network to compare; try --closure network")
+    earlier = output.earlier_results(Path(out), _FILES, overwrite) if out else []
+
+    study = _Study(case, learned, threads, bars)
+    result, simulation = study.result, study.simulation
+    if out:
+        output.start_folder(Path(out), [])
+    samples = study.run_exact()
+    study.add_surrogate("neuron", "neuron", samples)
+    study.add_surrogate("surrogate", "auto", samples)
+    study.add("libm", learned, "libm")
+    study.add(FREE_NETWORK, learned, FREE_NETWORK)
+    study.add("smagorinsky", load_closure("smagorinsky"), "exact")
+    march = study.run("surrogate", checked=("neuron", "surrogate"))
+    fallback = {name: study.kernels[name].fallback_fraction for name in result.errors}
+    study.run("smagorinsky")
+
+    simulation.set_velocity(study.peak)
+    result.viscosity = {name: study.eddy_viscosity(name).copy("K") for name in ("exact", "surrogate")}
+    runs = timing.summarise(timing.time_steps(simulation, study.peak, study.kernels, bars))
+    for name, errors in result.errors.items():
+        runs[name] |= {
+            "viscosity_error": max(error for _, error in errors),
+            "fallback_fraction": fallback[name],
+        }
+        runs[name]["description"] = repr(result.closures[name].surrogate)
+    result.summary = {
+        "viscosity_error": runs["surrogate"]["viscosity_error"],
+        "fallback_fraction": fallback["surrogate"],
+        "energy_difference": _energy_gap(result.series["surrogate"], result.series["exact"]),
+        "exact_from_step": march.exact_from_step,
+        "notes": _notes(result, march),
+        "runs": runs,
+        "rounds": timing.ROUNDS,
+        "compile_seconds": study.seconds["compile"],
+        "fit_seconds": study.seconds["fit"],
+        "threads": simulation.team.size,
+        "case": case.model_dump(mode="json"),
+        "closure_hash": learned.hash,
+        **output.provenance(),
+    }
+    if out:
+        from solver.reports.page import write_report
+
+        output.start_folder(Path(out), earlier)
+        output.write_json(result.summary, Path(out, "compare.json"))
+        with bars.working("Drawing the report"):
+            write_report(result, Path(out))
+    return result
+
+
+def _notes(result: Comparison, march: March) -> list[str]:
+    notes = []
+    if not result.viscosity["exact"].any():
+        why = ", as the shipped closure's is in any two-dimensional flow" * (1 in result.case.grid.cells)
+        notes.append(f"The eddy viscosity is zero in this flow{why}. These figures say nothing about the network.")
+    if march.exact_from_step is not None:
+        notes.append(f"The surrogate failed its audit, and its run was exact from step {march.exact_from_step}.")
+    for name, label in (("neuron", "per-neuron surrogate"), ("surrogate", "surrogate")):
+        if (surrogate := result.closures[name].surrogate) and surrogate.shortcut is None:
+            notes.append(f"The {label} is the exact network: {surrogate.description}.")
+    return notes

@@ -1,0 +1,87 @@
+"""The figures of a comparison."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from solver.kernels.grid import AXIS_NAMES
+from solver.reports.timing import LABELS
+
+if TYPE_CHECKING:
+    from solver.reports.comparing import Comparison
+
+_PARTS = {
+    "pressure": ("Pressure", "#9aa5b1"),
+    "stencils": ("Other stencils", "#4c78a8"),
+    "network": ("Network", "#e4572e"),
+}
+_LINES: dict[str, dict[str, Any]] = {
+    "exact": {"color": "#222222", "linewidth": 2.6},
+    "surrogate": {"color": "#e4572e", "linestyle": "--", "linewidth": 1.6},
+    "neuron": {"color": "#54a24b", "linewidth": 1.4},
+    "smagorinsky": {"color": "#4c78a8", "linewidth": 1.4},
+}
+
+
+def runtime(result: Comparison) -> Figure:
+    figure = Figure((9, 3.6), layout="constrained")
+    axes, runs = figure.subplots(), [result.summary["runs"][name] for name in LABELS]
+    left = np.zeros(len(runs))
+    for part, (label, colour) in _PARTS.items():
+        widths = [run["parts"][part] for run in runs]
+        axes.barh(list(LABELS.values()), widths, 0.65, left, color=colour, label=label)
+        left = left + widths
+    low, high = (np.array([run["quartiles"][end] for run in runs]) for end in ("low", "high"))
+    axes.hlines(range(len(runs)), low, high, color="black")
+    for row, run in enumerate(runs):
+        text = f"{run['ns_per_cell_step']:.1f}"
+        axes.annotate(text, (high[row], row), (5, 0), textcoords="offset points", va="center")
+    axes.set(xlabel="ns per cell per step (median; the line spans the quartiles)", xlim=(0, 1.09 * high.max()))
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    return figure
+
+
+def history(result: Comparison) -> Figure:
+    figure = Figure((11, 3.4), layout="constrained")
+    energy, dissipation, error = figure.subplots(1, 3)
+    for name, series in result.series.items():
+        energy.plot(series["time"], series["kinetic_energy"], label=LABELS[name], **_LINES[name])
+        dissipation.plot(series["time"], series["dissipation"], **_LINES[name])
+    for name, points in result.errors.items():
+        times, errors = np.array(points).T
+        error.plot(times, 100 * errors, label=LABELS[name] * (name == "neuron"), **_LINES[name])
+    error.axhline(100 * result.case.closure.tolerance, color="grey", linestyle=":", label="Tolerance")
+    titles = ("Kinetic energy", "Dissipation, viscous and modelled", "Error in $\\nu_t$ on the same flow (%)")
+    for axes, title in zip(figure.axes, titles, strict=True):
+        axes.set(title=title, xlabel="time", ylim=(min(0, axes.dataLim.y0), None))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
+    return figure
+
+
+def viscosity(result: Comparison) -> Figure:
+    """On the plane of the greatest mean ν_t, normal to z or to the flat axis."""
+    grid, exact = result.case.grid, result.viscosity["exact"]
+    normal = grid.cells.index(1) if 1 in grid.cells else 2
+    across, up = (axis for axis in range(3) if axis != normal)
+    plane = int(np.argmax(exact.mean(axis=(across, up))))
+    exact, surrogate = (result.viscosity[name].take(plane, normal).T for name in ("exact", "surrogate"))
+    top, gap = float(np.abs(exact).max()) or 1.0, float(np.abs(surrogate - exact).max()) or 1.0
+    panels = [
+        ("$\\nu_t$, exact", exact, "magma", (min(0, exact.min()), top)),
+        ("$\\nu_t$, best surrogate", surrogate, "magma", (min(0, exact.min()), top)),
+        ("Surrogate − exact", surrogate - exact, "RdBu_r", (-gap, gap)),
+    ]
+    figure = Figure((11, 3.4), layout="constrained")
+    for axes, (title, values, colours, limits) in zip(figure.subplots(1, 3), panels, strict=True):
+        image = axes.imshow(
+            values, colours, clim=limits, origin="lower", extent=(0, grid.size[across], 0, grid.size[up])
+        )
+        axes.set(title=title, xlabel=AXIS_NAMES[across], ylabel=AXIS_NAMES[up])
+        figure.colorbar(image, shrink=0.85).formatter.set_powerlimits((-2, 3))  # type: ignore[attr-defined]
+    return figure

@@ -1,0 +1,39 @@
+"""A comparison as one self-contained page, with its figures beside it as PNG files too."""
+
+from __future__ import annotations
+
+import base64
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jinja2
+
+from solver.reports import figures
+from solver.reports.timing import LABELS
+from surrogate_net.files import replacing, write_text
+
+if TYPE_CHECKING:
+    from solver.reports.comparing import Comparison
+
+
+def write_report(result: Comparison, folder: Path) -> None:
+    images = {}
+    for draw in (figures.runtime, figures.history, figures.viscosity):
+        with replacing(folder / f"{draw.__name__}.png") as scratch:
+            draw(result).savefig(scratch, dpi=130)
+            images[draw.__name__] = base64.b64encode(scratch.read_bytes()).decode()
+    closure = result.closures["surrogate"]
+    assert closure.surrogate is not None
+    formulas = closure.formulas
+    lines = (
+        closure.surrogate.formula.lines(list(formulas.inputs), formulas.outputs, 4)
+        if closure.surrogate.shortcut
+        else []
+    )
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    page = templates.get_template("compare.html").render(
+        result=result, closure=closure, formula=lines, images=images, labels=LABELS, **result.summary
+    )
+    write_text(folder / "report.html", page)

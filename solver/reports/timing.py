@@ -1,0 +1,91 @@
+"""The time of a step with each contender, measured in interleaved rounds that all start from one flow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from solver.closures.audit import audit
+from solver.closures.kernel import FREE_NETWORK, EddyViscosity
+from solver.flow.simulation import Simulation
+from solver.runs.progress import Bars
+from surrogate_net.arrays import Array
+
+LABELS = {
+    "libm": "Network, library exp",
+    "exact": "Network, exact",
+    "neuron": "Per-neuron surrogate",
+    "surrogate": "Best surrogate",
+    FREE_NETWORK: "A free network (ceiling)",
+    "smagorinsky": "Smagorinsky",
+}
+ROUNDS = 21
+_UPDATES_PER_ROUND = 1_500_000
+
+
+def spread(values: Array) -> dict[str, float]:
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
+    return {"median": median, "low": low, "high": high}
+
+
+def _one_round(simulation: Simulation, steps: int) -> dict[str, float]:
+    """Nanoseconds per cell and step. Like a run, it includes the measures and the audit's share."""
+    dt = simulation.case.time.safety * min(simulation.measure().stable_step, 1e30)
+    simulation.advance(dt)  # brings this contender's code and data into the caches
+    simulation.seconds.clear()
+    start = perf_counter()
+    for _ in range(steps):
+        simulation.advance(dt)
+        simulation.measure()
+    seconds = {"total": perf_counter() - start, **simulation.seconds}
+    if simulation.closure.uses_surrogate:
+        start = perf_counter()
+        audit(simulation)
+        share = (perf_counter() - start) * steps / simulation.case.closure.audit_every
+        seconds["total"] += share
+        seconds["closure"] += share
+    return {part: 1e9 * value / (steps * simulation.grid.count) for part, value in seconds.items()}
+
+
+def time_steps(
+    simulation: Simulation, velocity: list[Array], kernels: Mapping[str, EddyViscosity], bars: Bars
+) -> dict[str, dict[str, Array]]:
+    """For each kernel, the time of each round: "total", "closure", "pressure" and "momentum"."""
+    steps = int(np.clip(_UPDATES_PER_ROUND / simulation.grid.count, 1, 20))
+    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in kernels}
+    rng = np.random.default_rng(0)
+    for _ in bars.count("Timing in interleaved rounds", ROUNDS):
+        for name in rng.permutation(list(kernels)):
+            simulation.closure = kernels[name]
+            simulation.set_velocity(velocity)
+            rounds[name].append(_one_round(simulation, steps))
+    return {name: {part: np.array([r[part] for r in found]) for part in found[0]} for name, found in rounds.items()}
+
+
+def summarise(times: Mapping[str, Mapping[str, Array]]) -> dict[str, dict[str, Any]]:
+    """Each contender's figures. The network's time is what its closure takes beyond one with a free network.
+
+    Ratios and differences are taken within a round, so that a drift in the machine's speed cancels.
+    """
+    network = {name: parts["closure"] - times[FREE_NETWORK]["closure"] for name, parts in times.items()}
+    network["smagorinsky"] = 0 * network["smagorinsky"]
+    figures: dict[str, dict[str, Any]] = {}
+    for name, parts in times.items():
+        total, pressure, own = (float(np.median(t)) for t in (parts["total"], parts["pressure"], network[name]))
+        figures[name] = {
+            "ns_per_cell_step": total,
+            "quartiles": spread(parts["total"]),
+            "parts": {
+                "network": max(own, 0),
+                "stencils": total - pressure - max(own, 0),
+                "pressure": pressure,
+            },
+            "speed_up_over_libm": spread(times["libm"]["total"] / parts["total"]),
+            "speed_up_over_exact": spread(times["exact"]["total"] / parts["total"]),
+            "cost_over_smagorinsky": spread(parts["total"] / times["smagorinsky"]["total"]),
+            "network_time_removed": spread(1 - network[name] / np.maximum(network["exact"], 1e-9)),
+        }
+    return figures

@@ -1,0 +1,112 @@
+"""Taking a simulation to the end of its case: the size of each step, the audit, and the watch for blow-up."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Iterator
+from time import perf_counter
+
+from solver.closures.audit import audit
+from solver.errors import RunError
+from solver.flow.pressure import NotFiniteError
+from solver.flow.simulation import Measures, Simulation
+from solver.runs.blowup import blow_up
+
+log = logging.getLogger("eddyfold")
+
+# A run has blown up once the stable step is this many times smaller than a fixed step, or than it first was.
+_PAST_FIXED_STEP, _PAST_FIRST_STEP = 30, 1e6
+
+Row = dict[str, float]
+
+
+class March:
+    """Iterating gives one row of the time series for the start, and one after each step."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self.simulation, self._time, self._closure = simulation, simulation.case.time, simulation.case.closure
+        self.seconds = 0.0  # in steps, measures and audits; without compilation, or what the caller does
+        self.worst_audit: float | None = None
+        self.exact_from_step: int | None = None
+        self._first_kernel, self._first_step = simulation.closure, math.inf
+
+    @property
+    def fraction_done(self) -> float:
+        end, steps = self._time.end or math.inf, math.inf if self._time.steps is None else self._time.steps
+        return max(self.simulation.time / end, self.simulation.steps / steps if steps else 1.0)
+
+    @property
+    def fallback_fraction(self) -> float:
+        """Of the nodes that the surrogate was asked for, the share that its guard sent to the exact network."""
+        return self._first_kernel.fallback_fraction
+
+    def __iter__(self) -> Iterator[Row]:
+        simulation = self.simulation
+        self._audit()
+        measures, dt, self.seconds = self._measure(None), 0.0, 0.0
+        while True:
+            yield {
+                "step": simulation.steps,
+                "time": simulation.time,
+                "dt": dt,
+                "kinetic_energy": measures.kinetic_energy,
+                "dissipation": measures.viscous_dissipation + measures.model_dissipation,
+                "model_dissipation": measures.model_dissipation,
+                "mean_nu_t": measures.mean_eddy_viscosity,
+                "courant": dt * measures.crossing_rate,
+            }
+            if self.fraction_done >= 1:
+                return
+            dt = self._step(measures)
+            if simulation.steps % self._closure.audit_every == 0 or self.fraction_done >= 1:
+                self._audit()
+            measures = self._measure(measures)
+
+    def _step(self, measures: Measures) -> float:
+        simulation, end, start = self.simulation, self._time.end, perf_counter()
+        dt = self._time.dt or self._time.safety * measures.stable_step
+        # Rounding in the sum of the steps must not leave a sliver of a step at the end.
+        last = end is not None and simulation.time + dt * (1 + 1e-6) >= end
+        if end and last:
+            dt = end - simulation.time
+        elif dt == math.inf:
+            raise RunError("nothing moves or diffuses, so nothing sets the step: give time.dt or time.end")
+        try:
+            simulation.advance(dt)
+        except NotFiniteError:
+            raise blow_up(simulation, simulation.steps + 1, measures) from None
+        if end and last:
+            simulation.time = end
+        self.seconds += perf_counter() - start
+        return dt
+
+    def _measure(self, before: Measures | None) -> Measures:
+        start = perf_counter()
+        measures = self.simulation.measure()
+        if self._first_step == math.inf:
+            self._first_step = measures.stable_step
+        floor = self._time.dt / _PAST_FIXED_STEP if self._time.dt else self._first_step / _PAST_FIRST_STEP
+        if not all(map(math.isfinite, measures)) or (before and measures.stable_step < floor):
+            raise blow_up(self.simulation, self.simulation.steps, before)
+        self.seconds += perf_counter() - start
+        return measures
+
+    def _audit(self) -> None:
+        simulation, start = self.simulation, perf_counter()
+        if not simulation.closure.uses_surrogate:
+            return
+        error = audit(simulation)
+        self.seconds += perf_counter() - start
+        self.worst_audit = max(self.worst_audit or 0.0, error)
+        if error > self._closure.tolerance:
+            finding = (
+                f"at step {simulation.steps} (t = {simulation.time:.6g}) the surrogate's nu_t was {error:.2%} "
+                f"from the exact network's, past the tolerance of {self._closure.tolerance:.2%}"
+            )
+            if self._closure.on_audit_failure == "fail":
+                raise RunError(f"{finding}; run with --mode exact, or fit a surrogate to this flow")
+            log.warning("%s; the run goes on with the exact network", finding)
+            self.exact_from_step = simulation.steps
+            simulation.use_closure(simulation.closure.closure, "exact")
+            simulation.closure.update(simulation.velocity, out=simulation.eddy_viscosity)

@@ -1,0 +1,88 @@
+"""The folder that a run writes. docs/files.md describes each file."""
+
+from __future__ import annotations
+
+import json
+import platform
+import re
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import cpuinfo
+import xarray
+
+from solver import __version__
+from solver.flow.simulation import Simulation
+from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
+from surrogate_net.errors import InputError
+from surrogate_net.files import reading, replacing, write_text
+
+FORMAT_VERSION = 1
+_LONG_NAMES = {"p": "kinematic pressure", "nu_t": "eddy viscosity"}
+RUN_FILES = r"final\.nc|series\.csv|summary\.json|snapshot_\d+\.nc"
+
+
+def unused_folder(name: str) -> Path:
+    """runs/NAME, or the first of runs/NAME_2, runs/NAME_3, … that is not there yet."""
+    name = re.sub(r"[^\w-]", "_", name)
+    candidates = (Path("runs", f"{name}_{n}" if n > 1 else name) for n in count(1))
+    return next(path for path in candidates if not path.exists())
+
+
+def earlier_results(folder: Path, pattern: str, overwrite: bool) -> list[Path]:
+    """The files in `folder` that new results would replace. It is an error to find any without `overwrite`."""
+    with reading(folder):
+        found = sorted(p for p in folder.iterdir() if re.fullmatch(pattern, p.name)) if folder.exists() else []
+        if found and not overwrite:
+            raise InputError(f"holds earlier results ({found[0].name}); choose another folder, or add --overwrite")
+    return found
+
+
+def start_folder(folder: Path, earlier: list[Path]) -> None:
+    with reading(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in earlier:
+            path.unlink()
+
+
+def dataset(simulation: Simulation) -> xarray.Dataset:
+    """The fields now, each on its own staggered coordinates, indexed [z, y, x]."""
+    grid = simulation.grid
+    coordinates: dict[str, Any] = {AXIS_NAMES[axis]: grid.centres(axis) for axis in AXES}
+    coordinates |= {f"{AXIS_NAMES[axis]}_face": grid.faces(axis) for axis in AXES}
+    fields = {
+        name: (
+            [AXIS_NAMES[axis] + "_face" * (name == VELOCITY[axis]) for axis in reversed(AXES)],
+            values.T,
+            {"long_name": _LONG_NAMES.get(name) or f"velocity along {AXIS_NAMES[VELOCITY.index(name)]}"},
+        )
+        for name, values in simulation.fields().items()
+    }
+    attributes = {
+        "format_version": FORMAT_VERSION,
+        "step": simulation.steps,
+        "case": simulation.case.model_dump_json(),
+    }
+    return xarray.Dataset(fields, coordinates | {"time": simulation.time}, attributes)
+
+
+def write_fields(fields: xarray.Dataset, path: Path) -> None:
+    with replacing(path) as scratch:
+        fields.to_netcdf(scratch, engine="h5netcdf")
+
+
+def write_json(data: Mapping[str, Any], path: Path) -> None:
+    write_text(path, json.dumps({"format_version": FORMAT_VERSION, **data}, indent=2, allow_nan=False) + "\n")
+
+
+@cache
+def provenance() -> dict[str, Any]:
+    libraries = {name: version(name) for name in ("numba", "numpy", "pyfftw")}
+    return {
+        "versions": {"eddyfold": __version__, "python": platform.python_version(), **libraries},
+        "cpu": cpuinfo.get_cpu_info().get("brand_raw", platform.machine()),
+    }
