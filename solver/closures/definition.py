@@ -109,10 +109,10 @@ def load_closure(name: str | Path) -> Closure:
     with reading(path):
         file = _File.parse(read_toml(path))
         network = load(path.parent / file.network) if file.network else None
-        surrogate = load(path.parent / file.surrogate) if file.surrogate else None
-        if surrogate is not None and not isinstance(surrogate, Surrogate):
+        fitted = load(path.parent / file.surrogate) if file.surrogate else network
+        surrogate = fitted if isinstance(fitted, Surrogate) else None
+        if file.surrogate and not surrogate:
             raise InputError(f"{file.surrogate} holds a network but no surrogate")
-        if isinstance(network, Surrogate):
-            network, surrogate = network.network, surrogate or network
+        network = network.network if isinstance(network, Surrogate) else network
         seconds = file.training.get("fit_seconds")
         return Closure(path.stem, file, network, surrogate, seconds if isinstance(seconds, float) else None)

@@ -16,7 +16,7 @@ from surrogate_net.simplifier.surrogate import Surrogate
 _INTERVALS, _NODES, _ROWS = 20, 8192, 400_000
 # Of the tolerance: the audit's small sample scatters, and other flows differ from the sampled ones.
 _MARGIN = 0.7
-_MAX_FALLBACK = 0.0005
+_MAX_LOOSENING, _MAX_FALLBACK = 3, 0.0005
 
 
 def sampled(rows: Iterable[Row], march: March, samples: list[Sample]) -> Iterator[Row]:
@@ -44,11 +44,15 @@ def fitting_rows(network: Network, samples: Sequence[Sample], seed: int) -> Arra
 def fit_surrogate(
     network: Network, samples: Sequence[Sample], tolerance: float, method: str = "auto", seed: int = 0
 ) -> Surrogate:
-    """The cheapest surrogate within `tolerance` both on the network's outputs and on each sample's ν_t."""
+    """The cheapest surrogate whose ν_t is within `tolerance` on each of the samples."""
     exact = [seen.eddy_viscosity(network(seen.inputs)) for seen in samples]
 
     def accept(model: Callable[[Array], Array]) -> bool:
         return all(s.error(model, nu_t) <= _MARGIN * tolerance for s, nu_t in zip(samples, exact, strict=True))
 
     rows = fitting_rows(network, samples, seed)
-    return simplify(network, rows, tolerance, method, max_fallback=_MAX_FALLBACK, accept=accept, seed=seed)
+    # ν_t's error is measured against its size, and the simplifier's against the outputs' spread.
+    outputs = network(rows)
+    size_over_spread = np.min(np.sqrt(np.mean(outputs**2, axis=0)) / np.maximum(outputs.std(axis=0), 1e-30))
+    on_outputs = min(tolerance * float(np.clip(_MARGIN * size_over_spread, 1, _MAX_LOOSENING)), 0.5)
+    return simplify(network, rows, on_outputs, method, max_fallback=_MAX_FALLBACK, accept=accept, seed=seed)

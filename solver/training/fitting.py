@@ -19,6 +19,8 @@ from surrogate_net.errors import InputError
 from surrogate_net.network.network import Network
 from surrogate_net.network.training import train
 
+_AS_GOOD = 0.002
+
 
 class Trial(NamedTuple):
     network: Network
@@ -53,9 +55,17 @@ def fit(recipe: Recipe, hidden: Sequence[int], fitting: Table, validation: Table
         weights=fitting.capacity / fitting.capacity.mean(),
         steps=recipe.fit.steps,
         batch=recipe.fit.batch,
+        decay=recipe.fit.decay,
         seed=recipe.seed,
     )
     network = network.with_input_scaling(scale, -mean * scale)
     network = network.with_names(list(recipe.closure.inputs), recipe.closure.outputs)
     constant = _loss(validation, validation.dissipation.sum() / validation.capacity.sum())
     return Trial(network, _loss(validation, network.predict(validation.inputs)[:, 0]) / abs(constant))
+
+
+def choose(trials: Sequence[Trial]) -> Network:
+    """The cheapest network whose validation loss is as good as the best."""
+    best = min(trial.validation_loss for trial in trials)
+    good = [trial.network for trial in trials if trial.validation_loss <= best + _AS_GOOD * abs(best)]
+    return min(good, key=lambda network: network.cost)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from solver.closures.definition import Formulas
-from solver.setup.case import Count, Positive, overridden
+from solver.setup.case import Count, NotNegative, Positive, overridden
 from solver.setup.files import locate, read_toml, shipped_names
 from surrogate_net.files import reading
 from surrogate_net.schema import Schema
@@ -28,6 +28,7 @@ class FitKeys(Schema):
     hidden: list[list[Annotated[Count, Field(le=1024)]]] = Field(min_length=1)
     steps: Count = 10_000
     batch: Count = 4096
+    decay: NotNegative = 0.0
 
 
 class SurrogateKeys(Schema):

@@ -18,7 +18,7 @@ from solver.runs.march import March
 from solver.runs.progress import Bars
 from solver.setup.case import load_case
 from solver.training.data import gather
-from solver.training.fitting import fit, split
+from solver.training.fitting import choose, fit, split
 from solver.training.recipe import dotted, load_recipe
 from surrogate_net.files import reading, write_text
 
@@ -38,13 +38,13 @@ def train(
     model_file, closure_file = folder / f"{name}.json", folder / f"{name}.toml"
     output.earlier_results(folder, rf"{name}\.(json|toml)", overwrite)
     with reading(recipe):
-        cases = [load_case(plan.data.case, dotted(run), mode="exact") for run in plan.surrogate.runs]
+        cases = [load_case(plan.data.case, dotted(run), closure="none", mode="exact") for run in plan.surrogate.runs]
         fitting, validation = split(gather(plan, threads, bars), plan.data.hold_out_every)
     output.start_folder(folder, [])
 
     sizes = plan.fit.hidden
     trials = [fit(plan, sizes[n], fitting, validation) for n in bars.count("Training each size", len(sizes))]
-    network = min(trials, key=lambda trial: trial.validation_loss).network
+    network = choose(trials)
     record = {
         "recipe": plan.model_dump(include={"seed", "data", "fit", "surrogate"}),
         "rows": {"fitting": len(fitting.inputs), "validation": len(validation.inputs)},

@@ -29,6 +29,8 @@ _KINDS: dict[str, tuple[Callable[..., Expr], tuple[float, ...]]] = {
     "tanh": (lambda s: call("tanh", s), ()),
     "relu": (lambda s: call("max", s, 0), ()),
     "smooth_clip": (_smooth_clip, ()),
+    "bell": (lambda s: 1 / (1 + s * s), ()),
+    "hyperbola": (lambda s: call("sqrt", 1 + s * s), ()),
 }
 _S = variable("s")
 
@@ -73,4 +75,4 @@ class Activation:
         return evaluate([self._expression], lambda _: z)[0]
 
     def slope(self, z: Array) -> Array:
-        return np.broadcast_to(differentiate(self._expression, lambda _: z, [_S])[0], z.shape).astype(z.dtype)
+        return np.broadcast_to(differentiate(self._expression, lambda _: z, [_S])[0], z.shape).astype(z.dtype, copy=False)

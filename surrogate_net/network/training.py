@@ -31,9 +31,13 @@ def train(
     steps: int = 10_000,
     batch: int = 256,
     rate: float = 0.02,
+    decay: float = 0.0,
     seed: int = 0,
 ) -> Network:
-    """A copy of `network` trained on rows `x` → `y`. The learning rate falls from `rate` to 0 on a cosine."""
+    """A copy of `network` trained on rows `x` → `y`. The learning rate falls from `rate` to 0 on a cosine.
+
+    `decay` shrinks the parameters at each step, in proportion to the rate, which keeps the function smooth.
+    """
     inputs, targets = as_rows(x, network.inputs), as_rows(y, network.outputs, "targets")
     row_weights = np.ones(len(inputs), inputs.dtype) if weights is None else np.asarray(weights, inputs.dtype)
     if not len(inputs) or len(targets) != len(inputs) or row_weights.shape != (len(inputs),):
@@ -51,6 +55,6 @@ def train(
             mean += 0.1 * (gradient - mean)
             square += 0.001 * (gradient**2 - square)
             direction = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-12)
-            parameters -= rate * (1 + math.cos(math.pi * step / steps)) / 2 * direction
+            parameters -= rate * (1 + math.cos(math.pi * step / steps)) / 2 * (direction + decay * parameters)
             network = network.with_parameters(parameters)
     return network

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
+import numba
 import numpy as np
 
 from surrogate_net.arrays import Array
@@ -22,6 +25,8 @@ _PACKING_COST, _SCAN_COST = 150, 30
 
 # A further test of a candidate, which it is given as a function of rows.
 Accept = Callable[[Callable[[Array], Array]], bool]
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,11 @@ class Contest:
         whole = problem.prober.open
         self._least_guard_cost = Guard(whole.low, whole.high, np.ones((1,) * len(whole.low), bool)).cost
 
+    @staticmethod
+    def in_parallel(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+        with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+            return list(pool.map(function, items))
+
     def could_win(self, body_cost: float) -> bool:
         return body_cost + self._least_guard_cost < min([self._cost_to_beat, *(c.cost for c in self.ranking())])
 
@@ -70,14 +80,13 @@ class Contest:
         # The best that any guard could do is to turn away exactly the rows that err too much.
         hopeful = errors.max(axis=1) <= PROBE_LIMIT * problem.tolerance
         passed = self._meets_tolerance(errors, hopeful) and self._survives_float32(body)
+        if passed and self._accept:
+            passed = self._accept(partial(self._guarded, Shortcut(body, problem.prober.open)))
+        trusted = np.ones(len(errors), bool)
         if passed:
             guard = problem.prober.guard(body.predict)
             trusted = guard.trusts(problem.selection.x)
             passed = self._meets_tolerance(errors, trusted)
-            if passed and self._accept:
-                passed = self._accept(partial(self._guarded, Shortcut(body, guard)))
-        else:
-            trusted = np.ones(len(errors), bool)
         score = _score(errors, trusted)
         cost = body.cost + (guard.cost if guard else self._least_guard_cost) + self._fallback_cost(score.fallback)
         self.candidates.append(Candidate(method, description, body, guard, score, cost, passed))

@@ -1,65 +1,77 @@
-"""Levenberg–Marquardt polishing of a candidate's numbers against the exact network."""
+"""Levenberg–Marquardt fits of a candidate's numbers to the exact network."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from surrogate_net.arrays import Array
-from surrogate_net.network.network import Network
 from surrogate_net.simplifier.problem import Problem
 from surrogate_net.symbolic.evaluate import differentiate, evaluate
 from surrogate_net.symbolic.expr import as_expr, substitute, variable, walk
 from surrogate_net.symbolic.formula import Formula
 
-MAX_PARAMETERS = 700  # the work of a step grows with the square of this
+MAX_PARAMETERS = 800  # the work of a step grows with the square of this
 _PATIENCE, _LEAST_GAIN = 10, 0.02  # stop when this many steps lower the squared error by less than this share
 
 
-def _minimise(
+class Fit(NamedTuple):
+    parameters: Array
+    curvature: Array  # the squared error rises by dᵀ · curvature · d when the parameters move by d
+    damping: float
+
+
+def minimise(
     problem: Problem,
     start: Array,
     predict: Callable[[Array], Array],
     jacobian: Callable[[Array, int], Array],
     steps: int,
-) -> Array:
-    """`predict(p)` gives the outputs on the fitting rows; `jacobian(p, output)` is shaped (parameters, rows)."""
-    weights = np.sqrt(problem.weights)[:, None] / problem.scale
+    damping: float = 1e-2,
+    ridge: float = 0.0,
+) -> Fit:
+    """`predict(p)` gives the outputs on the fitting rows; `jacobian(p, output)` is shaped (parameters, rows).
+
+    A `ridge` says that the parameters are all of order 1, and penalises their squares.
+    """
+    weights, diagonal = np.sqrt(problem.weights)[:, None] / problem.scale, np.diag_indices(len(start))
 
     def residuals(parameters: Array) -> tuple[Array, float]:
         residual = (predict(parameters) - problem.y) * weights
-        return residual, float(np.nan_to_num(np.sum(residual**2), nan=np.inf))
+        return residual, float(np.nan_to_num(np.sum(residual**2) + ridge * parameters @ parameters, nan=np.inf))
 
     with np.errstate(all="ignore"):
-        parameters, damping, curvature = start, 1e-2, np.zeros(len(start))
+        parameters, stiffness = start, np.full(len(start), 1.0 if ridge else 1e-30)
         residual, loss = residuals(parameters)
         history = [loss]
         for _ in range(steps):
-            normal, gradient = np.zeros((len(start), len(start))), np.zeros(len(start))
+            normal, gradient = ridge * np.eye(len(start)), ridge * parameters
             for output in range(problem.network.outputs):
                 rows = jacobian(parameters, output)
                 rows *= weights[:, output].astype(rows.dtype)
                 normal += rows @ rows.T
                 gradient += rows @ residual[:, output].astype(rows.dtype)
-            # Damping by the largest curvature so far keeps a parameter that has gone idle from leaping away.
-            curvature = np.maximum(curvature, np.diag(normal))
+            if not ridge:  # damping by the largest curvature so far keeps an idle parameter from leaping away
+                stiffness = np.maximum(stiffness, normal[diagonal])
             while damping < 1e6:
+                damped = normal.copy()
+                damped[diagonal] += damping * stiffness
                 try:
-                    factor = scipy.linalg.cho_factor(normal + damping * np.diag(curvature + 1e-30))
-                    trial = parameters - scipy.linalg.cho_solve(factor, gradient)
+                    trial = parameters - scipy.linalg.cho_solve(scipy.linalg.cho_factor(damped), gradient)
                 except ValueError:  # not positive definite, or not finite
                     trial = parameters
                 trial_residual, trial_loss = residuals(trial)
                 if trial_loss < loss:
-                    parameters, residual, loss, damping = trial, trial_residual, trial_loss, damping / 3
+                    parameters, residual, loss, damping = trial, trial_residual, trial_loss, max(damping / 3, 1e-12)
                     break
                 damping *= 4
             history.append(loss)
             if damping >= 1e6 or (len(history) > _PATIENCE and loss > (1 - _LEAST_GAIN) * history[-_PATIENCE - 1]):
                 break
-    return parameters
+    return Fit(parameters, normal, damping)
 
 
 def polish_formula(formula: Formula, problem: Problem, steps: int = 60) -> Formula:
@@ -82,30 +94,6 @@ def polish_formula(formula: Formula, problem: Problem, steps: int = 60) -> Formu
         slopes = differentiate(expressions[output], [*columns, *parameters].__getitem__, slots)
         return np.array([np.broadcast_to(slope, len(problem.x)) for slope in slopes])
 
-    best = _minimise(problem, np.array([number.value for number in numbers]), predict, jacobian, steps)
+    best = minimise(problem, np.array([number.value for number in numbers]), predict, jacobian, steps).parameters
     fitted = dict(zip(slots, map(as_expr, best), strict=True))
     return Formula(formula.inputs, tuple(substitute(expressions, fitted)))
-
-
-def polish_network(network: Network, x: Array, problem: Problem, steps: int) -> Network:
-    """Adjust every weight of a network whose inputs on the fitting rows are `x`."""
-    columns = np.ascontiguousarray(x.T, np.float32)  # ample for a fit to a fraction of a per cent
-    rows = np.empty((len(network.parameters), len(x)), np.float32)
-
-    def jacobian(parameters: Array, output: int) -> Array:
-        current = network.with_parameters(parameters)
-        predicted, caches = current.forward(columns)
-        chosen = np.zeros_like(predicted)
-        chosen[output] = 1
-        start = 0
-        for cache, (_, d_z) in zip(caches, current.sensitivities(caches, chosen), strict=True):
-            middle = start + cache.weights.size
-            np.multiply(d_z[:, None], cache.a, out=rows[start:middle].reshape(*cache.weights.shape, -1))
-            start = middle + len(d_z)
-            rows[middle:start] = d_z
-        return rows
-
-    def predict(parameters: Array) -> Array:
-        return network.with_parameters(parameters).forward(columns)[0].T
-
-    return network.with_parameters(_minimise(problem, network.parameters, predict, jacobian, steps))

@@ -67,6 +67,12 @@ class Problem:
         scale = np.divide(1, self.x.std(axis=0), out=np.zeros(self.network.inputs), where=varies)
         return scale, -scale * self.x.mean(axis=0)
 
+    @cached_property
+    def standardised(self) -> Array:
+        """The fitting rows' inputs after that standardisation, with one column for each row."""
+        scale, offset = self.standardisation
+        return np.ascontiguousarray((self.x * scale + offset).T)
+
     def fit_error(self, predicted: Array) -> float:
         """The weighted error of the worst output on the fitting rows."""
         with np.errstate(all="ignore"):

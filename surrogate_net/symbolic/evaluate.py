@@ -42,10 +42,13 @@ def differentiate(root: Expr, lookup: Lookup, leaves: Sequence[Expr]) -> list[An
     for node in order:
         values[node] = _value(node, values, lookup)
     adjoints: dict[Expr, Any] = {root: 1.0}
+    wanted = set(leaves)
     for node in reversed(order):
         if node.args and node in adjoints and (slopes := OPERATIONS[node.op].slopes):
             adjoint = adjoints.pop(node)
             for arg, slope in zip(node.args, slopes(values[node], *map(values.get, node.args)), strict=True):
+                if not arg.args and arg not in wanted:
+                    continue
                 term = adjoint if isinstance(slope, float) and slope == 1 else adjoint * slope
                 adjoints[arg] = adjoints[arg] + term if arg in adjoints else term
     return [adjoints.get(leaf, 0.0) for leaf in leaves]

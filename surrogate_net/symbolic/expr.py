@@ -7,6 +7,7 @@ computer-algebra system, this keeps the order of operations, which decides both 
 from __future__ import annotations
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from surrogate_net.errors import InputError
 from surrogate_net.symbolic.operations import OPERATIONS
 
 _INTERNED: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
+_INTERNING = threading.Lock()
 
 
 class Expr:
@@ -32,7 +34,8 @@ class Expr:
     def __new__(cls, op: str, args: tuple[Expr, ...] = (), value: Hashable = None) -> Expr:
         node = object.__new__(cls)
         node.op, node.args, node.value = op, args, value
-        return _INTERNED.setdefault((op, args, value), node)
+        with _INTERNING:
+            return _INTERNED.setdefault((op, args, value), node)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Expr, (self.op, self.args, self.value)

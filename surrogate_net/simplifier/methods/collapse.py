@@ -71,8 +71,7 @@ def expand(chain: Chain) -> Chain:
         return written_out and degree < math.inf and math.comb(count + int(degree), count) <= _MAX_TERMS
 
     def collected(value: Any) -> Any:
-        in_inputs = value.free_symbols and value.free_symbols <= set(chain.inputs)
-        return sympy.Poly(value, *chain.inputs) if in_inputs and _degree(value, {}) < math.inf else value
+        return sympy.Poly(value, *chain.inputs) if value.free_symbols and small(value, {}) else value
 
     return _inline(chain, small, collected)
 

@@ -6,12 +6,11 @@ Errors of different neurons can cancel, so the choices are searched together, by
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numba
 import numpy as np
 
 from surrogate_net.arrays import Array
+from surrogate_net.simplifier.contest import Contest
 
 _SWEEPS = 24
 
@@ -45,6 +44,5 @@ def search(errors: list[Array], costs: list[Array], seed: int) -> list[tuple[int
     starts = np.cumsum([0, *map(len, costs)])
     noise = np.random.default_rng(seed).gumbel(size=(_SWEEPS, len(all_costs)))
     prices = len(costs) * np.geomspace(1e-3, 1e3, 40)
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
-        found = pool.map(lambda price: _anneal(all_errors, all_costs, starts, price, noise), prices)
-        return list(dict.fromkeys(tuple(choice.tolist()) for choice in found))
+    found = Contest.in_parallel(lambda price: _anneal(all_errors, all_costs, starts, price, noise), prices)
+    return list(dict.fromkeys(tuple(choice.tolist()) for choice in found))

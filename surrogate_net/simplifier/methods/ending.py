@@ -6,12 +6,12 @@ The form then fits the smooth value that goes in, and the output keeps its bound
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.network.activations import Activation
-from surrogate_net.network.network import Network
 from surrogate_net.simplifier.problem import Problem
 from surrogate_net.symbolic.expr import Expr
 
@@ -31,10 +31,13 @@ class Ending:
     def formula(self, z: Expr, output: int) -> Expr:
         return self.offset[output] + self.scale[output] * self.activation.formula(z)
 
-    def finish(self, network: Network) -> Network:
-        """A network that ends in the activation, with the scaling after it."""
-        unscaled = np.all(self.scale == 1) and not self.offset.any()
-        return network if unscaled else network.with_output_scaling(self.scale, self.offset)
+    @cached_property
+    def centre(self) -> Array:
+        return self.z.mean(axis=0)
+
+    @cached_property
+    def spread(self) -> Array:
+        return self.z.std(axis=0) + 1e-9 * np.abs(self.centre) + 1e-30
 
     @property
     def influence(self) -> Array:

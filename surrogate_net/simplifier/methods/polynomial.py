@@ -27,7 +27,7 @@ def propose(contest: Contest) -> None:
     scale, offset = problem.standardisation
     inputs = [a * x + b for a, x, b in zip(scale, input_variables(len(scale)), offset, strict=True)]
     pool = monomials(len(scale))
-    columns = monomial_values(problem.x * scale + offset, pool)
+    columns = monomial_values(problem.standardised.T, pool)
     for ending in endings(problem):
         outputs = range(problem.network.outputs)
         for fits in zip(*(_growing_fits(problem, ending, n, pool, columns) for n in outputs), strict=False):

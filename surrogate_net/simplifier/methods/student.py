@@ -1,44 +1,59 @@
-"""A small network with a cheap activation, fitted to the large one. It follows kinks that polynomials miss."""
+"""A small network with a cheap activation, fitted to the large one. It follows kinks that polynomials miss.
+
+A student that starts too large and is pruned ends far closer, for its cost, than one that starts small.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise, product
+
 import numpy as np
 
-from surrogate_net.arrays import Array
-from surrogate_net.network.network import Network
+from surrogate_net.network.activations import Activation
 from surrogate_net.simplifier.contest import Contest
-from surrogate_net.simplifier.fitting import polish_network
+from surrogate_net.simplifier.fitting import MAX_PARAMETERS
 from surrogate_net.simplifier.methods.ending import Ending, endings
+from surrogate_net.simplifier.methods.pruning import enter_best, shrinking
+from surrogate_net.simplifier.methods.sparse import SparseNetwork
+from surrogate_net.simplifier.problem import Problem
 
-_WIDTHS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 32)
-_ACTIVATION = "smooth_clip"
-_STEPS = 120
+# The widths to start from. Each is tried only if the one before it gave nothing that passes.
+_SHAPES = ((7, 5, 5), (10, 8, 7), (14, 11, 9))
+# activation: the spread of a neuron's input at the start
+_ACTIVATIONS = {"bell": 0.7, "hyperbola": 1.0, "smooth_clip": 0.5}
+_FIRST_STEPS = 150
 
 
 def propose(contest: Contest) -> None:
-    problem = contest.problem
-    scale, offset = problem.standardisation
-    x = problem.x * scale + offset
-    for ending in endings(problem):
-        rng = np.random.default_rng(problem.seed)
-        student = None
-        for width in _WIDTHS:
-            student = _widened(student, width, x, ending, rng)
-            if not contest.could_win(student.cost):
-                break
-            student = polish_network(student, x, problem, _STEPS)
-            body = student.with_input_scaling(scale, offset)
-            contest.enter("student", f"student of {width} neurons{ending}", body)
+    problem, rng = contest.problem, np.random.default_rng(contest.problem.seed)
+    kinds = list(product(_ACTIVATIONS, endings(problem)))
+    for widths in _SHAPES:
+        starts = [_untrained(problem, widths, activation, ending, rng) for activation, ending in kinds]
+        if len(starts[0].weights) > MAX_PARAMETERS and widths != _SHAPES[0]:
+            return
+        families = contest.in_parallel(lambda start: list(shrinking(start, _FIRST_STEPS)), starts)
+        enter_best(contest, "student", (student for family in families for student in family))
+        if not contest.could_win(0.7 * starts[0].cost):
+            return
+        # Only the two kinds that came closest go on.
+        closest = [min((student.error for student in family), default=np.inf) for family in families]
+        kinds = [kinds[n] for n in np.argsort(closest, kind="stable")[:2]]
 
 
-def _widened(student: Network | None, width: int, x: Array, ending: Ending, rng: np.random.Generator) -> Network:
-    """Add neurons that each bend at some sample, and fit the output weights to the ending's input."""
-    old_weights, old_bias = student.layers[0][:2] if student else (np.zeros((0, x.shape[1])), np.zeros(0))
-    new = rng.normal(0, 0.5 / x.shape[1] ** 0.5, (width - len(old_bias), x.shape[1]))
-    weights = np.vstack([old_weights, new])
-    bias = np.concatenate([old_bias, -np.sum(new * x[rng.integers(len(x), size=len(new))], axis=1)])
-    hidden = Network.from_layers([(weights, bias, _ACTIVATION)])
-    features = np.column_stack([hidden.predict(x), np.ones(len(x))])
-    root = np.sqrt(ending.influence.mean(axis=1, keepdims=True))
-    last = np.linalg.lstsq(features * root, ending.z * root, rcond=1e-4)[0].T
-    return ending.finish(Network.from_layers([*hidden.layers, (last[:, :-1], last[:, -1], ending.activation)]))
+def _untrained(
+    problem: Problem, widths: Sequence[int], activation: str, ending: Ending, rng: np.random.Generator
+) -> SparseNetwork:
+    """Every link there can be. Each neuron bends at some sample, and the outputs start at their means."""
+    layer = np.repeat(np.arange(len(widths) + 2), [1 + problem.network.inputs, *widths, problem.network.outputs])
+    links = np.where(layer[:, None] > layer, 0.0, np.nan)
+    student = SparseNetwork.of_matrix(problem, widths, [Activation(activation)] * len(widths), ending, links)
+    for first, last in pairwise(student.starts[:-1]):
+        values = student.forward(student.weights)[2][1:first]
+        weights = rng.normal(size=(last - first, first - 1)) / np.maximum(values.std(axis=1), 0.1)
+        weights *= _ACTIVATIONS[activation] / np.maximum((weights @ values).std(axis=1, keepdims=True), 0.1)
+        bias = -np.sum(weights * values.T[rng.integers(values.shape[1], size=last - first)], axis=1)
+        links[first:last, :first] = np.column_stack([bias, weights])
+        student = replace(student, weights=links[student.targets, student.sources])
+    return student

@@ -1,0 +1,69 @@
+"""Cutting a sparse network down, by optimal brain surgery (Hassibi & Stork 1993).
+
+Each cut takes the link or neuron that adds least error for the work it saves, and moves the other weights to
+make up for it. A neuron that others can stand in for is thereby merged into them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from surrogate_net.arrays import Array
+from surrogate_net.simplifier.contest import Contest
+from surrogate_net.simplifier.methods.sparse import SparseNetwork
+
+_SHARE_PER_CUT, _STEPS_PER_CUT = 0.05, 12
+_HOPELESS = 0.25  # an error past which smaller forms interest nobody
+
+
+def shrinking(network: SparseNetwork, first_steps: int) -> Iterator[SparseNetwork]:
+    """The network fitted, and then ever smaller ones."""
+    network, curvature, damping = network.fitted(first_steps, 1e-2)
+    while network.error < _HOPELESS:
+        yield network
+        if np.count_nonzero(network.sources) <= 1:
+            return
+        damping = min(damping, 1e-3)
+        # The damping keeps a cut from leaning on directions in which the quadratic model does not hold.
+        inverse = np.linalg.inv(curvature + (damping + 1e-6) * np.eye(len(curvature)))
+        network, curvature, damping = _cut(network, inverse).fitted(_STEPS_PER_CUT, damping)
+
+
+def _cut(network: SparseNetwork, inverse: Array) -> SparseNetwork:
+    weights, sources, targets = network.weights.copy(), network.sources, network.targets
+    kept, hidden, saved = np.ones(len(weights), bool), network.hidden, 0.0
+    while saved < _SHARE_PER_CUT * network.cost and (links := np.flatnonzero(kept & (sources > 0))).size > 1:
+        harms = weights[links] ** 2 / np.maximum(inverse[links, links], 1e-30)
+        choices = [(harms.min(), 1.0, links[[harms.argmin()]])]
+        for node, activation in hidden.items():
+            if (out := links[sources[links] == node]).size:
+                saving = out.size + np.count_nonzero(targets[links] == node) + activation.cost
+                harm = weights[out] @ np.linalg.solve(inverse[np.ix_(out, out)], weights[out])
+                choices.append((harm / saving, saving, out))
+        _, saving, chosen = min(choices, key=lambda choice: choice[0])
+        saved += saving
+        for link in chosen:
+            column = inverse[:, link] / inverse[link, link]
+            weights -= weights[link] * column
+            inverse -= np.outer(column, inverse[link])
+            kept[link] = False
+        for node in reversed(hidden):
+            if not np.any(kept & (sources == node)):
+                kept[targets == node] = False
+    return replace(network, targets=targets[kept], sources=sources[kept], weights=weights[kept])
+
+
+def enter_best(contest: Contest, method: str, networks: Iterable[SparseNetwork]) -> None:
+    """From the cheapest up, each that is closer than all before it, or that may meet the tolerance."""
+    closest = np.inf
+    for network in sorted(networks, key=lambda network: network.cost):
+        if not contest.could_win(network.cost):
+            break
+        if network.error < max(0.9 * closest, contest.problem.tolerance):
+            closest = min(closest, network.error)
+            kinds = "/".join(dict.fromkeys(map(str, network.hidden.values())))
+            size = f"{len(network.hidden)} {kinds} neurons and {np.count_nonzero(network.sources)} weights"
+            contest.enter(method, f"{method} network of {' '.join(size.split())}{network.ending}", network.formula())

@@ -1,0 +1,120 @@
+"""A network in which each neuron may draw on the inputs and on every earlier layer, and only kept links cost.
+
+Nodes are numbered: 0 is the constant 1, then come the standardised inputs, the layers and the outputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from surrogate_net.arrays import Array
+from surrogate_net.network.activations import Activation
+from surrogate_net.simplifier.fitting import minimise
+from surrogate_net.simplifier.methods.ending import Ending
+from surrogate_net.simplifier.problem import Problem
+from surrogate_net.symbolic.expr import ONE, total
+from surrogate_net.symbolic.formula import Formula, input_variables
+
+_RIDGE = 3e-4  # times the square of the tolerance
+
+
+@dataclass(frozen=True, eq=False)
+class SparseNetwork:
+    """Link e adds weights[e] times node sources[e] to the input of node targets[e]."""
+
+    problem: Problem
+    starts: tuple[int, ...]  # the first node of each layer, and then the number of nodes
+    activations: tuple[Activation, ...]  # of the hidden layers
+    ending: Ending
+    targets: Array
+    sources: Array
+    weights: Array
+
+    @classmethod
+    def of_matrix(
+        cls, problem: Problem, widths: Sequence[int], activations: Sequence[Activation], ending: Ending, matrix: Array
+    ) -> SparseNetwork:
+        """The links are the entries of matrix[target, source] that are not NaN."""
+        starts = np.cumsum([1 + problem.network.inputs, *widths, problem.network.outputs]).tolist()
+        targets, sources = np.nonzero(~np.isnan(matrix))
+        return cls(problem, tuple(starts), tuple(activations), ending, targets, sources, matrix[targets, sources])
+
+    @property
+    def hidden(self) -> dict[int, Activation]:
+        """The hidden neurons that are still in use."""
+        layers = zip(pairwise(self.starts), self.activations, strict=False)
+        used = set(self.sources.tolist())
+        return {node: f for (first, last), f in layers for node in range(first, last) if node in used}
+
+    def _layers(self) -> Iterator[tuple[int, int, Activation]]:
+        for (first, last), f in zip(pairwise(self.starts), (*self.activations, self.ending.activation), strict=True):
+            yield first, last, f
+
+    def forward(self, weights: Array) -> tuple[Array, Array, Array]:
+        """The matrix of links, and each node's input and value on the fitting rows. float32 is ample here."""
+        matrix = np.zeros((self.starts[-1],) * 2, np.float32)
+        matrix[self.targets, self.sources] = weights
+        sums, values = np.empty((2, self.starts[-1], len(self.problem.x)), np.float32)
+        values[0], values[1 : self.starts[0]] = 1, self.problem.standardised
+        spread, centre = self.ending.spread, self.ending.centre
+        matrix[self.starts[-2] :] *= spread[:, None]
+        matrix[self.starts[-2] :, 0] += centre
+        for first, last, activation in self._layers():
+            np.matmul(matrix[first:last, :first], values[:first], out=sums[first:last])
+            values[first:last] = activation(sums[first:last])
+        return matrix, sums, values
+
+    def _predict(self, weights: Array) -> Array:
+        return self.ending.offset + self.ending.scale * self.forward(weights)[2][self.starts[-2] :].T
+
+    def _jacobian(self, weights: Array, output: int) -> Array:
+        matrix, slopes, values = self.forward(weights)
+        for first, last, activation in reversed(list(self._layers())):
+            if last == self.starts[-1]:
+                incoming = (self.ending.scale * (np.arange(last - first) == output))[:, None]
+            else:
+                incoming = matrix[last:, first:last].T @ slopes[last:]
+            slopes[first:last] = activation.slope(slopes[first:last]) * incoming
+        slopes[self.starts[-2] :] *= self.ending.spread[:, None]
+        rows = values[self.sources]
+        bounds = np.searchsorted(self.targets, np.arange(self.starts[-1] + 1))
+        for node, (first, last) in enumerate(pairwise(bounds)):
+            rows[first:last] *= slopes[node]
+        return rows
+
+    def fitted(self, steps: int, damping: float) -> tuple[SparseNetwork, Array, float]:
+        """With better weights; and the curvature of the squared error there, and the damping to go on with."""
+        ridge = _RIDGE * self.problem.tolerance**2
+        fit = minimise(self.problem, self.weights, self._predict, self._jacobian, steps, damping, ridge)
+        return replace(self, weights=fit.parameters), fit.curvature, fit.damping
+
+    @cached_property
+    def error(self) -> float:
+        return self.problem.fit_error(self._predict(self.weights))
+
+    @property
+    def cost(self) -> float:
+        activations = sum(f.cost for f in self.hidden.values()) + self.ending.activation.cost * len(self.ending.scale)
+        return np.count_nonzero(self.sources) + activations
+
+    def formula(self) -> Formula:
+        """In the user's inputs: their standardisation folds into the weights."""
+        inputs, (scale, offset) = self.problem.network.inputs, self.problem.standardisation
+        matrix = np.zeros((self.starts[-1],) * 2)
+        matrix[self.targets, self.sources] = self.weights
+        matrix[self.starts[-2] :] *= self.ending.spread[:, None]
+        matrix[self.starts[-2] :, 0] += self.ending.centre
+        matrix[:, 0] += matrix[:, 1 : 1 + inputs] @ offset
+        matrix[:, 1 : 1 + inputs] *= scale
+        values = [ONE, *input_variables(inputs)]
+        for first, last, activation in self._layers():
+            sums = [total(w * value for w, value in zip(row, values, strict=True)) for row in matrix[first:last, :first].tolist()]
+            if last == self.starts[-1]:
+                return Formula(inputs, tuple(self.ending.formula(z, n) for n, z in enumerate(sums)))
+            values += map(activation.formula, sums)
+        raise AssertionError

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+import solver
+import surrogate_net
+from solver.cli import main
+
+
+def pytest_addoption(parser):
+    parser.addoption("--regenerate", action="store_true", help="rewrite the stored fields of the regression tests")
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Run the command line in an empty folder, and give its exit status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return ending.value.code, printed.out + printed.err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def flow():
+    """Make a simulation: by default Taylor–Green with no closure, on a grid that is no cube."""
+
+    def make(cells=(12, 10, 14), closure="none", threads=None, **settings):
+        settings = {key.replace("__", "."): value for key, value in settings.items()}
+        defaults = {"grid.cells": list(cells), "closure.precision": None}
+        return solver.Simulation(solver.load_case("taylor_green", defaults | settings, closure=closure), threads)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return np.random.default_rng(0).uniform([-1, 0, -2], [1, 3, 0], (8000, 3))
+
+
+@pytest.fixture(scope="session")
+def trained(samples):
+    """A 3-5-2-1 sigmoid network on a smooth target."""
+    a, b, c = samples.T
+    target = 0.5 + 0.2 * np.sin(a + 0.3 * b) + 0.1 * c * a
+    return surrogate_net.train(surrogate_net.Network.random([3, 5, 2, 1]), samples, target[:, None], steps=3000)

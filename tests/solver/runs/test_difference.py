@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+import solver
+
+
+@pytest.fixture(scope="module")
+def fields():
+    return solver.run("taylor_green", closure="smagorinsky", settings={"grid.cells": [8, 9, 10], "time.end": 1}).fields
+
+
+def changed(fields, name, change):
+    copy = fields.copy(deep=True)
+    copy[name].values[1, 2, 3] += change
+    return copy
+
+
+def test_the_measure_is_the_largest_difference_over_the_rms(fields):
+    difference = solver.diff(fields, changed(fields, "v", 1e-6))
+    assert difference.fields["v"] == pytest.approx(1e-6 / np.sqrt(np.mean(fields.v.values**2)), rel=1e-5)
+    assert difference.fields["u"] == 0
+
+
+def test_the_mean_pressure_does_not_count(fields):
+    assert solver.diff(fields, fields.assign(p=fields.p + 5)).passed
+
+
+@pytest.mark.parametrize(
+    ("alter", "tolerance", "status", "message"),
+    [
+        (lambda f: changed(f, "nu_t", 1e-6), 1e-3, 0, "OK"),
+        (lambda f: changed(f, "nu_t", 1e-6), 1e-6, 1, "too large"),
+        (lambda f: changed(f, "p", np.nan), 1e9, 1, "p holds NaN or infinity in the second run"),
+        (lambda f: f.assign_coords(time=1.001), 1e9, 1, "the times differ"),
+        (lambda f: f.isel(z=slice(5)), 1e9, 1, "the grids differ"),
+        (lambda f: f.assign_coords(y=2 * f.y), 1e9, 1, "the grids differ"),
+        (lambda f: f.drop_vars("w"), 1e9, 2, "b.nc: not the fields of a run"),
+    ],
+)
+def test_the_command_says_what_differs(command, fields, alter, tolerance, status, message):
+    fields.to_netcdf("a.nc")
+    alter(fields).to_netcdf("b.nc")
+    found, printed = command("diff", "a.nc", "b.nc", "--tolerance", tolerance)
+    assert found == status
+    assert message in printed
