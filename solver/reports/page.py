@@ -11,6 +11,7 @@ import jinja2
 from solver.reports import figures
 from solver.reports.timing import LABELS
 from surrogate_net.files import replacing, write_text
+from surrogate_net.simplifier.table import Table
 
 if TYPE_CHECKING:
     from solver.reports.comparing import Comparison
@@ -23,17 +24,23 @@ def write_report(result: Comparison, folder: Path) -> None:
             draw(result).savefig(scratch, dpi=130)
             images[draw.__name__] = base64.b64encode(scratch.read_bytes()).decode()
     closure = result.closures["surrogate"]
-    assert closure.surrogate is not None
-    formulas = closure.formulas
-    lines = (
-        closure.surrogate.formula.lines(list(formulas.inputs), formulas.outputs, 4)
-        if closure.surrogate.shortcut
-        else []
-    )
+    surrogates = {name: result.closures[name].surrogate for name in ("surrogate", "neuron")}
+    names = list(closure.formulas.inputs), closure.formulas.outputs
+    lines = {
+        name: surrogate.formula.lines(*names, digits=4)
+        for name, surrogate in surrogates.items()
+        if surrogate and surrogate.shortcut and not isinstance(surrogate.shortcut.body, Table)
+    }
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     page = templates.get_template("compare.html").render(
-        result=result, closure=closure, formula=lines, images=images, labels=LABELS, **result.summary
+        result=result,
+        closure=closure,
+        surrogates=surrogates,
+        lines=lines,
+        images=images,
+        labels=LABELS,
+        **result.summary,
     )
     write_text(folder / "report.html", page)

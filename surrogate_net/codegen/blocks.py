@@ -20,6 +20,7 @@ from surrogate_net.codegen.python import NumbaPrinter, block, define
 from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.network.activations import Activation
 from surrogate_net.network.network import Network
+from surrogate_net.simplifier.table import Table
 from surrogate_net.symbolic.expr import substitute, variable
 from surrogate_net.symbolic.formula import Formula, input_variables
 
@@ -34,10 +35,11 @@ _ARGUMENTS = ("x", "y", "n", *WORKSPACE)
 
 # A network with more weights runs layer by layer, which is faster there and compiles in constant time.
 UNROLLED_WEIGHTS = 60
-# A layer sums up to six neurons at once, each two registers wide: with the inputs, the 16 of AVX2.
-_GROUP, _LAYER_REGISTERS = 6, 2
+# A layer sums up to six neurons at once. With the inputs, that fills the 16 registers of AVX2 or the 32 of AVX-512.
+_GROUP, _LAYER_REGISTERS = 6, 4 if register_lanes("float32") == 16 else 2
 _SHUFFLED_COLUMNS = 12  # wider tables are transposed by plain loops
-FORMULA_REGISTERS = 4
+# Long chains of arithmetic overlap best four registers wide. A table's rows need the registers for themselves.
+_FORMULA_REGISTERS, _TABLE_REGISTERS = 4, 2
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,12 @@ class Program:
         self._weights: list[Array] = [np.zeros(0)]
         self._table = np.zeros(0, np.uint8)
         self._scratch = 0
+        self._has_table = shortcut is not None and isinstance(shortcut.body, Table)
         if shortcut is None:
             self._define("loop", "evaluate", [*self._unguarded("network", network), "return 0"])
         else:
+            if isinstance(shortcut.body, Table):
+                self._weights.append(shortcut.body.rows.ravel())
             self._define("loop", "exact", self._unguarded("network", network))
             self._define("loop", "fall_back", self._fall_back())
             self._define("loop", "evaluate", self._guarded(shortcut))
@@ -81,7 +86,8 @@ class Program:
             self._define("kernel", "evaluate_rows", self._all_rows())
         title = f"{'Surrogate of a ' if shortcut else ''}{network!r}, in {precision}."
         self.source = self._printer.module(title, self._functions.values())
-        self._packed_weights = np.concatenate(self._weights).astype(precision)
+        self._packed_weights = aligned_zeros(sum(map(len, self._weights)), precision)
+        np.concatenate(self._weights, out=self._packed_weights)
 
     def load(self) -> ModuleType:
         return load_module("network", self.source)
@@ -93,6 +99,10 @@ class Program:
 
     def _define(self, decorator: str, name: str, body: list[str]) -> None:
         self._functions[name] = define(decorator, name, _ARGUMENTS, body)
+
+    def _lanes(self, registers: int) -> int:
+        """A library call spills every register, so a wider pack would only slow it."""
+        return register_lanes(self._precision) * (1 if self._printer.libm else registers)
 
     def _reserve(self, name: str, size: int) -> str:
         """The line that names a new stretch of the scratch array."""
@@ -132,12 +142,14 @@ class Program:
 
     def _pack_loop(self, name: str, formula: Formula, outputs: bool, cell: bool) -> list[str]:
         """A loop over a point function whose results are the outputs, the guard's cell, or both."""
-        lanes = FORMULA_REGISTERS * register_lanes(self._precision)
+        lanes = self._lanes(_TABLE_REGISTERS if self._has_table and cell else _FORMULA_REGISTERS)
         names = [f"x{n}" for n in range(self._inputs)]
-        self._functions[name] = self._printer.point_function(name, names, formula.expressions, lanes, names.__getitem__)
+        self._functions[name] = self._printer.point_function(
+            name, ["weights", *names], formula.expressions, lanes, names.__getitem__
+        )
         results = [f"y{n}" for n in range(self._outputs)] if outputs else []
         lines, arguments = self._read(lanes)
-        lines.append(f"{', '.join(results + ['cell'] * cell)} = {name}({', '.join(arguments)})")
+        lines.append(f"{', '.join(results + ['cell'] * cell)} = {name}(weights, {', '.join(arguments)})")
         lines += self._write(results, lanes) if outputs else []
         return block(f"for i in range(0, n, {lanes})", lines + ["store(marks, i, cell)"] * cell)
 
@@ -149,7 +161,7 @@ class Program:
 
     def _layers(self, network: Network) -> list[str]:
         """Take a pack of points through all the layers, from one buffer to the other and back."""
-        lanes = _LAYER_REGISTERS * register_lanes(self._precision)
+        lanes = self._lanes(_LAYER_REGISTERS)
         size = lanes * (max(network.inputs, *(len(layer.bias) for layer in network.layers)) + _GROUP)
         source, target = "a", "b"
         if self._inputs > _SHUFFLED_COLUMNS:
@@ -196,7 +208,9 @@ class Program:
         cell, held = shortcut.guard.expressions()
         self._table = shortcut.guard.table
         if formula := unrolled(shortcut.body):
-            values = substitute(formula.expressions, dict(zip(input_variables(self._inputs), held, strict=True)))
+            # A table holds its inputs within the box by itself.
+            inside = {} if isinstance(formula, Table) else dict(zip(input_variables(self._inputs), held, strict=True))
+            values = substitute(formula.expressions, inside)
             lines = self._pack_loop("surrogate", Formula(self._inputs, (*values, cell)), outputs=True, cell=True)
         else:
             lines = self._unguarded("surrogate", shortcut.body)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from surrogate_net.codegen.elementary import LIBRARY, VECTOR
-from surrogate_net.symbolic.expr import Expr, variable
+from surrogate_net.symbolic.expr import Column, Expr, variable
 from surrogate_net.symbolic.printing import Printer
 
 _HEADER = """\
@@ -14,7 +14,7 @@ from math import cos, erf, exp, floor, log, log1p, pow, sin, sqrt, tanh
 
 from numpy import float32, float64, int32
 
-from surrogate_net.codegen.runtime import at, convert, exponent_from, kernel, load, load_column, loop
+from surrogate_net.codegen.runtime import at, convert, exponent_from, kernel, load, load_column, lookup, loop
 from surrogate_net.codegen.runtime import maximum, minimum, point, select, spread, store"""
 
 _SPELLING = {"max": "maximum", "min": "minimum", "power": "pow"}
@@ -44,6 +44,10 @@ class NumbaPrinter(Printer):
         if name == "convert":
             args = [*args, f"{self.precision}(0)"]
         return f"{_SPELLING.get(name, name)}({', '.join(args)})"
+
+    def column(self, column: Column) -> str:
+        """A table's rows lie at the start of `weights`."""
+        return f"weights, {column.number}, {column.rows.shape[1]}"
 
     def spread(self, number: str, lanes: int) -> str:
         return f"spread({self.precision}({number}), {lanes})"

@@ -67,6 +67,15 @@ def _shuffle(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
 
+def _joined(builder: Any, parts: list[Any]) -> Any:
+    """Vectors of one length, end to end. Their number is a power of two."""
+    while len(parts) > 1:
+        both = ir.VectorType(ir.IntType(32), 2 * parts[0].type.count)
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [builder.shuffle_vector(a, b, both(list(range(both.count)))) for a, b in pairs]
+    return parts[0]
+
+
 def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Pack) -> Any:
     vector = ir.VectorType(context.get_value_type(wanted.dtype), wanted.lanes)
     if not isinstance(given, Pack):
@@ -228,10 +237,34 @@ def load_column(_: Any, table: Any, row: Any, lanes: Any, column: Any, width: An
             index = builder.mul(builder.add(args[1], args[1].type(first)), args[1].type(stride))
             rows = builder.load(_address(context, builder, table, args[0], index, group * stride), align=1)
             parts.append(_shuffle(builder, rows, range(column.literal_value, group * stride, stride)))
-        while len(parts) > 1:
-            both = ir.VectorType(ir.IntType(32), 2 * parts[0].type.count)
-            pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [builder.shuffle_vector(a, b, both(list(range(both.count)))) for a, b in pairs]
-        return parts[0]
+        return _joined(builder, parts)
 
     return Pack(table.dtype, count)(table, types.intp, lanes, column, width), lower
+
+
+@intrinsic(prefer_literal=True)
+def lookup(_: Any, table: Any, column: Any, width: Any, row: Any) -> Any:
+    """table[width * row + column] in each lane, for a width that is a power of two.
+
+    Whole rows are read and then transposed, which all their columns share. That is far faster than gathers.
+    """
+    stride, group = width.literal_value, min(row.lanes, register_lanes(str(table.dtype)))
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = _convert(context, builder, args[3], row, Pack(types.int32, row.lanes))
+        offsets = builder.mul(whole, whole.type([stride] * row.lanes))
+        rows = []
+        for lane in map(ir.IntType(32), range(row.lanes)):
+            index = builder.zext(builder.extract_element(offsets, lane), ir.IntType(64))
+            rows.append(builder.load(_address(context, builder, table, args[0], index, stride), align=1))
+        # Cut the rows into registers, and keep the even or the odd values of each pair until one column is left.
+        if stride < group:
+            parts = [_joined(builder, rows[n : n + group // stride]) for n in range(0, row.lanes, group // stride)]
+        else:
+            parts = [_shuffle(builder, one, range(n, n + group)) for one in rows for n in range(0, stride, group)]
+        for bit in range(stride.bit_length() - 1):
+            kept = ir.VectorType(ir.IntType(32), group)(list(range(column.literal_value >> bit & 1, 2 * group, 2)))
+            parts = [builder.shuffle_vector(a, b, kept) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return _joined(builder, parts)
+
+    return Pack(table.dtype, row.lanes)(table, column, width, row), lower

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from surrogate_net.arrays import require_finite
 from surrogate_net.codegen.blocks import Shortcut
 from surrogate_net.errors import InputError
 from surrogate_net.files import read_text, write_text
@@ -18,6 +19,7 @@ from surrogate_net.network.network import Network
 from surrogate_net.schema import Schema
 from surrogate_net.simplifier.guard import Guard
 from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.simplifier.table import MAX_CELLS, MAX_INPUTS, Table
 from surrogate_net.symbolic.formula import Formula
 
 VERSION = 1
@@ -38,6 +40,11 @@ class _Guard(Schema):
     trusted: str
 
 
+class _Table(Schema):
+    cells: list[Annotated[int, Field(ge=1, le=MAX_CELLS)]]
+    nodes: str
+
+
 class _Surrogate(Schema):
     network_hash: str
     method: str
@@ -48,6 +55,7 @@ class _Surrogate(Schema):
     fallback_fraction: float
     formula: list[str] | None = None
     layers: list[_Layer] | None = None
+    table: _Table | None = None
     guard: _Guard | None = None
 
 
@@ -71,9 +79,7 @@ def dumps(model: Network | Surrogate) -> str:
         data["surrogate"] = {"network_hash": network.hash} | {key: getattr(model, key) for key in _FIGURES}
         if model.shortcut:
             body, guard = model.shortcut.body, model.shortcut.guard
-            data["surrogate"] |= (
-                {"formula": body.lines()} if isinstance(body, Formula) else {"layers": _dump_layers(body)}
-            )
+            data["surrogate"] |= _dump_body(body)
             data["surrogate"]["guard"] = {
                 "low": guard.low.tolist(),
                 "high": guard.high.tolist(),
@@ -85,6 +91,13 @@ def dumps(model: Network | Surrogate) -> str:
 
 def save(model: Network | Surrogate, path: Path) -> None:
     write_text(path, dumps(model))
+
+
+def _dump_body(body: Formula | Network) -> dict[str, Any]:
+    if isinstance(body, Table):
+        values = base64.b64encode(body.nodes.astype("<f4").tobytes()).decode()
+        return {"table": {"cells": [n - 1 for n in body.nodes.shape[:-1]], "nodes": values}}
+    return {"formula": body.lines()} if isinstance(body, Formula) else {"layers": _dump_layers(body)}
 
 
 def _dump_layers(network: Network) -> list[dict[str, Any]]:
@@ -106,7 +119,8 @@ def load(path: Path) -> Network | Surrogate:
         return network
     if stored.network_hash != network.hash:
         raise InputError("the surrogate was fitted to another network than the one in this file; simplify again")
-    shortcut = Shortcut(_body(stored, network), _guard(stored.guard, network.inputs)) if stored.guard else None
+    guard = _guard(stored.guard, network.inputs) if stored.guard else None
+    shortcut = Shortcut(_body(stored, network, guard), guard) if guard else None
     return Surrogate(network, shortcut, **{key: getattr(stored, key) for key in _FIGURES})
 
 
@@ -114,7 +128,19 @@ def _network(layers: list[_Layer]) -> Network:
     return Network.from_layers((layer.weights, layer.bias, layer.activation) for layer in layers)
 
 
-def _body(stored: _Surrogate, network: Network) -> Formula | Network:
+def _body(stored: _Surrogate, network: Network, guard: Guard) -> Formula | Network:
+    if stored.table:
+        cells, nodes = stored.table.cells, np.frombuffer(base64.b64decode(stored.table.nodes), "<f4")
+        shape = (*(n + 1 for n in cells), network.outputs)
+        if (
+            len(cells) != network.inputs
+            or len(cells) > MAX_INPUTS
+            or math.prod(cells) > MAX_CELLS
+            or len(nodes) != math.prod(shape)
+        ):
+            raise InputError("the table's cells and nodes do not match each other or the network")
+        require_finite(nodes, "the table's nodes")
+        return Table.of(guard.low, guard.high, nodes.reshape(shape).astype(np.float64))
     if stored.layers is None:
         return Formula.from_lines(stored.formula or (), network.inputs, network.outputs)
     body = _network(stored.layers)

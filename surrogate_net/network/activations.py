@@ -75,4 +75,6 @@ class Activation:
         return evaluate([self._expression], lambda _: z)[0]
 
     def slope(self, z: Array) -> Array:
-        return np.broadcast_to(differentiate(self._expression, lambda _: z, [_S])[0], z.shape).astype(z.dtype, copy=False)
+        return np.broadcast_to(differentiate(self._expression, lambda _: z, [_S])[0], z.shape).astype(
+            z.dtype, copy=False
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -13,6 +14,23 @@ from surrogate_net.symbolic.expr import ZERO, Expr, call
 from surrogate_net.symbolic.formula import Formula, input_variables
 
 _LOOKUP_COST = 16  # reading the table takes one point at a time
+
+
+def _cell_size(low: Array, high: Array, cells: Sequence[int]) -> Array:
+    # A shade too large, so that rounding cannot carry a point on the upper face past the last cell.
+    return (high - low) / cells * (1 + 1e-6)
+
+
+def locate(low: Array, high: Array, cells: Sequence[int]) -> tuple[list[Expr], Expr, list[Expr]]:
+    """The inputs held within a box, the number of their cell in C order, and their places in it from 0 to 1."""
+    held, index, fractions = [], ZERO, []
+    for axis, (x, size) in enumerate(zip(input_variables(len(low)), _cell_size(low, high, cells), strict=True)):
+        held.append(call("min", call("max", low[axis], x), high[axis]))  # in this order, NaN gives the lower limit
+        position = (held[-1] - low[axis]) * (1 / size) if size > 1e-35 else ZERO
+        cell = call("floor", position) if cells[axis] > 1 else ZERO
+        index = cells[axis] * index + cell
+        fractions.append(position - cell)
+    return held, index, fractions
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +55,12 @@ class Guard:
 
     @property
     def cell_size(self) -> Array:
-        # A shade too large, so that rounding cannot carry a point on the upper face past the last cell.
-        return (self.high - self.low) / self.trusted.shape * (1 + 1e-6)
+        return _cell_size(self.low, self.high, self.trusted.shape)
 
     def expressions(self) -> tuple[Expr, list[Expr]]:
         """A point's index in `table`, and its inputs held within the box, where a surrogate is finite."""
-        inputs, index, held = input_variables(len(self.low)), ZERO, []
-        for x, low, high, cells, size in zip(
-            inputs, self.low, self.high, self.trusted.shape, self.cell_size, strict=True
-        ):
-            held.append(call("min", call("max", low, x), high))  # in this order, NaN gives the lower limit
-            if cells > 1:
-                index = cells * index + call("floor", (held[-1] - low) * (1 / size))
+        held, index, _ = locate(self.low, self.high, self.trusted.shape)
+        inputs = input_variables(len(held))
         inside = reduce(lambda a, b: call("both", a, b), map(call, ["equal"] * len(held), held, inputs))
         return call("select", inside, index, self.trusted.size), held
 

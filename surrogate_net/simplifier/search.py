@@ -12,13 +12,14 @@ from threadpoolctl import threadpool_limits
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.contest import Accept, Contest
-from surrogate_net.simplifier.methods import neuron, polynomial, student
+from surrogate_net.simplifier.methods import neuron, polynomial, student, table
 from surrogate_net.simplifier.methods.families import FAMILIES
 from surrogate_net.simplifier.problem import Problem
 from surrogate_net.simplifier.surrogate import Surrogate
 
 # "auto" takes them in this order: an early cheap winner spares the later ones their dearer candidates.
 METHODS: dict[str, Callable[[Contest], None]] = {
+    "table": table.propose,
     "polynomial": polynomial.propose,
     "student": student.propose,
     "neuron": neuron.propose,

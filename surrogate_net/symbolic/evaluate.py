@@ -19,7 +19,7 @@ def use_counts(roots: Sequence[Expr]) -> Counter[Expr]:
 def _value(node: Expr, values: dict[Expr, Any], lookup: Lookup) -> Any:
     if node.args:
         return OPERATIONS[node.op].apply(*(values[arg] for arg in node.args))
-    return node.value if node.is_constant else lookup(node.value)
+    return lookup(node.value) if node.op == "variable" else node.value
 
 
 def evaluate(roots: Sequence[Expr], lookup: Lookup) -> list[Any]:

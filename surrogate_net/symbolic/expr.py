@@ -10,6 +10,7 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -22,8 +23,16 @@ _INTERNED: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
 _INTERNING = threading.Lock()
 
 
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of a table of numbers, which "lookup" reads at a row."""
+
+    rows: Any
+    number: int
+
+
 class Expr:
-    """An operation on `args`, or a leaf: "constant" holds a float in `value`, and "variable" any key."""
+    """An operation on `args`, or a leaf: "constant" holds a float in `value`, "column" a Column, "variable" any key."""
 
     __slots__ = ("__weakref__", "args", "op", "value")
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to the methods below

@@ -61,6 +61,7 @@ OPERATIONS = FUNCTIONS | {
     "equal": Operation(2, np.equal, 1),
     "both": Operation(2, np.logical_and, 0.5),
     "select": Operation(3, np.where, 1),
+    "lookup": Operation(2, lambda column, row: column.rows[row.astype(np.intp), column.number].astype(row.dtype), 6),
     # Converts to the precision of the compiled code around it, from that of the arrays it was read from.
     "convert": Operation(1, lambda x: x, 1),
     # 2**n, given n + 1.5 * 2**mantissa_bits + exponent_bias: a shift of the bits. Only ever compiled.

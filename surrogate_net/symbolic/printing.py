@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any, ClassVar
 
 from surrogate_net.symbolic.evaluate import use_counts
-from surrogate_net.symbolic.expr import Expr, walk
+from surrogate_net.symbolic.expr import Column, Expr, walk
 
 _LOGIC, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(5)
 _MAX_DEPTH = 40  # a deeper expression is split, to stay within what parsers and compilers take
@@ -36,6 +36,10 @@ class Printer:
     def function(self, name: str, args: Sequence[str]) -> str:
         return f"{name}({', '.join(args)})"
 
+    def column(self, column: Column) -> str:
+        """The first argument of "lookup"."""
+        return f"column_{column.number}"
+
     def group(self, text: str) -> str:
         return f"({text})"
 
@@ -52,6 +56,8 @@ class Printer:
             depth[node] = 1 + max((depth[arg] for arg in node.args), default=0)
             if node.op == "variable":
                 printed[node] = leaf(node.value), _ATOM
+            elif node.op == "column":
+                printed[node] = self.column(node.value), _ATOM
             elif node.args:
                 printed[node] = self._spell(node, printed)
             else:

@@ -7,7 +7,6 @@ kept only if it is cheaper, since writing a deep network out in full explodes.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import sympy
@@ -40,40 +39,42 @@ def _degree(value: Any, degrees: dict[Any, float]) -> float:
     return parts[0] * int(value.exp) if value.is_Pow and value.exp.is_Integer and value.exp > 0 else math.inf
 
 
-def _inline(chain: Chain, wanted: Callable[[Any, dict[Any, float]], bool], tidy: Callable[[Any], Any]) -> Chain:
-    """Write the definitions that are `wanted` into their users."""
-    inlined: dict[Any, Any] = {}
-    degrees: dict[Any, float] = {}
-    kept = []
-    for symbol, value in chain.definitions:
-        if wanted(value, degrees):
-            degrees[symbol] = _degree(value, degrees)
-            inlined[symbol] = sympy.expand(value.xreplace(inlined))
-        else:
-            kept.append((symbol, tidy(value.xreplace(inlined))))
-    return Chain(chain.inputs, kept, [tidy(value.xreplace(inlined)) for value in chain.outputs])
-
-
 def merge_linear(chain: Chain) -> Chain:
     """A neuron that stays on a straight stretch of its activation melts into the next layer's weights."""
-    nonlinear = [value for _, value in chain.definitions if _degree(value, {}) > 1]
-    shared = set().union(*(value.free_symbols for value in nonlinear))
-    linear = {value for symbol, value in chain.definitions if symbol not in shared and _degree(value, {}) <= 1}
-    return _inline(chain, lambda value, _: value in linear, lambda value: value)
+    curved = set().union(*(value.free_symbols for _, value in chain.definitions if _degree(value, {}) > 1))
+    inlined: dict[Any, Any] = {}
+    kept = []
+    for symbol, value in chain.definitions:
+        if symbol not in curved and _degree(value, {}) <= 1:
+            inlined[symbol] = value.xreplace(inlined)
+        else:
+            kept.append((symbol, value.xreplace(inlined)))
+    return Chain(chain.inputs, kept, [value.xreplace(inlined) for value in chain.outputs])
 
 
 def expand(chain: Chain) -> Chain:
-    """Multiply out all that is polynomial and stays small, so that like terms combine."""
+    """Multiply out all that is a polynomial in the inputs and stays small, so that like terms combine."""
+    ring, *generators = sympy.ring(chain.inputs, sympy.RR)  # whose arithmetic is far faster than sympy.expand
+    polynomials = dict(zip(chain.inputs, generators, strict=True))
+    degrees: dict[Any, float] = {}
 
-    def small(value: Any, degrees: dict[Any, float]) -> bool:
-        degree, count = _degree(value, degrees), len(chain.inputs)
-        written_out = value.free_symbols <= {*chain.inputs, *degrees}
-        return written_out and degree < math.inf and math.comb(count + int(degree), count) <= _MAX_TERMS
+    def multiplied(value: Any) -> Any:
+        if value.is_Atom:
+            return ring(float(value)) if value.is_Number else polynomials[value]
+        if value.is_Pow:
+            return multiplied(value.base) ** int(value.exp)
+        return (sum if value.is_Add else math.prod)(map(multiplied, value.args))
 
-    def collected(value: Any) -> Any:
-        return sympy.Poly(value, *chain.inputs) if value.free_symbols and small(value, {}) else value
+    def expanded(symbol: Any, value: Any) -> Any:
+        degrees[symbol] = degree = _degree(value, degrees)
+        if degree == math.inf or math.comb(len(generators) + int(degree), len(generators)) > _MAX_TERMS:
+            degrees[symbol] = math.inf
+            return value
+        polynomials[symbol] = multiplied(value)
+        return sympy.Poly.from_dict(dict(polynomials[symbol]), *chain.inputs, domain=sympy.RR)
 
-    return _inline(chain, small, collected)
+    definitions = [(symbol, expanded(symbol, value)) for symbol, value in chain.definitions]
+    return Chain(chain.inputs, definitions, [expanded(None, value) for value in chain.outputs])
 
 
 def share(chain: Chain) -> Chain:

@@ -49,7 +49,7 @@ def propose(contest: Contest, families: Sequence[str] | None = None) -> None:
         if not contest.could_win(formula.cost):
             break
         tally = ", ".join(f"{n} {family}" for family, n in Counter(fit.family for fit in chosen).most_common())
-        contest.enter("neuron", f"neurons: {tally}", polish_formula(formula, problem))
+        contest.enter("neuron", f"neurons: {tally}", polish_formula(formula, problem, 60 if cost < 200 else 15))
 
 
 def _options(problem: Problem, families: Sequence[str] | None) -> tuple[list[list[Alternative]], list[Array]]:

@@ -113,7 +113,10 @@ class SparseNetwork:
         matrix[:, 1 : 1 + inputs] *= scale
         values = [ONE, *input_variables(inputs)]
         for first, last, activation in self._layers():
-            sums = [total(w * value for w, value in zip(row, values, strict=True)) for row in matrix[first:last, :first].tolist()]
+            sums = [
+                total(w * value for w, value in zip(row, values, strict=True))
+                for row in matrix[first:last, :first].tolist()
+            ]
             if last == self.starts[-1]:
                 return Formula(inputs, tuple(self.ending.formula(z, n) for n, z in enumerate(sums)))
             values += map(activation.formula, sums)

@@ -35,7 +35,9 @@ def carried_vortex(a, b, time, viscosity):
     return velocity, decay**2 * (sympy.cos(2 * p) + sympy.cos(2 * q)) / 4
 
 
-@pytest.mark.parametrize(("a", "b", "third"), [*((a, b, 3) for a, b in permutations(range(3), 2)), (0, 1, 1), (2, 0, 1), (1, 2, 1)])
+@pytest.mark.parametrize(
+    ("a", "b", "third"), [*((a, b, 3) for a, b in permutations(range(3), 2)), (0, 1, 1), (2, 0, 1), (1, 2, 1)]
+)
 def test_second_order_in_space_on_a_vortex_in_an_oblique_stream(flow, a, b, third):
     start, _ = carried_vortex(a, b, 0, 0.05)
     initial = {f"initial__{name}": str(value) for name, value in zip("uvw", start, strict=True)}
@@ -69,7 +71,10 @@ def test_second_order_on_a_manufactured_solution_with_varying_eddy_viscosity(flo
     velocity = [sin(x) * cos(y) + sin(2 * z), -cos(x) * sin(y) + sin(y) * cos(z), cos(x) - cos(y) * sin(z)]
     eddy_viscosity = 0.5 + 0.3 * sin(x + 2 * y) * cos(z) + 0.1 * cos(x - z)
     exact = [
-        sum(((0.1 + eddy_viscosity) * (u.diff(j) + v.diff(i)) - u * v).diff(j) for v, j in zip(velocity, XYZ, strict=True))
+        sum(
+            ((0.1 + eddy_viscosity) * (u.diff(j) + v.diff(i)) - u * v).diff(j)
+            for v, j in zip(velocity, XYZ, strict=True)
+        )
         for u, i in zip(velocity, XYZ, strict=True)
     ]
     (closure := tmp_path / "given.toml").write_text(f'viscosity = "{eddy_viscosity}"')

@@ -13,7 +13,9 @@ def divergence(simulation):
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
-@pytest.mark.parametrize("cells", [(12, 10, 14), (17, 7, 5), (2, 2, 2), (33, 40, 1), (1, 9, 16), (600, 3, 4), (48, 50, 11)])
+@pytest.mark.parametrize(
+    "cells", [(12, 10, 14), (17, 7, 5), (2, 2, 2), (33, 40, 1), (1, 9, 16), (600, 3, 4), (48, 50, 11)]
+)
 def test_divergence_stays_at_rounding_level(flow, cells, precision):
     simulation = flow(cells, "smagorinsky", precision=precision, initial__noise=1, time__steps=3, grid__size=[3, 5, 4])
     list(March(simulation))

@@ -8,7 +8,13 @@ TEXT = (SHIPPED / "taylor_green.toml").read_text(encoding="utf-8")
 
 
 def test_settings_are_read_as_toml_or_else_as_text():
-    given = ["grid.cells=[8, 9, 10]", "precision=float32", "fluid.viscosity = 1/200", "initial.w=sin(x)", "time.dt=1e-2"]
+    given = [
+        "grid.cells=[8, 9, 10]",
+        "precision=float32",
+        "fluid.viscosity = 1/200",
+        "initial.w=sin(x)",
+        "time.dt=1e-2",
+    ]
     case = load_case("taylor_green", parse_settings(given))
     assert (case.grid.cells, case.precision, case.fluid.viscosity) == ((8, 9, 10), "float32", 0.005)
     assert (case.initial.w, case.time.dt) == ("sin(x)", 0.01)

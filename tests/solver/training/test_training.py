@@ -18,7 +18,9 @@ def test_filtered_fluxes_give_exactly_the_change_of_the_filtered_velocity(flow, 
     for i in range(3):
         expected = 0
         for j in range(3):
-            flux = coarse_flux(fine.stencils.evaluate([advective_flux(fine.stencils, i, j)], fine.state)[0], i, j, ratio)
+            flux = coarse_flux(
+                fine.stencils.evaluate([advective_flux(fine.stencils, i, j)], fine.state)[0], i, j, ratio
+            )
             change = flux - np.roll(flux, 1, j) if i == j else np.roll(flux, -1, j) - flux
             expected -= change / (ratio * fine.grid.spacing(j))
         np.testing.assert_allclose(coarse_velocity(fine.grid.view(rates[i]), i, ratio), expected, atol=1e-12)

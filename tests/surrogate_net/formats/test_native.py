@@ -6,7 +6,7 @@ import pytest
 from surrogate_net import InputError, load, simplify
 
 
-@pytest.fixture(scope="module", params=["polynomial", "student"])
+@pytest.fixture(scope="module", params=["polynomial", "table"])
 def surrogate(request, trained, samples):
     return simplify(trained, samples, method=request.param)
 
@@ -34,7 +34,7 @@ def test_a_surrogate_comes_back_with_its_guard(surrogate, samples, tmp_path):
         (lambda file: file.update(version=99), "newer eddyfold"),
         (lambda file: file.pop("format"), "not an eddyfold model"),
         (lambda file: file["surrogate"]["guard"].update(cells=[50, 50, 50]), "guard"),
-        (lambda file: file["surrogate"].update(layers=None, formula=["y0 = open('x')"]), "unknown function"),
+        (lambda file: file["surrogate"].update(table=None, formula=["y0 = open('x')"]), "unknown function"),
     ],
 )
 def test_a_damaged_file_is_named_with_the_cause(surrogate, tmp_path, damage, cause):

@@ -32,7 +32,7 @@ def test_each_family_alone_keeps_the_promises(trained, samples, family):
     assert np.isfinite(surrogate.formula.predict(3 * RNG.normal(size=(10_000, 3)))).all()
 
 
-@pytest.mark.parametrize("method", ["polynomial", "student", "auto"])
+@pytest.mark.parametrize("method", ["polynomial", "student", "table", "auto"])
 def test_whole_network_forms_keep_the_promises_and_cost_less(trained, samples, method):
     surrogate = simplify(trained, samples, method=method)
     assert surrogate.shortcut.body.cost < trained.cost

@@ -1,0 +1,46 @@
+"""A table of values on a regular grid over a box, read by multilinear interpolation."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from surrogate_net.arrays import Array
+from surrogate_net.simplifier.guard import locate
+from surrogate_net.symbolic.expr import Column, Expr, call
+from surrogate_net.symbolic.formula import Formula
+
+MAX_INPUTS, MAX_OUTPUTS = 3, 8
+MAX_CELLS = 40_000
+
+
+@dataclass(frozen=True)
+class Table(Formula):
+    """`nodes` has an axis for each input, from its low limit to its high one, and a last axis for the outputs.
+
+    The result is continuous, and never leaves the range of the nodes' values.
+    """
+
+    nodes: Array = field(compare=False, repr=False)
+    rows: Array = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, low: Array, high: Array, nodes: Array) -> Table:
+        # A cell's row holds the coefficients of its own polynomial, so that one read fetches them all.
+        rows = nodes
+        for axis in reversed(range(len(low))):
+            rows = np.stack([np.delete(rows, -1, axis), np.diff(rows, axis=axis)], axis=len(low) + 1)
+        cells, corners = rows.shape[: len(low)], 2 ** len(low)
+        rows = rows.reshape(-1, nodes.shape[-1] * corners)
+        rows = np.pad(rows, [(0, 0), (0, 2 ** math.ceil(math.log2(rows.shape[1])) - rows.shape[1])])
+        _, index, fractions = locate(low, high, cells)
+
+        def interpolated(first: int, axis: int) -> Expr:
+            if axis == len(low):
+                return call("lookup", Expr("column", value=Column(rows, first)), index)
+            above = first + (corners >> axis + 1)
+            return interpolated(first, axis + 1) + fractions[axis] * interpolated(above, axis + 1)
+
+        return cls(len(low), tuple(interpolated(n * corners, 0) for n in range(nodes.shape[-1])), nodes, rows)
