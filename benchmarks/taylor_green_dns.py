@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 import solver
 from benchmarks.common import save
 
-GRIDS = {128: "float64", 256: "float32"}
+GRIDS = {128: "float64", 192: "float32"}
 
 
 def main():

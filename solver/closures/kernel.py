@@ -51,13 +51,15 @@ class EddyViscosity:
         self.inputs, self.formula = closure.formulas.expressions(stencils)
         self.parts = _parts(self.formula)
         self._evaluated, self._fallen = 0, [0] * team.size
-        if self.formula is ZERO:
+        self.is_absent = self.formula is ZERO and closure.network is None
+        if self.is_absent:
             return
         source = KernelSource(stencils, precision, libm=mode == "libm")
-        program = _program(closure, mode, precision)
+        program = None if self.formula is ZERO else _program(closure, mode, precision)
         # The parts that need the velocity wait in the block, beside the inputs.
         carried = [part for part in self.parts if any(isinstance(key, Cell) for key in variables([part]))]
-        body = self._in_blocks(source, carried, program) if closure.network else self._directly(source)
+        uses_network = closure.network and self.formula is not ZERO
+        body = self._in_blocks(source, carried, program) if uses_network else self._directly(source)
         body = ["fallen = 0", *block("for k in range(first, last)", [*body, "fill_plane(nu_t, k, layout)"])]
         arguments = [*VELOCITY, "nu_t", "x", "y", *(WORKSPACE if program else ())]
         imports = [f"from {program.load().__name__} import evaluate"] if program else []
@@ -114,6 +116,6 @@ class EddyViscosity:
         def job(member: int, first: int, last: int) -> None:
             self._fallen[member] += self._kernel(first, last, *self._tables, *velocity, out, *self._buffers[member])
 
-        if self.formula is not ZERO:
+        if not self.is_absent:
             self._team.share(job, self._grid.shape[0])
             self._evaluated += self._grid.count

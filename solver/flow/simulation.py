@@ -65,7 +65,7 @@ class Simulation:
 
         potential, self.eddy_viscosity, *storage = self.grid.zeros(_FIELDS)
         self.velocity = storage[:3]
-        nu_t, s = ZERO if self.closure.formula is ZERO else field("nu_t"), self.stencils
+        nu_t, s = ZERO if self.closure.is_absent else field("nu_t"), self.stencils
         self.momentum = Momentum(s, self.team, nu_t, storage[3:])
         self.pressure = Pressure(s, self.team, potential)
         means = [

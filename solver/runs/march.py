@@ -87,6 +87,8 @@ class March:
         if self._first_step == math.inf:
             self._first_step = measures.stable_step
         floor = self._time.dt / _PAST_FIXED_STEP if self._time.dt else self._first_step / _PAST_FIRST_STEP
+        if measures.viscous_dissipation + measures.model_dissipation < 0:  # the closure is feeding the flow
+            floor = max(floor, self._first_step / _PAST_FIXED_STEP)
         if not all(map(math.isfinite, measures)) or (before and measures.stable_step < floor):
             raise blow_up(self.simulation, self.simulation.steps, before)
         self.seconds += perf_counter() - start

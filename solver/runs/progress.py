@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from rich import progress
 from rich.console import Console
+from rich.live import Live
 
 from solver.runs.march import March, Row
 
@@ -15,32 +16,33 @@ class Bars:
     def __init__(self, shown: bool) -> None:
         self._console = Console(stderr=True, quiet=not shown)
 
-    def _display(self, *columns: progress.ProgressColumn) -> progress.Progress:
-        label = progress.TextColumn("{task.description:<34}", markup=False)
-        return progress.Progress(label, *columns, console=self._console, refresh_per_second=3)
-
     @contextmanager
-    def working(self, label: str) -> Iterator[None]:
+    def _task(self, label: str, *columns: progress.ProgressColumn) -> Iterator[Callable[[float], None]]:
+        """Yields a function that takes the fraction done."""
+        display = progress.Progress(progress.TextColumn("{task.description:<34}", markup=False), *columns)
+        task = display.add_task(label, total=1)
+        # The finished line is printed apart, so that work which fails leaves only its error.
+        with Live(display, console=self._console, refresh_per_second=3, transient=True):
+            yield lambda done: display.update(task, completed=done)
+        display.update(task, completed=1)
+        self._console.print(display.get_renderable())
+
+    def working(self, label: str) -> AbstractContextManager[object]:
         """For work whose length is not known."""
-        with self._display(progress.SpinnerColumn(finished_text="done in"), progress.TimeElapsedColumn()) as display:
-            task = display.add_task(label, total=1)
-            yield
-            display.update(task, completed=1)
+        return self._task(label, progress.SpinnerColumn(finished_text="done in"), progress.TimeElapsedColumn())
 
-    @contextmanager
-    def _bar(self, label: str) -> Iterator[tuple[progress.Progress, progress.TaskID]]:
+    def _bar(self, label: str) -> AbstractContextManager[Callable[[float], None]]:
         left = progress.TimeRemainingColumn(elapsed_when_finished=True)
-        with self._display(progress.BarColumn(), progress.TaskProgressColumn(), left) as display:
-            yield display, display.add_task(label, total=1)
+        return self._task(label, progress.BarColumn(), progress.TaskProgressColumn(), left)
 
     def count(self, label: str, total: int) -> Iterator[int]:
-        with self._bar(label) as (display, task):
+        with self._bar(label) as report:
             for number in range(total):
                 yield number
-                display.update(task, completed=(number + 1) / total)
+                report((number + 1) / total)
 
     def follow(self, label: str, march: March) -> Iterator[Row]:
-        with self._bar(label) as (display, task):
+        with self._bar(label) as report:
             for row in march:
-                display.update(task, completed=march.fraction_done)
+                report(march.fraction_done)
                 yield row

@@ -20,7 +20,7 @@ def propose(contest: Contest) -> None:
     problem = contest.problem
     if problem.network.inputs > MAX_INPUTS or problem.network.outputs > MAX_OUTPUTS:
         return
-    varies = np.flatnonzero(np.greater(problem.prober.open.trusted.shape, 1))
+    varies = [axis for axis, count in enumerate(problem.prober.open.trusted.shape) if count > 1]
     cells = [2 if axis in varies else 1 for axis in range(problem.network.inputs)]
     while contest.could_win((table := _tabulated(problem, cells)).cost):
         finer = cells.copy()

@@ -81,7 +81,7 @@ def test_second_order_on_a_manufactured_solution_with_varying_eddy_viscosity(flo
     initial = {f"initial__{name}": str(value) for name, value in zip("uvw", velocity, strict=True)}
     errors = []
     for n in (1, 2, 4):
-        simulation = flow((18 * n, 20 * n, 16 * n), closure, fluid__viscosity=0.1, **initial)
+        simulation = flow((27 * n, 30 * n, 24 * n), closure, fluid__viscosity=0.1, **initial)
         found = simulation.momentum.acceleration(simulation.velocity, simulation.eddy_viscosity)
         errors.append(largest_error(simulation, found, exact))
     np.testing.assert_allclose(orders(errors), 2, atol=0.1)

@@ -58,7 +58,7 @@ def test_earlier_results_are_replaced_only_when_asked(command, tmp_path):
 @pytest.mark.parametrize(
     ("viscosity", "settings", "cause"),
     [
-        ("0", ["--set", "time.dt=1.5"], "time.dt = 1.5 is past the stable step"),
+        ("0", ["--set", "time.dt=4"], "time.dt = 4 is past the stable step"),
         ("-0.5", [], "makes the total viscosity negative"),
         ("1e-4 * sqrt(0.1 - w)", [], "root or log of a negative number"),
     ],

@@ -28,7 +28,7 @@ def test_filtered_fluxes_give_exactly_the_change_of_the_filtered_velocity(flow, 
 
 def test_the_fit_finds_the_mean_dissipation_under_noise():
     rng = np.random.default_rng(0)
-    inputs, capacity = rng.uniform(-1, 1, (60_000, 4)), rng.exponential(size=60_000)
+    inputs, capacity = rng.uniform(-1, 1, (60_000, 3)), rng.exponential(size=60_000)
     truth = 0.4 + 0.3 * inputs[:, 1]
     table = Table(inputs, capacity, truth * capacity + rng.normal(size=60_000), np.arange(60_000) // 1000)
     trial = fit(load_recipe("network", {"fit.steps": 1500, "fit.batch": 1024}), [4], *split(table, 4))
