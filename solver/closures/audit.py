@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from solver.closures.definition import Output
+from solver.kernels.team import one_blas_thread
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import Expr, substitute, variable
 from surrogate_net.symbolic.formula import Formula, input_variables
@@ -63,4 +64,5 @@ def audit(simulation: Simulation) -> float:
     assert network is not None
     seen = sample(simulation, nodes)
     stored = simulation.grid.view(simulation.eddy_viscosity)[nodes]
-    return viscosity_error(stored, seen.eddy_viscosity(network.predict(seen.inputs)), seen.viscosity)
+    with one_blas_thread():
+        return viscosity_error(stored, seen.eddy_viscosity(network.predict(seen.inputs)), seen.viscosity)

@@ -8,8 +8,11 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 from surrogate_net.errors import InputError
 
@@ -18,6 +21,14 @@ _LEAST_CELLS_PER_THREAD = 20_000  # below this, waking a thread costs more than 
 
 # (member, first, last) → anything
 Job = Callable[[int, int, int], object]
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """BLAS threads spin long after a product, on the cores that the next steps need."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 class _Worker:
