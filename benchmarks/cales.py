@@ -18,8 +18,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import solver
-from benchmarks.common import gain, interleaved, save
+from benchmarks.common import gain, save
 from solver.runs.march import March
+from surrogate_net.timing import interleaved
 
 ROUNDS = 5
 STEPS = {64: 50, 128: 25}

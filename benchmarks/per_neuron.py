@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import surrogate_net
-from benchmarks.common import gain, interleaved, per_row, save
+from benchmarks.common import gain, save
+from surrogate_net.timing import interleaved, per_row
 
 SMOOTH = {
     "a b + c": lambda a, b, c: a * b + c,

@@ -1,15 +1,13 @@
-"""The `eddyfold` command. Each command imports what it needs when it runs, so that --help is quick."""
+"""The `eddyfold` command."""
 
 from __future__ import annotations
 
 import logging
 import sys
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
-import solver
+from solver.commands import flows, models
 from solver.errors import RunError
 from surrogate_net.errors import InputError
 
@@ -20,91 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-CaseName = Annotated[str, typer.Argument(metavar="CASE", help="A case file, or a shipped case such as taylor_green.")]
-ClosureName = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="A shipped closure, or a closure file.")]
-Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Replace a value, as in time.end=5.")
-]
-Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, all the cores that the grid can use.")]
-Folder = Annotated[Path | None, typer.Option(metavar="DIR", help="By default, a new folder in runs/.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in the folder.")]
-
-
-@app.command()
-def run(
-    case: CaseName,
-    mode: Annotated[str | None, typer.Option(metavar="surrogate|exact|libm", help="How the network runs.")] = None,
-    closure: ClosureName = None,
-    settings: Settings = None,
-    threads: Threads = None,
-    out: Folder = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Run a case, and write its fields, time series and summary."""
-    from solver.setup.case import parse_settings
-
-    loaded = solver.load_case(case, parse_settings(settings or []), closure=closure, mode=mode)
-    result = solver.run(
-        loaded, threads=threads, out=out or _new_folder(loaded.name), overwrite=overwrite, progress=True
-    )
-    summary = result.summary
-    speed = f", {summary['ns_per_cell_step']:.1f} ns per cell per step" if summary["steps"] else ""
-    print(f"{summary['steps']} steps to t = {summary['time']:.6g}{speed}. Results are in {result.folder}")
-
-
-@app.command()
-def compare(
-    case: CaseName,
-    closure: ClosureName = None,
-    settings: Settings = None,
-    threads: Threads = None,
-    out: Folder = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Measure the surrogate against the exact network and Smagorinsky, and write a report."""
-    from solver.setup.case import parse_settings
-
-    loaded = solver.load_case(case, parse_settings(settings or []), closure=closure)
-    out = out or _new_folder(f"{loaded.name}_compare")
-    print(solver.compare(loaded, threads=threads, out=out, overwrite=overwrite, progress=True))
-    print(f"The report is {out / 'report.html'}")
-
-
-@app.command()
-def diff(
-    run_a: Annotated[Path, typer.Argument(help="A run's folder, or a .nc file.")],
-    run_b: Annotated[Path, typer.Argument(help="The same for another run.")],
-    tolerance: Annotated[
-        float, typer.Option(metavar="T", help="On each field's largest difference over its RMS.")
-    ] = 1e-9,
-) -> None:
-    """Compare the fields of two runs. Exits with 1 past the tolerance."""
-    difference = solver.diff(run_a, run_b, tolerance)
-    print(difference)
-    raise typer.Exit(0 if difference.passed else 1)
-
-
-@app.command()
-def train(
-    recipe: Annotated[str, typer.Argument(help="A recipe file, or the shipped recipe: network.")],
-    settings: Settings = None,
-    threads: Threads = None,
-    out: Folder = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Train a network on a filtered fine-grid run, and write it as a closure with its surrogate."""
-    from solver.setup.case import parse_settings
-
-    out, changes = out or _new_folder(f"{Path(recipe).stem}_closure"), parse_settings(settings or [])
-    path = solver.train(recipe, out, settings=changes, threads=threads, overwrite=overwrite, progress=True)
-    print(f"Run it with --closure {path}")
-
-
-def _new_folder(name: str) -> Path:
-    from solver.runs.output import unused_folder
-
-    return unused_folder(name)
+for command in (flows.run, flows.compare, flows.diff, flows.train, models.simplify, models.explain, models.export):
+    app.command()(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

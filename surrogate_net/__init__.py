@@ -6,20 +6,43 @@ from surrogate_net.errors import InputError
 from surrogate_net.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from surrogate_net.exporting.export import export
     from surrogate_net.formats.loading import load
+    from surrogate_net.insight.explanation import explain
+    from surrogate_net.insight.survey import pick, survey
     from surrogate_net.network.network import Network
     from surrogate_net.network.training import train
+    from surrogate_net.samples import load_samples, uniform_samples
     from surrogate_net.simplifier.search import simplify
     from surrogate_net.simplifier.surrogate import Surrogate
 
-__all__ = ["InputError", "Network", "Surrogate", "load", "simplify", "train"]
+__all__ = [
+    "InputError",
+    "Network",
+    "Surrogate",
+    "explain",
+    "export",
+    "load",
+    "load_samples",
+    "pick",
+    "simplify",
+    "survey",
+    "train",
+    "uniform_samples",
+]
 __getattr__ = lazy_names(
     __name__,
     {
-        "load": "formats.loading",
         "Network": "network.network",
-        "train": "network.training",
-        "simplify": "simplifier.search",
         "Surrogate": "simplifier.surrogate",
+        "explain": "insight.explanation",
+        "export": "exporting.export",
+        "load": "formats.loading",
+        "load_samples": "samples",
+        "pick": "insight.survey",
+        "simplify": "simplifier.search",
+        "survey": "insight.survey",
+        "train": "network.training",
+        "uniform_samples": "samples",
     },
 )

@@ -7,8 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from solver.closures.audit import Sample, random_nodes, sample
+from solver.closures.definition import Closure, load_closure
+from solver.flow.simulation import Simulation
 from solver.runs.march import March, Row
+from solver.runs.progress import Bars
+from solver.setup.case import Case
 from surrogate_net.arrays import Array
+from surrogate_net.errors import InputError
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.search import simplify
 from surrogate_net.simplifier.surrogate import Surrogate
@@ -17,6 +22,7 @@ _INTERVALS, _NODES, _ROWS = 20, 8192, 400_000
 # Of the tolerance: the audit's small sample scatters, and other flows differ from the sampled ones.
 _MARGIN = 0.7
 _MAX_LOOSENING, _MAX_FALLBACK = 3, 0.0005
+_SHORT_RUN = 600  # steps
 
 
 def sampled(rows: Iterable[Row], march: March, samples: list[Sample]) -> Iterator[Row]:
@@ -56,3 +62,30 @@ def fit_surrogate(
     size_over_spread = np.min(np.sqrt(np.mean(outputs**2, axis=0)) / np.maximum(outputs.std(axis=0), 1e-30))
     on_outputs = min(tolerance * float(np.clip(_MARGIN * size_over_spread, 1, _MAX_LOOSENING)), 0.5)
     return simplify(network, rows, on_outputs, method, max_fallback=_MAX_FALLBACK, accept=accept, seed=seed)
+
+
+def sample_run(case: Case, closure: Closure, threads: int | None, bars: Bars) -> list[Sample]:
+    """What the closure sees through a run with the exact network."""
+    samples: list[Sample] = []
+    march = March(Simulation(case.with_settings({"closure.mode": "exact"}), threads, closure))
+    for _ in sampled(bars.follow(f"Sampling {case.name}", march), march, samples):
+        pass
+    return samples
+
+
+def fit_to_case(
+    network: Network, case: Case, tolerance: float, method: str, seed: int, threads: int | None, bars: Bars
+) -> Surrogate:
+    """Put `network` in the formulas of the case's closure, and fit its surrogate on a short run."""
+    given = load_closure(case.closure.name)
+    same = given.network is not None and given.network.hash == network.hash
+    if not same and network.input_names != tuple(given.formulas.inputs):
+        raise InputError(
+            f"the closure {given.name!r} is not for this network, so the case cannot give its inputs; "
+            "add --closure with a closure file that names it"
+        )
+    network = network.with_names(list(given.formulas.inputs), given.formulas.outputs)
+    closure = Closure(given.name, given.formulas, network)
+    samples = sample_run(case.with_settings({"time.steps": case.time.steps or _SHORT_RUN}), closure, threads, bars)
+    with bars.working("Fitting and probing candidates"):
+        return fit_surrogate(network, samples, tolerance, method, seed)

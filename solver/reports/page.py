@@ -10,7 +10,7 @@ import jinja2
 
 from solver.reports import figures
 from solver.reports.timing import LABELS
-from surrogate_net.files import replacing, write_text
+from surrogate_net.files import write_figure, write_text
 from surrogate_net.simplifier.table import Table
 
 if TYPE_CHECKING:
@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 def write_report(result: Comparison, folder: Path) -> None:
     images = {}
     for draw in (figures.runtime, figures.history, figures.viscosity):
-        with replacing(folder / f"{draw.__name__}.png") as scratch:
-            draw(result).savefig(scratch, dpi=130)
-            images[draw.__name__] = base64.b64encode(scratch.read_bytes()).decode()
+        write_figure(draw(result), path := folder / f"{draw.__name__}.png")
+        images[draw.__name__] = base64.b64encode(path.read_bytes()).decode()
     closure = result.closures["surrogate"]
     surrogates = {name: result.closures[name].surrogate for name in ("surrogate", "neuron")}
     names = list(closure.formulas.inputs), closure.formulas.outputs

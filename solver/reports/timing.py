@@ -13,6 +13,7 @@ from solver.closures.kernel import FREE_NETWORK, EddyViscosity
 from solver.flow.simulation import Simulation
 from solver.runs.progress import Bars
 from surrogate_net.arrays import Array
+from surrogate_net.timing import spread
 
 LABELS = {
     "libm": "Network, library exp",
@@ -24,11 +25,6 @@ LABELS = {
 }
 ROUNDS = 21
 _UPDATES_PER_ROUND = 1_500_000
-
-
-def spread(values: Array) -> dict[str, float]:
-    low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
-    return {"median": median, "low": low, "high": high}
 
 
 def _one_round(simulation: Simulation, steps: int) -> dict[str, float]:

@@ -11,10 +11,8 @@ from typing import Any
 import tomli_w
 
 from solver.closures.definition import Closure
-from solver.closures.surrogates import fit_surrogate, sampled
-from solver.flow.simulation import Simulation
+from solver.closures.surrogates import fit_surrogate, sample_run
 from solver.runs import output
-from solver.runs.march import March
 from solver.runs.progress import Bars
 from solver.setup.case import load_case
 from solver.training.data import gather
@@ -59,10 +57,8 @@ def train(
     # The network is the dear part, so it is safe on disk before anything else is tried.
     network.save(model_file)
     write()
-    samples: list[Any] = []
-    for case in cases:
-        march = March(Simulation(case, threads, Closure(name, plan.closure, network)))
-        list(sampled(bars.follow(f"Sampling inputs on {list(case.grid.cells)}", march), march, samples))
+    closure = Closure(name, plan.closure, network)
+    samples = [sample for case in cases for sample in sample_run(case, closure, threads, bars)]
     with bars.working("Fitting the surrogate"):
         start = perf_counter()
         surrogate = fit_surrogate(network, samples, plan.surrogate.tolerance, seed=plan.seed)

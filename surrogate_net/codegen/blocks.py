@@ -1,7 +1,7 @@
 """The loops that take a network or a guarded surrogate over a block of points.
 
 Every generated module has `evaluate(x, y, n, weights, table, scratch, marks)`, which fills the outputs of
-n ≤ BLOCK points and returns how many of them fell back to the exact network. It works on whole packs, so
+a block of n points and returns how many of them fell back to the exact network. It works on whole packs, so
 `x` and `y` must have room for n rounded up to WIDEST_PACK.
 """
 
@@ -21,8 +21,8 @@ from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.network.activations import Activation
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.table import Table
-from surrogate_net.symbolic.expr import substitute, variable
-from surrogate_net.symbolic.formula import Formula, input_variables
+from surrogate_net.symbolic.expr import variable
+from surrogate_net.symbolic.formula import Formula
 
 if TYPE_CHECKING:
     from surrogate_net.simplifier.guard import Guard
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 BLOCK = 512  # small enough for a block's buffers to stay in the first cache
 WIDEST_PACK = 64
 STRIDE = BLOCK + WIDEST_PACK  # between the columns of a block; the margin lets a writer overshoot
+_ROW_BLOCK = 4096  # rows need no buffers, and a longer block gathers more fall-backs into one pack
 WORKSPACE = ("weights", "table", "scratch", "marks")
 _ARGUMENTS = ("x", "y", "n", *WORKSPACE)
 
@@ -37,9 +38,10 @@ _ARGUMENTS = ("x", "y", "n", *WORKSPACE)
 UNROLLED_WEIGHTS = 60
 # A layer sums up to six neurons at once. With the inputs, that fills the 16 registers of AVX2 or the 32 of AVX-512.
 _GROUP, _LAYER_REGISTERS = 6, 4 if register_lanes("float32") == 16 else 2
+_SCAN = 16  # flags are tested in groups, and only a group with an untrusted point is searched
 _SHUFFLED_COLUMNS = 12  # wider tables are transposed by plain loops
-# Long chains of arithmetic overlap best four registers wide. A table's rows need the registers for themselves.
-_FORMULA_REGISTERS, _TABLE_REGISTERS = 4, 2
+# Long chains of arithmetic overlap better several registers wide, as long as their values are not spilled.
+_FORMULA_REGISTERS, _TABLE_REGISTERS = _LAYER_REGISTERS, 2
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Program:
         self._functions: dict[str, str] = {}
         self._weights: list[Array] = [np.zeros(0)]
         self._table = np.zeros(0, np.uint8)
-        self._scratch = 0
+        self._scratch, self._room = 0, STRIDE if columns else _ROW_BLOCK
         self._has_table = shortcut is not None and isinstance(shortcut.body, Table)
         if shortcut is None:
             self._define("loop", "evaluate", [*self._unguarded("network", network), "return 0"])
@@ -95,7 +97,7 @@ class Program:
     def workspace(self) -> tuple[Array, ...]:
         """The arguments named in WORKSPACE. Each thread needs its own."""
         scratch = aligned_zeros(self._scratch, self._precision)
-        return self._packed_weights, self._table, scratch, aligned_zeros(STRIDE, "int32")
+        return self._packed_weights, self._table, scratch, aligned_zeros(self._room, "int32")
 
     def _define(self, decorator: str, name: str, body: list[str]) -> None:
         self._functions[name] = define(decorator, name, _ARGUMENTS, body)
@@ -205,57 +207,56 @@ class Program:
 
     def _guarded(self, shortcut: Shortcut) -> list[str]:
         """One pass without branches computes every point and marks it; the few untrusted ones are redone."""
-        cell, held = shortcut.guard.expressions()
+        (cell,) = shortcut.guard.index.expressions
         self._table = shortcut.guard.table
         if formula := unrolled(shortcut.body):
-            # A table holds its inputs within the box by itself.
-            inside = {} if isinstance(formula, Table) else dict(zip(input_variables(self._inputs), held, strict=True))
-            values = substitute(formula.expressions, inside)
-            lines = self._pack_loop("surrogate", Formula(self._inputs, (*values, cell)), outputs=True, cell=True)
+            both = Formula(self._inputs, (*formula.expressions, cell))
+            lines = self._pack_loop("surrogate", both, outputs=True, cell=True)
         else:
             lines = self._unguarded("surrogate", shortcut.body)
             lines += self._pack_loop("guard", Formula(self._inputs, (cell,)), outputs=False, cell=True)
         flag = "table[at(marks[i])]" if shortcut.guard.has_cells else "marks[i]"
+        gather = [f"untrusted = {flag}", "marks[at(count)] = i", "count += untrusted"]
+        group = [
+            "untrusted = int32(0)",
+            *block(f"for i in range(first, first + {_SCAN})", [f"untrusted = int32(untrusted | {flag})"]),
+            *block("if untrusted", block(f"for i in range(first, min(first + {_SCAN}, n))", gather)),
+        ]
         return [
             *lines,
-            "untrusted = int32(0)",
-            *block("for i in range(n)", [f"untrusted = int32(untrusted | {flag})"]),
-            f"return fall_back({', '.join(_ARGUMENTS)}) if untrusted else 0",
+            *block(f"for i in range(n, n + -n % {_SCAN})", ["marks[at(i)] = marks[at(n - 1)]"]),
+            "count = 0",
+            *block(f"for first in range(0, n, {_SCAN})", group),
+            f"return fall_back(x, y, count, {', '.join(WORKSPACE)}) if count else 0",
         ]
 
     def _fall_back(self) -> list[str]:
+        """For the n points whose numbers are in `marks`."""
         inputs, outputs = self._inputs, self._outputs
         pack = f"{self._entry('packed_x', 'm', 'c', inputs)} = {self._entry('x', 'marks[m]', 'c', inputs)}"
         unpack = f"{self._entry('y', 'marks[m]', 'c', outputs)} = {self._entry('packed_y', 'm', 'c', outputs)}"
-        gather = ["untrusted = table[at(marks[i])]", "marks[at(count)] = i", "count += untrusted"]
         return [
-            self._reserve("packed_x", STRIDE * inputs),
-            self._reserve("packed_y", STRIDE * outputs),
-            "count = 0",
-            *block("for i in range(n)", gather),
-            *_copy_loop(inputs, "count", pack),
-            f"exact(packed_x, packed_y, count, {', '.join(WORKSPACE)})",
-            *_copy_loop(outputs, "count", unpack),
-            "return count",
+            self._reserve("packed_x", self._room * inputs),
+            self._reserve("packed_y", self._room * outputs),
+            *_copy_loop(inputs, "n", pack),
+            f"exact(packed_x, packed_y, n, {', '.join(WORKSPACE)})",
+            *_copy_loop(outputs, "n", unpack),
+            "return n",
         ]
 
     def _all_rows(self) -> list[str]:
         """The rows that do not fill a pack go through a copy, which has room for the overshoot."""
-        inputs, outputs = self._inputs, self._outputs
-        step = [
-            f"count = min({BLOCK}, n - first)",
-            f"rows, results = x[{inputs} * first :], y[{outputs} * first :]",
-            f"ragged = count % {WIDEST_PACK} != 0",
-            *block(f"for i in range({inputs} * count * ragged)", ["last_x[i] = rows[i]"]),
-            "source, target = (last_x, last_y) if ragged else (rows, results)",
-            f"fallen += evaluate(source, target, count, {', '.join(WORKSPACE)})",
-            *block(f"for i in range({outputs} * count * ragged)", ["results[i] = last_y[i]"]),
-        ]
+        inputs, outputs, workspace = self._inputs, self._outputs, ", ".join(WORKSPACE)
+        rows = f"x[{inputs} * first :], y[{outputs} * first :], min({_ROW_BLOCK}, whole - first)"
         return [
-            self._reserve("last_x", BLOCK * inputs),
-            self._reserve("last_y", BLOCK * outputs),
-            "fallen = 0",
-            *block(f"for first in range(0, n, {BLOCK})", step),
+            self._reserve("last_x", WIDEST_PACK * inputs),
+            self._reserve("last_y", WIDEST_PACK * outputs),
+            f"fallen, left = 0, n % {WIDEST_PACK}",
+            "whole = n - left",
+            *block(f"for first in range(0, whole, {_ROW_BLOCK})", [f"fallen += evaluate({rows}, {workspace})"]),
+            *block(f"for i in range({inputs} * left)", [f"last_x[i] = x[{inputs} * whole + i]"]),
+            f"fallen += evaluate(last_x, last_y, left, {workspace})",
+            *block(f"for i in range({outputs} * left)", [f"y[{outputs} * whole + i] = last_y[i]"]),
             "return fallen",
         ]
 

@@ -138,18 +138,33 @@ def _libm(name: str) -> Callable[..., Any]:
     return emit
 
 
-def _shift_into_exponent(builder: Any, x: Any) -> Any:
+def _shifter(x: Any) -> Any:
+    """Adding this rounds to a whole number and leaves that, with the exponent's bias, in the lowest bits."""
+    info = np.finfo(f"float{_bits(x)}")
+    return x.type([1.5 * 2.0**info.nmant + info.maxexp - 1] * x.type.count)
+
+
+def _nearest(builder: Any, x: Any) -> Any:
+    return builder.fsub(builder.fadd(x, _shifter(x), flags=_FLAGS), _shifter(x))
+
+
+def _two_to_nearest(builder: Any, x: Any) -> Any:
     whole = ir.VectorType(ir.IntType(_bits(x)), x.type.count)
     places = whole([np.finfo(f"float{_bits(x)}").nmant] * x.type.count)
-    return builder.bitcast(builder.shl(builder.bitcast(x, whole), places), x.type)
+    shifted = builder.bitcast(builder.fadd(x, _shifter(x), flags=_FLAGS), whole)
+    return builder.bitcast(builder.shl(shifted, places), x.type)
 
 
 def select(condition: Any, a: Any, b: Any) -> Any:
     """`a` in the lanes where the mask holds, and `b` in the others. Compiled code only."""
 
 
-def exponent_from(shifted: Any) -> Any:
-    """The floats whose exponent fields are the lowest bits of `shifted`. Compiled code only."""
+def nearest(x: Any) -> Any:
+    """The nearest whole number in each lane. Compiled code only."""
+
+
+def two_to_nearest(x: Any) -> Any:
+    """2 to the power of that number. Compiled code only."""
 
 
 def maximum(a: Any, b: Any) -> Any:
@@ -167,11 +182,11 @@ _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b), 2)
 _define(operator.neg, lambda builder, a: builder.fneg(a, flags=_FLAGS), 1)
 _define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), 2, mask=True)
 _define(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), 2, mask=True)
-_define(operator.and_, lambda builder, a, b: builder.and_(a, b), 2, mask=True)
 _define(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a), 2)
 _define(minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a), 2)
 _define(select, lambda builder, condition, a, b: builder.select(condition, a, b), 3)
-_define(exponent_from, _shift_into_exponent, 1)
+_define(nearest, _nearest, 1)
+_define(two_to_nearest, _two_to_nearest, 1)
 _define(abs, _llvm("fabs"), 1)
 _define(math.sqrt, _llvm("sqrt"), 1)
 _define(math.floor, _llvm("floor"), 1)
@@ -225,46 +240,58 @@ def store(_: Any, array: Any, index: Any, pack: Any) -> Any:
     return types.void(array, types.intp, pack), lower
 
 
+def _column_of(context: Any, builder: Any, table: Any, array: Any, starts: list[Any], column: int, width: int) -> Any:
+    """One column of the rows that begin at `starts`. The loads and most shuffles are shared by all the columns.
+
+    Rows are read in pieces of 128 bits and transposed within those, since shuffles across them are slow.
+    """
+    piece, group = 128 // table.dtype.bitwidth, min(len(starts), register_lanes(str(table.dtype)))
+    skip = min(column - column % piece, width - piece)
+
+    def read(start: Any) -> Any:
+        address = _address(context, builder, table, array, builder.add(start, start.type(skip)), piece)
+        return builder.load(address, align=1)
+
+    registers = []
+    for first in range(0, len(starts), group):
+        parts = [_joined(builder, [read(s) for s in starts[first + n : first + group : piece]]) for n in range(piece)]
+        # Keep the even or the odd values of each pair of registers, until one column is left.
+        for bit in range(piece.bit_length() - 1):
+            halves = range((column - skip) >> bit & 1, piece, 2)
+            kept = [base + side + n for base in range(0, group, piece) for side in (0, group) for n in halves]
+            mask = ir.VectorType(ir.IntType(32), group)(kept)
+            parts = [builder.shuffle_vector(a, b, mask) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        registers += parts
+    return _joined(builder, registers)
+
+
 @intrinsic(prefer_literal=True)
 def load_column(_: Any, table: Any, row: Any, lanes: Any, column: Any, width: Any) -> Any:
-    """One column of `lanes` rows of a flattened table: whole rows are read, and sorted in registers."""
-    count, stride = lanes.literal_value, width.literal_value
-    group = min(count, register_lanes(str(table.dtype)))  # wider shuffles compile to worse code
+    """One column of `lanes` rows of a flattened table."""
+    count, stride, wanted = lanes.literal_value, width.literal_value, column.literal_value
+    group = min(count, register_lanes(str(table.dtype)))
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        parts = []
-        for first in range(0, count, group):
-            index = builder.mul(builder.add(args[1], args[1].type(first)), args[1].type(stride))
-            rows = builder.load(_address(context, builder, table, args[0], index, group * stride), align=1)
-            parts.append(_shuffle(builder, rows, range(column.literal_value, group * stride, stride)))
-        return _joined(builder, parts)
+        first = builder.mul(args[1], args[1].type(stride))
+        starts = [builder.add(first, first.type(n * stride)) for n in range(count)]
+        if stride * table.dtype.bitwidth >= 128:
+            return _column_of(context, builder, table, args[0], starts, wanted, stride)
+        addresses = (_address(context, builder, table, args[0], start, group * stride) for start in starts[::group])
+        picks = range(wanted, group * stride, stride)
+        return _joined(builder, [_shuffle(builder, builder.load(address, align=1), picks) for address in addresses])
 
     return Pack(table.dtype, count)(table, types.intp, lanes, column, width), lower
 
 
 @intrinsic(prefer_literal=True)
 def lookup(_: Any, table: Any, column: Any, width: Any, row: Any) -> Any:
-    """table[width * row + column] in each lane, for a width that is a power of two.
-
-    Whole rows are read and then transposed, which all their columns share. That is far faster than gathers.
-    """
-    stride, group = width.literal_value, min(row.lanes, register_lanes(str(table.dtype)))
+    """table[width * row + column] in each lane, for a width of 4 or more. This is far faster than gathers."""
+    stride = width.literal_value
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         whole = _convert(context, builder, args[3], row, Pack(types.int32, row.lanes))
-        offsets = builder.mul(whole, whole.type([stride] * row.lanes))
-        rows = []
-        for lane in map(ir.IntType(32), range(row.lanes)):
-            index = builder.zext(builder.extract_element(offsets, lane), ir.IntType(64))
-            rows.append(builder.load(_address(context, builder, table, args[0], index, stride), align=1))
-        # Cut the rows into registers, and keep the even or the odd values of each pair until one column is left.
-        if stride < group:
-            parts = [_joined(builder, rows[n : n + group // stride]) for n in range(0, row.lanes, group // stride)]
-        else:
-            parts = [_shuffle(builder, one, range(n, n + group)) for one in rows for n in range(0, stride, group)]
-        for bit in range(stride.bit_length() - 1):
-            kept = ir.VectorType(ir.IntType(32), group)(list(range(column.literal_value >> bit & 1, 2 * group, 2)))
-            parts = [builder.shuffle_vector(a, b, kept) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        return _joined(builder, parts)
+        offsets, lanes = builder.mul(whole, whole.type([stride] * row.lanes)), map(ir.IntType(32), range(row.lanes))
+        starts = [builder.zext(builder.extract_element(offsets, lane), ir.IntType(64)) for lane in lanes]
+        return _column_of(context, builder, table, args[0], starts, column.literal_value, stride)
 
     return Pack(table.dtype, row.lanes)(table, column, width, row), lower

@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from surrogate_net.arrays import require_finite
+from surrogate_net.arrays import Array, require_finite
 from surrogate_net.codegen.blocks import Shortcut
 from surrogate_net.errors import InputError
 from surrogate_net.files import read_text, write_text
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import MAX_BYTES, Network
 from surrogate_net.schema import Schema
 from surrogate_net.simplifier.guard import Guard
 from surrogate_net.simplifier.surrogate import Surrogate
@@ -23,7 +23,6 @@ from surrogate_net.simplifier.table import MAX_CELLS, MAX_INPUTS, Table
 from surrogate_net.symbolic.formula import Formula
 
 VERSION = 1
-MAX_BYTES = 200_000_000
 _MAX_CELLS = 2**24  # float32 counts exactly up to here
 
 
@@ -38,6 +37,9 @@ class _Guard(Schema):
     high: list[float]
     cells: list[Annotated[int, Field(ge=1, le=1024)]]
     trusted: str
+    ellipsoid: list[list[float]] | None = None
+    shear: list[list[float]] | None = None
+    cores: list[list[float]] | None = None
 
 
 class _Table(Schema):
@@ -57,6 +59,7 @@ class _Surrogate(Schema):
     layers: list[_Layer] | None = None
     table: _Table | None = None
     guard: _Guard | None = None
+    samples: str | None = None
 
 
 class _File(Schema):
@@ -68,6 +71,7 @@ class _File(Schema):
     surrogate: _Surrogate | None = None
 
 
+_SHAPING = ("ellipsoid", "shear", "cores")
 _FIGURES = ("method", "description", "tolerance", "error", "max_error", "fallback_fraction")
 
 
@@ -77,6 +81,8 @@ def dumps(model: Network | Surrogate) -> str:
     data |= {"inputs": network.input_names, "outputs": network.output_names, "layers": _dump_layers(network)}
     if isinstance(model, Surrogate):
         data["surrogate"] = {"network_hash": network.hash} | {key: getattr(model, key) for key in _FIGURES}
+        if model.samples is not None:
+            data["surrogate"]["samples"] = _packed(model.samples)
         if model.shortcut:
             body, guard = model.shortcut.body, model.shortcut.guard
             data["surrogate"] |= _dump_body(body)
@@ -85,6 +91,7 @@ def dumps(model: Network | Surrogate) -> str:
                 "high": guard.high.tolist(),
                 "cells": guard.trusted.shape,
                 "trusted": base64.b64encode(np.packbits(guard.trusted).tobytes()).decode(),
+                **{key: rows.tolist() for key in _SHAPING if (rows := getattr(guard, key)) is not None},
             }
     return json.dumps(data, indent=1) + "\n"
 
@@ -93,10 +100,19 @@ def save(model: Network | Surrogate, path: Path) -> None:
     write_text(path, dumps(model))
 
 
+def _packed(values: Array) -> str:
+    return base64.b64encode(values.astype("<f4").tobytes()).decode()
+
+
+def _unpacked(text: str, what: str) -> Array:
+    values = np.frombuffer(base64.b64decode(text), "<f4")
+    require_finite(values, what)
+    return values
+
+
 def _dump_body(body: Formula | Network) -> dict[str, Any]:
     if isinstance(body, Table):
-        values = base64.b64encode(body.nodes.astype("<f4").tobytes()).decode()
-        return {"table": {"cells": [n - 1 for n in body.nodes.shape[:-1]], "nodes": values}}
+        return {"table": {"cells": [n - 1 for n in body.nodes.shape[:-1]], "nodes": _packed(body.nodes)}}
     return {"formula": body.lines()} if isinstance(body, Formula) else {"layers": _dump_layers(body)}
 
 
@@ -121,7 +137,8 @@ def load(path: Path) -> Network | Surrogate:
         raise InputError("the surrogate was fitted to another network than the one in this file; simplify again")
     guard = _guard(stored.guard, network.inputs) if stored.guard else None
     shortcut = Shortcut(_body(stored, network, guard), guard) if guard else None
-    return Surrogate(network, shortcut, **{key: getattr(stored, key) for key in _FIGURES})
+    samples = _unpacked(stored.samples, "the samples").reshape(-1, network.inputs) if stored.samples else None
+    return Surrogate(network, shortcut, samples=samples, **{key: getattr(stored, key) for key in _FIGURES})
 
 
 def _network(layers: list[_Layer]) -> Network:
@@ -130,7 +147,7 @@ def _network(layers: list[_Layer]) -> Network:
 
 def _body(stored: _Surrogate, network: Network, guard: Guard) -> Formula | Network:
     if stored.table:
-        cells, nodes = stored.table.cells, np.frombuffer(base64.b64decode(stored.table.nodes), "<f4")
+        cells, nodes = stored.table.cells, _unpacked(stored.table.nodes, "the table's nodes")
         shape = (*(n + 1 for n in cells), network.outputs)
         if (
             len(cells) != network.inputs
@@ -139,7 +156,6 @@ def _body(stored: _Surrogate, network: Network, guard: Guard) -> Formula | Netwo
             or len(nodes) != math.prod(shape)
         ):
             raise InputError("the table's cells and nodes do not match each other or the network")
-        require_finite(nodes, "the table's nodes")
         return Table.of(guard.low, guard.high, nodes.reshape(shape).astype(np.float64))
     if stored.layers is None:
         return Formula.from_lines(stored.formula or (), network.inputs, network.outputs)
@@ -159,4 +175,8 @@ def _guard(stored: _Guard, inputs: int) -> Guard:
     narrowest = np.where(np.array(stored.cells) > 1, 1e-31, 0)
     if np.abs(limits).max() > 1e31 or np.any(limits != limits.astype(np.float32)) or np.any(high - low <= narrowest):
         raise InputError("the guard's limits must be float32 numbers, with low below high")
-    return Guard(low, high, np.unpackbits(bits)[:size].astype(bool).reshape(stored.cells))
+    shaping = {key: np.array(rows) for key in _SHAPING if (rows := getattr(stored, key)) is not None}
+    for key, width in zip(_SHAPING, (inputs + 1, inputs, 3), strict=True):
+        if key in shaping and shaping[key].shape != (inputs, width):
+            raise InputError(f"the guard's {key} must have {inputs} rows of {width} numbers")
+    return Guard(low, high, np.unpackbits(bits)[:size].astype(bool).reshape(stored.cells), **shaping)

@@ -22,12 +22,28 @@ def _smooth_clip(s: Expr) -> Expr:
     return held * (3 - held * held)
 
 
+def _leaky_relu(s: Expr, slope: float) -> Expr:
+    return call("max" if slope <= 1 else "min", s, slope * s)
+
+
+def _gelu_tanh(s: Expr) -> Expr:
+    """½ s (1 + tanh z), which is s · sigmoid(2z)."""
+    return s * call("sigmoid", s * (math.sqrt(8 / math.pi) + 0.044715 * math.sqrt(8 / math.pi) * (s * s)))
+
+
 # name: (the formula of s and the parameters, the parameters' defaults)
 _KINDS: dict[str, tuple[Callable[..., Expr], tuple[float, ...]]] = {
     "identity": (lambda s: s, ()),
     "sigmoid": (lambda s: call("sigmoid", s), ()),
     "tanh": (lambda s: call("tanh", s), ()),
     "relu": (lambda s: call("max", s, 0), ()),
+    "leaky_relu": (_leaky_relu, (0.01,)),
+    "elu": (lambda s, alpha: call("max", s, 0) + alpha * (call("exp", call("min", s, 0)) - 1), (1.0,)),
+    "softplus": (lambda s: call("softplus", s), ()),
+    "silu": (lambda s: s * call("sigmoid", s), ()),
+    "gelu": (lambda s: s * (0.5 + 0.5 * call("erf", s / math.sqrt(2))), ()),
+    "gelu_tanh": (_gelu_tanh, ()),
+    "clip": (clip, (0.0, 1.0)),
     "smooth_clip": (_smooth_clip, ()),
     "bell": (lambda s: 1 / (1 + s * s), ()),
     "hyperbola": (lambda s: call("sqrt", 1 + s * s), ()),
@@ -53,9 +69,25 @@ class Activation:
             parameters = tuple(map(float, match[2].split(","))) if match[2] else defaults
         except ValueError:
             parameters = (math.nan,)
-        if len(parameters) != len(defaults) or any(map(math.isnan, parameters)):
+        if len(parameters) != len(defaults) or not cls(name, parameters).is_sound:
             raise InputError(f"activation {text!r} should look like {cls(name, defaults)}")
         return cls(name, parameters)
+
+    @classmethod
+    def clip(cls, low: float, high: float) -> Activation:
+        plain = {(-math.inf, math.inf): "identity", (0, math.inf): "relu"}.get((low, high))
+        return cls(plain) if plain else cls("clip", (float(low), float(high)))
+
+    @property
+    def limits(self) -> tuple[float, ...]:
+        """The lower and upper limit, if all that it does is to hold its input within them."""
+        return {"relu": (0.0, math.inf), "clip": self.parameters}.get(self.name, ())
+
+    @property
+    def is_sound(self) -> bool:
+        if self.name == "clip":
+            return self.parameters[0] < self.parameters[1]
+        return all(map(math.isfinite, self.parameters))
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(repr, self.parameters))})" if self.parameters else self.name

@@ -25,7 +25,7 @@ from surrogate_net.symbolic.formula import Formula, input_variables
 if TYPE_CHECKING:
     from surrogate_net.codegen.compiled import Compiled
 
-MAX_WEIGHTS = 5_000_000
+MAX_WEIGHTS, MAX_BYTES = 5_000_000, 200_000_000  # of a network, and of a file that holds one
 _CHUNK = 2048  # rows at a time, so that a layer's values stay in cache
 
 
@@ -93,6 +93,10 @@ class Network:
     @property
     def outputs(self) -> int:
         return len(self.output_names)
+
+    @property
+    def has_input_names(self) -> bool:
+        return self.input_names != _names((), self.inputs, "input", "x")
 
     def __repr__(self) -> str:
         widths = "-".join(str(n) for n in (self.inputs, *(len(layer.bias) for layer in self.layers)))

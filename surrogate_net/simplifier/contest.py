@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numba
 import numpy as np
@@ -18,10 +18,10 @@ from surrogate_net.network.network import Network
 from surrogate_net.simplifier.guard import Guard
 from surrogate_net.simplifier.probing import PROBE_LIMIT
 from surrogate_net.simplifier.problem import Problem, Rows
+from surrogate_net.simplifier.surrogate import Surrogate
 from surrogate_net.symbolic.formula import Formula
 
-# In multiply-adds: to pack and unpack one untrusted point, and to search a block for them, per point.
-_PACKING_COST, _SCAN_COST = 150, 30
+_PACKING_COST = 600  # in multiply-adds: to find, pack and unpack one untrusted point
 
 # A further test of a candidate, which it is given as a function of rows.
 Accept = Callable[[Callable[[Array], Array]], bool]
@@ -29,8 +29,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
-@dataclass(frozen=True)
-class Score:
+class Score(NamedTuple):
     """Errors are over each output's standard deviation, for the worst output. Rows that fall back have none."""
 
     error: float
@@ -38,7 +37,7 @@ class Score:
     fallback: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     method: str
     description: str
@@ -84,21 +83,44 @@ class Contest:
             passed = self._accept(partial(self._guarded, Shortcut(body, problem.prober.open)))
         trusted = np.ones(len(errors), bool)
         if passed:
-            guard = problem.prober.guard(body.predict)
+            hopeless = partial(self._is_hopeless, body.cost)
+            guard = problem.prober.guard(body.predict, problem.tolerance * problem.scale, hopeless)
             trusted = guard.trusts(problem.selection.x)
-            passed = self._meets_tolerance(errors, trusted)
+            passed = self._meets_tolerance(errors, trusted) and not hopeless(guard)
         score = _score(errors, trusted)
         cost = body.cost + (guard.cost if guard else self._least_guard_cost) + self._fallback_cost(score.fallback)
         self.candidates.append(Candidate(method, description, body, guard, score, cost, passed))
         return self.candidates[-1]
 
+    def _is_hopeless(self, body_cost: float, guard: Guard) -> bool:
+        share = 1 - float(guard.trusts(self.problem.selection.x).mean())
+        return share > self._max_fallback or not self.could_win(body_cost + self._fallback_cost(share))
+
     def _guarded(self, shortcut: Shortcut, x: Array) -> Array:
         return np.where(shortcut.guard.trusts(x)[:, None], shortcut.body.predict(x), self.problem.network(x))
 
-    def final_score(self, candidate: Candidate) -> Score:
-        """The score on the rows that neither fitting nor selection saw."""
-        test = self.problem.test
-        return _score(self._errors(candidate.body, test), candidate.shortcut.guard.trusts(test.x))
+    def surrogate(self, candidate: Candidate) -> Surrogate | None:
+        """The candidate with its scores on the rows that neither fitting nor selection saw, if they hold up."""
+        problem, shortcut = self.problem, candidate.shortcut
+        score = _score(self._errors(candidate.body, problem.test), shortcut.guard.trusts(problem.test.x))
+        if score.error > problem.tolerance or score.max_error > 10 * problem.tolerance:
+            return None
+        about = candidate.method, candidate.description, problem.tolerance, *score
+        return Surrogate(problem.network, shortcut, *about, problem.kept_samples, self)
+
+    def admit(self, candidate: Candidate) -> Surrogate | None:
+        """Any candidate as a surrogate, at this tolerance or else at a looser one that it meets."""
+        if candidate.passed and (surrogate := self.surrogate(candidate)):
+            return surrogate
+        for slack in (1.1, 1.6, 2.5):
+            tolerance = float(f"{slack * max(candidate.score.error, self.problem.tolerance / 1.1):.2g}")
+            if tolerance >= 1:
+                break
+            alone = Contest(self.problem.with_tolerance(tolerance), math.inf, self._max_fallback, None)
+            again = alone.enter(candidate.method, candidate.description, candidate.body)
+            if again.passed and (surrogate := alone.surrogate(again)):
+                return surrogate
+        return None
 
     def _errors(self, body: Formula | Network, rows: Rows) -> Array:
         with np.errstate(all="ignore"):
@@ -125,7 +147,7 @@ class Contest:
 
     def _fallback_cost(self, share: float) -> float:
         exact, blocks_hit = self.problem.network.cost, 1 - (1 - share) ** BLOCK
-        return share * (exact + _PACKING_COST) + blocks_hit * (_SCAN_COST + 12 * exact / BLOCK)
+        return share * (exact + _PACKING_COST) + blocks_hit * 12 * exact / BLOCK
 
 
 def _score(errors: Array, trusted: Array) -> Score:

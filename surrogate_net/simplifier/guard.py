@@ -1,19 +1,21 @@
-"""The region where a surrogate is trusted: a box, cut into cells that are trusted one by one."""
+"""The region where a surrogate is trusted: a box, cut into cells that are trusted one by one or by an ellipsoid."""
 
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.symbolic.expr import ZERO, Expr, call
+from surrogate_net.symbolic.expr import ZERO, Expr, Operand, call, clip, total
 from surrogate_net.symbolic.formula import Formula, input_variables
 
-_LOOKUP_COST = 16  # reading the table takes one point at a time
+_LOOKUP_COST = 12  # reading the table takes one point at a time
 
 
 def _cell_size(low: Array, high: Array, cells: Sequence[int]) -> Array:
@@ -21,10 +23,14 @@ def _cell_size(low: Array, high: Array, cells: Sequence[int]) -> Array:
     return (high - low) / cells * (1 + 1e-6)
 
 
-def locate(low: Array, high: Array, cells: Sequence[int]) -> tuple[list[Expr], Expr, list[Expr]]:
-    """The inputs held within a box, the number of their cell in C order, and their places in it from 0 to 1."""
+def _products(matrix: Array, values: Sequence[Operand]) -> list[Expr]:
+    return [total(map(operator.mul, row, values)) for row in matrix.tolist()]
+
+
+def locate(low: Array, high: Array, cells: Sequence[int], point: Sequence[Expr]) -> tuple[list[Expr], Expr, list[Expr]]:
+    """The point held within a box, the number of its cell in C order, and its place in that from 0 to 1."""
     held, index, fractions = [], ZERO, []
-    for axis, (x, size) in enumerate(zip(input_variables(len(low)), _cell_size(low, high, cells), strict=True)):
+    for axis, (x, size) in enumerate(zip(point, _cell_size(low, high, cells), strict=True)):
         held.append(call("min", call("max", low[axis], x), high[axis]))  # in this order, NaN gives the lower limit
         position = (held[-1] - low[axis]) * (1 / size) if size > 1e-35 else ZERO
         cell = call("floor", position) if cells[axis] > 1 else ZERO
@@ -37,12 +43,20 @@ def locate(low: Array, high: Array, cells: Sequence[int]) -> tuple[list[Expr], E
 class Guard:
     """`low` and `high` are float32 numbers, so that the box is the same in either precision.
 
-    `trusted` holds a flag for each cell, and has one axis for each input.
+    `trusted` holds a flag for each cell, and has one axis for each input. With `ellipsoid` = [A b], a point
+    must also have |A x + b| < 1.
+
+    The box may hold other coordinates than the inputs. With a `shear`, which is unit triangular, they are shear · x,
+    and lie along a correlated cloud. Each row (p, q, gain) of `cores` then adds gain · clip(u, p, q) to its
+    coordinate u, which makes the cells finer where a heavy-tailed cloud is dense.
     """
 
     low: Array
     high: Array
     trusted: Array
+    ellipsoid: Array | None = None
+    shear: Array | None = None
+    cores: Array | None = None
 
     @property
     def has_cells(self) -> bool:
@@ -57,29 +71,59 @@ class Guard:
     def cell_size(self) -> Array:
         return _cell_size(self.low, self.high, self.trusted.shape)
 
-    def expressions(self) -> tuple[Expr, list[Expr]]:
-        """A point's index in `table`, and its inputs held within the box, where a surrogate is finite."""
-        held, index, _ = locate(self.low, self.high, self.trusted.shape)
-        inputs = input_variables(len(held))
-        inside = reduce(lambda a, b: call("both", a, b), map(call, ["equal"] * len(held), held, inputs))
-        return call("select", inside, index, self.trusted.size), held
+    @cached_property
+    def _coordinates(self) -> Formula:
+        point = input_variables(len(self.low))
+        point = point if self.shear is None else _products(self.shear, point)
+        if self.cores is not None:
+            point = [u + gain * clip(u, p, q) for u, (p, q, gain) in zip(point, self.cores.tolist(), strict=True)]
+        return Formula(len(point), tuple(point))
+
+    def coordinates(self, x: Array) -> Array:
+        return self._coordinates.predict(x)
+
+    def inputs_at(self, coordinates: Array) -> Array:
+        if self.cores is not None:
+            p, q, gain = self.cores.T
+            coordinates = coordinates - gain * np.clip(coordinates / (1 + gain), p, q)
+        return coordinates if self.shear is None else coordinates @ np.linalg.inv(self.shear).T
+
+    def expressions(self) -> tuple[Expr, Expr]:
+        """A point's cell, and how far it lies outside the box or the ellipsoid. That is 0 within, and NaN for NaN."""
+        point = self._coordinates.expressions
+        held, cell, _ = locate(self.low, self.high, self.trusted.shape, point)
+        outside = total(abs(a - b) for a, b in zip(held, point, strict=True))
+        if self.ellipsoid is not None:
+            outside += call("max", total(row * row for row in _products(self.ellipsoid, [*held, 1.0])) - 1, 0)
+        return cell, outside
+
+    def held_inputs(self) -> list[Expr]:
+        """The inputs, held within limits that no trusted point passes. A surrogate is finite there."""
+        low, high = self.low, self.high
+        if self.shear is not None or self.cores is not None:
+            corners = self.inputs_at(np.array(list(product(*zip(low, high, strict=True)))))
+            plain = [u.op == "variable" for u in self._coordinates.expressions]
+            low, high = np.where(plain, low, corners.min(axis=0)), np.where(plain, high, corners.max(axis=0))
+        return locate(low, high, [1] * len(low), input_variables(len(low)))[0]
 
     @cached_property
-    def _index(self) -> Formula:
-        return Formula(len(self.low), (self.expressions()[0],))
+    def index(self) -> Formula:
+        """A point's place in `table`."""
+        cell, outside = self.expressions()
+        return Formula(len(self.low), (call("select", call("equal", outside, 0), cell, self.trusted.size),))
 
     @property
     def cost(self) -> float:
-        return self._index.cost + _LOOKUP_COST * self.has_cells
+        return self.index.cost + _LOOKUP_COST * self.has_cells
 
     def cell_of(self, x: Array) -> Array:
         """Each row's index in `table`."""
-        return self._index.predict(x)[:, 0].astype(np.intp)
+        return self.index.predict(x)[:, 0].astype(np.intp)
 
     def trusts(self, x: Array) -> Array:
         return self.table[self.cell_of(x)] == 0
 
     def __str__(self) -> str:
         if not self.has_cells:
-            return "the samples' box"
+            return "the samples' box" if self.ellipsoid is None else "an ellipsoid within the samples' box"
         return f"{self.trusted.sum():,} of {math.prod(self.trusted.shape):,} cells of the samples' box"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,13 +12,14 @@ from numpy.typing import ArrayLike
 from surrogate_net.arrays import Array, as_rows, require_finite
 from surrogate_net.errors import InputError
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.probing import Prober, points_in_cells
+from surrogate_net.simplifier.probing import Prober
 
 MIN_SAMPLES = 100
 MAX_INPUTS = 32
 _LARGEST_INPUT = 1e30
 _FIT_ROWS, _COVER_ROWS, _HELD_OUT_ROWS = 6000, 3000, 100_000
 _COVER_WEIGHT = 0.1
+_PLENTY, _KEPT_ROWS = 300_000, 1500
 
 
 class Rows(NamedTuple):
@@ -43,22 +45,40 @@ class Problem:
         x = rng.permutation(x)
         held = min(len(x) // 4, _HELD_OUT_ROWS)
         self.test, self.selection = (Rows(part, network(part)) for part in (x[:held], x[held : 2 * held]))
-        fit = x[2 * held :]
+        self.samples = fit = x[2 * held :]
         y = network(x[: 4 * _HELD_OUT_ROWS])
         require_finite(y, "the network's outputs")
         # The floor gives a constant output a scale, at the level of float32 rounding.
         self.scale = np.maximum(y.std(axis=0), 1e-6 * np.abs(y).max(axis=0) + 1e-30)
-        self.prober = Prober(network, x[held:], tolerance * self.scale, seed)
+        self.prober = Prober(network, x[held:], seed)
 
-        # A cell is trusted only if the fit holds all over it, so points that cover the occupied cells join
-        # the samples. Thinly occupied cells get more than their share.
-        cells, counts = np.unique(self.prober.open.cell_of(fit), return_counts=True)
-        chosen = rng.choice(cells, _COVER_ROWS, p=np.sqrt(counts) / np.sqrt(counts).sum())
-        fit, cover = fit[:_FIT_ROWS], points_in_cells(self.prober.open, chosen, rng, reach=0.25)
+        # A region is trusted only if the fit holds all over it, so points that cover it join the samples.
+        fit, cover = fit[:_FIT_ROWS], self.prober.region.around(fit, _COVER_ROWS, 0.05, rng)
         shares = np.repeat([(1 - _COVER_WEIGHT) / len(fit), _COVER_WEIGHT / len(cover)], [len(fit), len(cover)])
         order = rng.permutation(len(shares))  # so that any leading part is a fair subset
         self.x, self.weights = np.vstack([fit, cover])[order], shares[order]
         self.y = network(self.x)
+
+    @property
+    def kept_samples(self) -> Array:
+        return self.samples[:_KEPT_ROWS].astype(np.float32)
+
+    def with_tolerance(self, tolerance: float) -> Problem:
+        """The same rows and probes."""
+        problem = copy.copy(self)
+        problem.tolerance = tolerance
+        return problem
+
+    @cached_property
+    def plenty(self) -> tuple[Array, Array, Array]:
+        """Far more rows, for fits with thousands of weights: standardised inputs, exact outputs, and weights."""
+        rng, region = np.random.default_rng(self.seed + 2), self.prober.region
+        near = rng.choice(self.samples, _PLENTY)
+        near += 0.05 * self.samples.std(axis=0) * rng.standard_normal(near.shape) * (len(self.samples) < _PLENTY / 4)
+        x = np.vstack([near, region.around(self.samples, _PLENTY, 0.1, rng)])
+        weights = np.repeat([2 - 4 * _COVER_WEIGHT, 4 * _COVER_WEIGHT], _PLENTY)
+        scale, offset = self.standardisation
+        return (x * scale + offset).astype(np.float32), self.network(x), weights
 
     @cached_property
     def standardisation(self) -> tuple[Array, Array]:

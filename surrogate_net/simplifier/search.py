@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from surrogate_net.errors import InputError, unknown
-from surrogate_net.network.network import Network
+from surrogate_net.errors import unknown
+from surrogate_net.formats.loading import load, network_of
 from surrogate_net.simplifier.contest import Accept, Contest
-from surrogate_net.simplifier.methods import neuron, polynomial, student, table
+from surrogate_net.simplifier.methods import distilling, neuron, polynomial, student, table
 from surrogate_net.simplifier.methods.families import FAMILIES
 from surrogate_net.simplifier.problem import Problem
 from surrogate_net.simplifier.surrogate import Surrogate
@@ -21,13 +22,15 @@ from surrogate_net.simplifier.surrogate import Surrogate
 METHODS: dict[str, Callable[[Contest], None]] = {
     "table": table.propose,
     "polynomial": polynomial.propose,
+    "rational": partial(polynomial.propose, rational=True),
     "student": student.propose,
+    "pruned": distilling.propose_pruned,
     "neuron": neuron.propose,
 }
 
 
 def simplify(
-    network: Network,
+    network: Any,
     samples: ArrayLike,
     tolerance: float = 0.01,
     method: str = "auto",
@@ -39,9 +42,9 @@ def simplify(
 ) -> Surrogate:
     """The cheapest guarded surrogate whose RMS error on `samples` is within `tolerance` of each output's spread.
 
-    "auto" tries every form, and keeps the exact network unless one is cheaper. A named method gives its
-    best form even if that is no cheaper. `families` confines the per-neuron fits to some of "power",
-    "inverse", "root" and "inverse_root". At most `max_fallback` of the samples may fall back.
+    `network` is anything that `load` takes. "auto" tries every form, and keeps the exact network unless one is
+    cheaper. A named method gives its best form even if that is no cheaper. `families` confines the per-neuron fits to
+    some of "power", "inverse", "root" and "inverse_root". At most `max_fallback` of the samples may fall back.
     `accept(function)` can turn down a candidate by a measure of your own.
     """
     if method != "auto" and method not in METHODS:
@@ -49,8 +52,7 @@ def simplify(
     for family in families or ():
         if family not in FAMILIES:
             raise unknown("family", family, FAMILIES)
-    if not isinstance(network, Network):
-        raise InputError(f"simplify takes a Network, not a {type(network).__name__}")
+    network = network_of(load(network))
     methods = METHODS | {"neuron": partial(neuron.propose, families=families)}
 
     with threadpool_limits(1):  # so that the result does not depend on the number of cores
@@ -59,11 +61,8 @@ def simplify(
         for name in METHODS if method == "auto" else [method]:
             methods[name](contest)
 
-    tried = tuple(contest.candidates)
     for winner in contest.ranking():
-        score = contest.final_score(winner)
-        if score.error <= tolerance and score.max_error <= 10 * tolerance:
-            figures = score.error, score.max_error, score.fallback
-            return Surrogate(network, winner.shortcut, winner.method, winner.description, tolerance, *figures, tried)
+        if surrogate := contest.surrogate(winner):
+            return surrogate
     reason = f"no {'cheaper' if method == 'auto' else method} form met the tolerance of {tolerance:.3g}"
-    return Surrogate(network, None, "exact", reason, tolerance, candidates=tried)
+    return Surrogate(network, None, "exact", reason, tolerance, samples=problem.kept_samples, contest=contest)

@@ -16,7 +16,7 @@ from surrogate_net.network.network import Network
 from surrogate_net.symbolic.formula import Formula
 
 if TYPE_CHECKING:
-    from surrogate_net.simplifier.contest import Candidate
+    from surrogate_net.simplifier.contest import Contest
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,8 @@ class Surrogate:
     error: float = 0.0
     max_error: float = 0.0
     fallback_fraction: float = 0.0
-    candidates: tuple[Candidate, ...] = field(default=(), repr=False)  # all that were tried; not saved
+    samples: Array | None = field(default=None, repr=False)  # a few, which `explain` uses
+    contest: Contest | None = field(default=None, repr=False)  # all that was tried; not saved
 
     def __repr__(self) -> str:
         if self.shortcut is None:
@@ -44,6 +45,9 @@ class Surrogate:
             f"Surrogate of a {self.network!r}: {self.description}; error {self.error:.2%} "
             f"(largest {self.max_error:.1%}), {self.fallback_fraction:.3%} of samples fall back"
         )
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "contest": None}
 
     @property
     def formula(self) -> Formula:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from surrogate_net.arrays import Array
 from surrogate_net.simplifier.guard import locate
 from surrogate_net.symbolic.expr import Column, Expr, call
-from surrogate_net.symbolic.formula import Formula
+from surrogate_net.symbolic.formula import Formula, input_variables
 
 MAX_INPUTS, MAX_OUTPUTS = 3, 8
 MAX_CELLS = 40_000
@@ -34,8 +33,8 @@ class Table(Formula):
             rows = np.stack([np.delete(rows, -1, axis), np.diff(rows, axis=axis)], axis=len(low) + 1)
         cells, corners = rows.shape[: len(low)], 2 ** len(low)
         rows = rows.reshape(-1, nodes.shape[-1] * corners)
-        rows = np.pad(rows, [(0, 0), (0, 2 ** math.ceil(math.log2(rows.shape[1])) - rows.shape[1])])
-        _, index, fractions = locate(low, high, cells)
+        rows = np.pad(rows, [(0, 0), (0, -rows.shape[1] % 4)])
+        _, index, fractions = locate(low, high, cells, input_variables(len(low)))
 
         def interpolated(first: int, axis: int) -> Expr:
             if axis == len(low):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -43,13 +43,24 @@ class Formula:
                     y[start : start + _CHUNK, output] = values
         return y
 
+    def definitions(
+        self,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        printer: Printer,
+        spell: Callable[[str], str] = str,
+        named: dict[Expr, str] | None = None,
+    ) -> list[tuple[str, str]]:
+        """(name, value) for the shared values t1, t2, … and then for the outputs."""
+        spare = (spell(name) for n in count(1) if (name := f"t{n}") not in (*inputs, *outputs))
+        steps, results = printer.statements(self.expressions, lambda column: spell(inputs[column]), spare, named)
+        return [*steps, *zip(map(spell, outputs), results, strict=True)]
+
     def lines(self, inputs: Sequence[str] = (), outputs: Sequence[str] = (), digits: int | None = None) -> list[str]:
         """Lines of the form "name = value", the outputs last. `from_lines` reads them if given no names."""
         inputs = inputs or [f"x{n}" for n in range(self.inputs)]
         outputs = outputs or [f"y{n}" for n in range(len(self.expressions))]
-        spare = (name for n in count(1) if (name := f"t{n}") not in (*inputs, *outputs))
-        steps, results = Printer(digits).statements(self.expressions, inputs.__getitem__, spare)
-        return [f"{name} = {value}" for name, value in (*steps, *zip(outputs, results, strict=True))]
+        return [f"{name} = {value}" for name, value in self.definitions(inputs, outputs, Printer(digits))]
 
     @classmethod
     def from_lines(cls, lines: Iterable[str], inputs: int, outputs: int) -> Formula:

@@ -59,11 +59,12 @@ OPERATIONS = FUNCTIONS | {
     "floor": Operation(1, np.floor, 1),
     "less": Operation(2, np.less, 1),
     "equal": Operation(2, np.equal, 1),
-    "both": Operation(2, np.logical_and, 0.5),
     "select": Operation(3, np.where, 1),
     "lookup": Operation(2, lambda column, row: column.rows[row.astype(np.intp), column.number].astype(row.dtype), 6),
     # Converts to the precision of the compiled code around it, from that of the arrays it was read from.
     "convert": Operation(1, lambda x: x, 1),
-    # 2**n, given n + 1.5 * 2**mantissa_bits + exponent_bias: a shift of the bits. Only ever compiled.
-    "exponent_from": Operation(1, NotImplemented, 0.5),
+    "log1p": Operation(1, np.log1p, 80),
+    # The whole number n nearest to x, and 2**n, for an n that is the exponent of a normal number.
+    "nearest": Operation(1, np.rint, 1),
+    "two_to_nearest": Operation(1, lambda x: np.exp2(np.rint(x)), 0.5),
 }

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from surrogate_net.symbolic.evaluate import use_counts
 from surrogate_net.symbolic.expr import Column, Expr, walk
 
-_LOGIC, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(5)
-_MAX_DEPTH = 40  # a deeper expression is split, to stay within what parsers and compilers take
+_COMPARISON, _SUM, _PRODUCT, ATOM = range(4)
+_MAX_DEPTH, _MAX_LENGTH = 40, 1500  # a deeper or longer expression is split, for parsers and compilers
 
 
 class Printer:
@@ -23,7 +23,6 @@ class Printer:
         "divide": ("/", _PRODUCT),
         "less": (" < ", _COMPARISON),
         "equal": (" == ", _COMPARISON),
-        "both": (" & ", _LOGIC),
     }
 
     def __init__(self, digits: int | None = None) -> None:
@@ -44,9 +43,16 @@ class Printer:
         return f"({text})"
 
     def statements(
-        self, roots: Sequence[Expr], leaf: Callable[[Any], str] = str, names: Iterator[str] | None = None
+        self,
+        roots: Sequence[Expr],
+        leaf: Callable[[Any], str] = str,
+        names: Iterator[str] | None = None,
+        named: dict[Expr, str] | None = None,
     ) -> tuple[list[tuple[str, str]], list[str]]:
-        """(name, value) for each shared subexpression in order, and the text of each root in those names."""
+        """(name, value) for each shared subexpression in order, and the text of each root in those names.
+
+        `named` is filled with the name of each such subexpression.
+        """
         names = names or (f"t{n}" for n in count(1))
         uses = use_counts(roots)
         lines: list[tuple[str, str]] = []
@@ -55,21 +61,33 @@ class Printer:
         for node in walk(roots):
             depth[node] = 1 + max((depth[arg] for arg in node.args), default=0)
             if node.op == "variable":
-                printed[node] = leaf(node.value), _ATOM
+                printed[node] = leaf(node.value), ATOM
             elif node.op == "column":
-                printed[node] = self.column(node.value), _ATOM
+                printed[node] = self.column(node.value), ATOM
             elif node.args:
                 printed[node] = self._spell(node, printed)
             else:
                 continue
-            if (uses[node] > 1 or depth[node] > _MAX_DEPTH) and (node.args or printed[node][0].endswith(")")):
-                lines.append((next(names), printed[node][0]))
-                printed[node], depth[node] = (lines[-1][0], _ATOM), 1
-        return lines, [self._operand(root, printed, _LOGIC) for root in roots]
+            text, binds = printed[node]
+            due = uses[node] > 1 or depth[node] > _MAX_DEPTH or len(text) > _MAX_LENGTH
+            if due and binds > _COMPARISON and (node.args or text.endswith(")")):  # only numbers get names
+                lines.append((next(names), text))
+                printed[node], depth[node] = (lines[-1][0], ATOM), 1
+                if named is not None:
+                    named[node] = lines[-1][0]
+        return lines, [self._operand(root, printed, _COMPARISON) for root in roots]
+
+    def inline(self, root: Expr, leaf: Callable[[Any], str]) -> str:
+        """A small expression on one line."""
+        printed: dict[Expr, tuple[str, int]] = {}
+        for node in walk([root]):
+            if not node.is_constant:
+                printed[node] = self._spell(node, printed) if node.args else (leaf(node.value), ATOM)
+        return self._operand(root, printed, _COMPARISON)
 
     def _operand(self, node: Expr, printed: dict[Expr, tuple[str, int]], needs: int) -> str:
         if node.is_constant:
-            text, binds = self.number(abs(node.value)), _ATOM
+            text, binds = self.number(abs(node.value)), ATOM
             if node.value < 0:
                 text, binds = f"-{text}", _SUM
         else:
@@ -83,15 +101,13 @@ class Printer:
             return self._operand(arg, printed, needs)
 
         if node.op == "negate":
-            return f"-{operand(node.args[0], _ATOM)}", _SUM
+            return f"-{operand(node.args[0], ATOM)}", _SUM
         if node.op not in self.infix:
-            return self.function(node.op, [operand(arg, _LOGIC) for arg in node.args]), _ATOM
+            return self.function(node.op, [operand(arg, _COMPARISON) for arg in node.args]), ATOM
         (sign, binds), (left, right) = self.infix[node.op], node.args
-        if node.op == "both":
-            return sign.join(operand(arg, _LOGIC if arg.op == "both" else _ATOM) for arg in node.args), binds
         if binds == _PRODUCT and left.is_constant and left.value < 0:
-            return f"{operand(left, _LOGIC)}{sign}{operand(right, _ATOM)}", _SUM
-        if node.op == "add" and _leads_with_minus(right) and (text := operand(right, _LOGIC)).startswith("-"):
+            return f"{operand(left, _COMPARISON)}{sign}{operand(right, ATOM)}", _SUM
+        if node.op == "add" and _leads_with_minus(right) and (text := operand(right, _COMPARISON)).startswith("-"):
             return f"{operand(left, _SUM)} - {text[1:]}", _SUM
         return f"{operand(left, binds)}{sign}{operand(right, binds + 1)}", binds
 

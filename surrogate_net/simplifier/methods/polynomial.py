@@ -1,4 +1,4 @@
-"""A sparse polynomial in the inputs, for the whole network: no matrix products and no activations."""
+"""A sparse polynomial in the inputs, or a ratio of two, for the whole network: no layers and no activations."""
 
 from __future__ import annotations
 
@@ -13,37 +13,49 @@ from surrogate_net.arrays import Array
 from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.fitting import polish_formula
 from surrogate_net.simplifier.methods.ending import Ending, endings
-from surrogate_net.simplifier.problem import Problem
-from surrogate_net.symbolic.expr import Powers, nested
+from surrogate_net.symbolic.expr import Expr, Powers, call, nested
 from surrogate_net.symbolic.formula import Formula, input_variables
 
 _MAX_DEGREE, _MAX_POOL, _MAX_TERMS = 10, 1100, 200
+_DENOMINATOR_DEGREE, _LEAST_DENOMINATOR = 4, 1 / 64
 _SIZE_STEP = 1.15
 _WITHIN_REACH = 1.5  # tolerances of error from which polishing may still arrive
 
 
-def propose(contest: Contest) -> None:
-    problem = contest.problem
+def propose(contest: Contest, rational: bool = False) -> None:
+    """A ratio P/Q = z is fitted as P − z (Q − 1) = z, which is linear in both, and then polished."""
+    problem, method = contest.problem, "rational" if rational else "polynomial"
     scale, offset = problem.standardisation
     inputs = [a * x + b for a, x, b in zip(scale, input_variables(len(scale)), offset, strict=True)]
-    pool = monomials(len(scale))
-    columns = monomial_values(problem.standardised.T, pool)
+    pool = monomials(len(scale), _MAX_POOL // (1 + rational))
+    below = [powers for powers in pool[1:] if sum(powers) <= _DENOMINATOR_DEGREE] * rational
+    columns, degrees = monomial_values(problem.standardised.T, pool), np.sum(pool + below, axis=1)
+
+    def fits(ending: Ending, output: int) -> Iterator[tuple[Expr, int]]:
+        z = (ending.z[:, output] - ending.centre[output]) / ending.spread[output]
+        terms = np.vstack([columns, -z * columns[1 : 1 + len(below)]])
+        for chosen in _growing_fits(terms, z, problem.weights * ending.influence[:, output], degrees):
+            above = {pool[n]: c * ending.spread[output] for n, c in chosen.items() if n < len(pool)}
+            under = {below[n - len(pool)]: c for n, c in chosen.items() if n >= len(pool)}
+            # Q is 1 at the samples' mean. Its floor rules out a pole, for any input.
+            value = nested(above, inputs) / call("max", nested({pool[0]: 1.0} | under, inputs), _LEAST_DENOMINATOR)
+            yield ending.formula(ending.centre[output] + value, output), len(chosen)
+
     for ending in endings(problem):
-        outputs = range(problem.network.outputs)
-        for fits in zip(*(_growing_fits(problem, ending, n, pool, columns) for n in outputs), strict=False):
-            expressions = (ending.formula(nested(terms, inputs), n) for n, terms in enumerate(fits))
-            formula = Formula(len(inputs), tuple(expressions))
+        for found in zip(*(fits(ending, n) for n in range(problem.network.outputs)), strict=False):
+            formula = Formula(len(inputs), tuple(expression for expression, _ in found))
             if not contest.could_win(formula.cost):
                 break
-            near = problem.fit_error(formula.predict(problem.x)) < _WITHIN_REACH * problem.tolerance
-            if near and ending.activation.name != "identity":
-                formula = polish_formula(formula, problem, steps=5)
-            contest.enter("polynomial", f"polynomial of {sum(map(len, fits))} terms{ending}", formula)
+            near = problem.fit_error(formula.predict(problem.x)) < _WITHIN_REACH * (1 + rational) * problem.tolerance
+            if near and (rational or ending.activation.name != "identity"):
+                formula = polish_formula(formula, problem, steps=8)
+            kind = "ratio of polynomials" if rational else "polynomial"
+            contest.enter(method, f"{kind} of {sum(size for _, size in found)} terms{ending}", formula)
 
 
-def monomials(inputs: int) -> list[Powers]:
+def monomials(inputs: int, most: int) -> list[Powers]:
     """All of them, lowest degree first, up to the degree at which they get too many to choose from."""
-    degree = max(d for d in range(1, _MAX_DEGREE + 1) if d == 1 or math.comb(inputs + d, d) <= _MAX_POOL)
+    degree = max(d for d in range(1, _MAX_DEGREE + 1) if d == 1 or math.comb(inputs + d, d) <= most)
     picks = (pick for d in range(degree + 1) for pick in combinations_with_replacement(range(inputs), d))
     return [tuple(map(pick.count, range(inputs))) for pick in picks]
 
@@ -57,20 +69,18 @@ def monomial_values(x: Array, pool: Sequence[Powers]) -> Array:
     return values
 
 
-def _growing_fits(
-    problem: Problem, ending: Ending, output: int, pool: Sequence[Powers], columns: Array
-) -> Iterator[dict[Powers, float]]:
+def _growing_fits(columns: Array, target: Array, weights: Array, degrees: Array) -> Iterator[dict[int, float]]:
     """Add the term that lowers the error most, again and again (orthogonal least squares)."""
-    root = np.sqrt(problem.weights * ending.influence[:, output])
+    root = np.sqrt(weights)
     terms = columns * root
     norms = np.linalg.norm(terms, axis=1) + 1e-300
     terms /= norms[:, None]
-    gram, moments = terms @ terms.T, terms @ (root * ending.z[:, output])
+    gram, moments = terms @ terms.T, terms @ (root * target)
     # High powers take more products, and stray faster between the samples.
-    handicap = 1 + 0.1 * np.sum(pool, axis=1)
+    handicap = 1 + 0.1 * degrees
 
     chosen: list[int] = []
-    basis = np.zeros((0, len(pool)))  # the orthogonalised chosen terms' products with every term
+    basis = np.zeros((0, len(terms)))  # the orthogonalised chosen terms' products with every term
     left, remaining, next_size = np.diag(gram).copy(), moments.copy(), 1.0
     while len(chosen) < _MAX_TERMS and (left > 1e-9).any():
         gains = np.where(left > 1e-9, remaining**2 / np.maximum(left, 1e-9) / handicap, -1)
@@ -83,4 +93,4 @@ def _growing_fits(
         if len(chosen) >= next_size or not (left > 1e-9).any():
             next_size = _SIZE_STEP * len(chosen)
             coefficients = scipy.linalg.cho_solve((basis[:, chosen], False), moments[chosen]) / norms[chosen]
-            yield dict(zip((pool[n] for n in chosen), coefficients.tolist(), strict=True))
+            yield dict(zip(chosen, coefficients.tolist(), strict=True))

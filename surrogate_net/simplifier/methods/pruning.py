@@ -58,12 +58,13 @@ def _cut(network: SparseNetwork, inverse: Array) -> SparseNetwork:
 
 def enter_best(contest: Contest, method: str, networks: Iterable[SparseNetwork]) -> None:
     """From the cheapest up, each that is closer than all before it, or that may meet the tolerance."""
-    closest = np.inf
+    closest, last_cost = np.inf, 0.0
     for network in sorted(networks, key=lambda network: network.cost):
         if not contest.could_win(network.cost):
             break
-        if network.error < max(0.9 * closest, contest.problem.tolerance):
-            closest = min(closest, network.error)
+        hopeful = network.error < 1.2 * contest.problem.tolerance and network.cost > 1.06 * last_cost
+        if network.error < 0.9 * closest or hopeful:
+            closest, last_cost = min(closest, network.error), network.cost
             kinds = "/".join(dict.fromkeys(map(str, network.hidden.values())))
             size = f"{len(network.hidden)} {kinds} neurons and {np.count_nonzero(network.sources)} weights"
             contest.enter(method, f"{method} network of {' '.join(size.split())}{network.ending}", network.formula())

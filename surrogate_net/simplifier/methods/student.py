@@ -14,24 +14,31 @@ import numpy as np
 from surrogate_net.network.activations import Activation
 from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.fitting import MAX_PARAMETERS
+from surrogate_net.simplifier.methods import distilling
 from surrogate_net.simplifier.methods.ending import Ending, endings
 from surrogate_net.simplifier.methods.pruning import enter_best, shrinking
 from surrogate_net.simplifier.methods.sparse import SparseNetwork
 from surrogate_net.simplifier.problem import Problem
 
 # The widths to start from. Each is tried only if the one before it gave nothing that passes.
-_SHAPES = ((7, 5, 5), (10, 8, 7), (14, 11, 9))
+SHAPES = ((7, 5, 5), (10, 8, 7), (14, 11, 9))
 # activation: the spread of a neuron's input at the start
 _ACTIVATIONS = {"bell": 0.7, "hyperbola": 1.0, "smooth_clip": 0.5}
 _FIRST_STEPS = 150
 
 
 def propose(contest: Contest) -> None:
+    propose_sparse(contest)
+    distilling.propose_students(contest)
+
+
+def propose_sparse(contest: Contest, shapes: Sequence[Sequence[int]] = SHAPES) -> None:
     problem, rng = contest.problem, np.random.default_rng(contest.problem.seed)
     kinds = list(product(_ACTIVATIONS, endings(problem)))
-    for widths in _SHAPES:
+    for widths in shapes:
         starts = [_untrained(problem, widths, activation, ending, rng) for activation, ending in kinds]
-        if len(starts[0].weights) > MAX_PARAMETERS and widths != _SHAPES[0]:
+        too_large = len(starts[0].weights) > MAX_PARAMETERS or starts[0].cost > problem.network.cost / 2
+        if too_large and widths != shapes[0]:
             return
         families = contest.in_parallel(lambda start: list(shrinking(start, _FIRST_STEPS)), starts)
         enter_best(contest, "student", (student for family in families for student in family))

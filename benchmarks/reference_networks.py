@@ -1,0 +1,68 @@
+"""Three networks that others trained, with their check values, and samples like the inputs they were made for."""
+
+import re
+
+import numpy as np
+
+import surrogate_net
+from benchmarks.closure_networks import square, symmetric, turbulent_gradients
+
+ROWS = 160_000
+
+
+def _step_flow(height, rows, rng):
+    """u, v, x, y of the potential flow over a step, by the Schwarz–Christoffel map, at points crowded like a mesh's.
+
+    The channel is 8 units of 12.7 mm high, the step is `height` of them, and the stream comes in at 44.2 m/s.
+    """
+    narrow, ratio = 8 * 0.0127, 1 + height / 8
+    along, across = np.linspace(-51, 17, 6801), np.pi * (1 - np.cos(np.pi * np.linspace(0.02, 0.98, 97)))[:, None] / 2
+    zeta = np.exp(along + 1j * across)
+    slope = np.sqrt(zeta - 1) / np.sqrt(zeta - ratio**2)
+    z = np.cumsum(slope, axis=1) * (0.01 * narrow * ratio / np.pi) + 1j * narrow * (ratio - 1 + across / np.pi)
+    z, velocity = z - z[0, 5100].real, np.conj(44.2 / (ratio * slope))
+    stations = 5100 + rng.choice([-5100, 1700], rows) * rng.uniform(size=rows) ** 1.5
+    picks = rng.integers(len(across), size=rows), stations.astype(int)
+    return np.column_stack([velocity[picks].real, velocity[picks].imag, z[picks].real, z[picks].imag])
+
+
+def step_viscosity(folder):
+    """Maulik et al. 2021. Its inputs are the potential flow's u and v, x, y, and the step's height."""
+    numbers = re.findall(r"-?[\d.]+e[-+]\d+", (folder / "means").read_text())
+    mean, deviation = np.array(numbers, float).reshape(2, 6)
+    bare = surrogate_net.load(folder / "model.h5")
+    np.testing.assert_allclose(bare(np.zeros((1, 5))), -0.712901, atol=1e-6)
+    scaling = {"input_mean": mean[:5], "input_std": deviation[:5], "output_mean": mean[5], "output_std": deviation[5]}
+    rng, heights = np.random.default_rng(0), (0.5, 0.75, 1.25, 1.5, 1.75, 2.0)
+    x = np.vstack([np.insert(_step_flow(h, ROWS // 6, rng), 4, h, axis=1) for h in heights])
+    return surrogate_net.load(bare, **scaling), rng.permutation(x)
+
+
+def channel_coefficient(folder):
+    """Six strains and three velocities: a turbulent flow's strain and Gaussian speeds, at the file's own spreads."""
+    scaling = {"input_mean": "mean[:9]", "input_std": "std[:9]", "output_mean": "mean[9]", "output_std": "std[9]"}
+    network = surrogate_net.load(folder / "ML_LES.npz", activations="relu,identity", **scaling)
+    mean, deviation = (np.load(folder / "ML_LES.npz")[name] for name in ("mean", "std"))
+    np.testing.assert_allclose((network(mean[None, :9]) - mean[9]) / deviation[9], 0.816491, atol=1e-6)
+    strain = symmetric(turbulent_gradients()[:ROWS])[:, *np.triu_indices(3)]
+    x = np.hstack([strain, np.random.default_rng(0).normal(size=(ROWS, 3))])
+    x *= deviation[:9] / x.std(axis=0)
+    x[:, 5] = -x[:, 0] - x[:, 3]
+    return network, mean[:9] + x
+
+
+def subgrid_stress(folder):
+    """The form of Prakash et al. 2022: the strain's eigenvalues, the vorticity in its frame, and ν/(Δ² |g|)."""
+    w1, b1, w2, b2 = (np.loadtxt(folder / f"{name}.dat", skiprows=1) for name in ("w1", "b1", "w2", "b2"))
+    layers = [(w1.reshape(6, 20).T, b1, "leaky_relu(0.3)"), (w2.reshape(20, 6).T, b2, "identity")]
+    network = surrogate_net.Network.from_layers(layers)
+    expected = [0.072832, 0.030054, 0.043327, 0.472879, 0.417675, 0.759791]
+    np.testing.assert_allclose(network([[0.5, 0.1, -0.6, 0.3, 0.4, 0.01]])[0], expected, atol=1e-6)
+    g = turbulent_gradients()[:ROWS]
+    size = np.sqrt(square(g))[:, None]
+    values, frames = np.linalg.eigh(symmetric(g))
+    vorticity = np.abs(np.einsum("ni,nij->nj", (g - g.mT)[:, [2, 0, 1], [1, 2, 0]], frames))
+    return network, np.hstack([values[:, ::-1], vorticity[:, [2, 0]], np.full((ROWS, 1), 0.02)]) / size
+
+
+NETWORKS = {reader.__name__: reader for reader in (step_viscosity, channel_coefficient, subgrid_stress)}

@@ -1,0 +1,1 @@
+"""Source code that takes a network or a surrogate into other programs."""

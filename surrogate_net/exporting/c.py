@@ -1,0 +1,167 @@
+"""C99, with a header that C++ can include."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+from surrogate_net.arrays import Array
+from surrogate_net.exporting.language import Interface, Language, Lines, Routine, indented
+
+_KEYWORDS = """alignas alignof and asm auto bool break case catch char class compl concept const constexpr continue
+    decltype default delete do double else enum explicit export extern false float for friend goto if inline int long
+    main mutable namespace new noexcept not nullptr operator or private protected public register requires restrict
+    return short signed sizeof static struct switch template this throw true try typedef typeid typename union
+    unsigned using virtual void volatile while xor abs div exit free index j0 j1 jn nan read round select signal time
+    write y0 y1 yn"""
+
+_HELPERS = """\
+EDDYFOLD_INLINE {real} {name}_max({real} a, {real} b) {{ return a < b ? b : a; }}
+EDDYFOLD_INLINE {real} {name}_min({real} a, {real} b) {{ return b < a ? b : a; }}
+EDDYFOLD_INLINE ptrdiff_t {name}_least(ptrdiff_t a, ptrdiff_t b) {{ return b < a ? b : a; }}
+EDDYFOLD_INLINE int32_t {name}_either(int32_t first, int32_t a, int32_t b) {{ return b + (-first & (a - b)); }}
+EDDYFOLD_INLINE int32_t {name}_nearest({real} x) {{ return (int32_t)(x + {offset}) - {bias}; }}
+
+EDDYFOLD_INLINE {real} {name}_two_to(int32_t n)
+{{
+    const uint{bits}_t bits = (uint{bits}_t)(n + {bias}) << {mantissa};
+    {real} power;
+    memcpy(&power, &bits, sizeof power);
+    return power;
+}}"""
+
+_PRAGMA = """\
+/* Without these, GCC turns limits into branches and checks each square root, and vectorises neither. */
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__NVCOMPILER) && !defined(__INTEL_COMPILER)
+#pragma GCC optimize("no-trapping-math", "no-tree-pre")
+#define EDDYFOLD_FINITE __attribute__((noinline, optimize("no-math-errno", "finite-math-only")))
+#define EDDYFOLD_INLINE static inline __attribute__((always_inline))
+#else
+#define EDDYFOLD_FINITE
+#define EDDYFOLD_INLINE static inline
+#endif"""
+
+
+class C(Language):
+    header_suffixes = (".h",)
+    reserved = frozenset([*_KEYWORDS.split(), *dir(math)])
+    comments = r"(?s)/\*.*?\*/"
+
+    @property
+    def _real(self) -> str:
+        return "float" if self.precision == "float32" else "double"
+
+    def number(self, value: float) -> str:
+        return self.figures(value) + "f" * (self.precision == "float32")
+
+    def function(self, name: str, args: Sequence[str]) -> str:
+        match name:
+            case "max" | "min":
+                return f"{self.name}_{name}({', '.join(args)})"
+            case "select":
+                return f"({args[0]} ? {args[1]} : {args[2]})"
+            case "sqrt":  # whose argument is never negative, as the compiler can then see
+                args = [self.function("abs", args)]
+            case "floor":
+                return f"({self._real}){self.whole(args[0])}"
+            case "nearest":
+                return f"({self._real}){self.name}_nearest({args[0]})"
+            case "two_to_nearest":
+                return f"{self.name}_two_to({self.name}_nearest({args[0]}))"
+            case "lookup":
+                return f"{self.name}_table[{args[0]}*{self.whole(args[1])}]"
+        spelled = {"abs": "fabs", "power": "pow"}.get(name, name) + "f" * (self.precision == "float32")
+        return f"{spelled}({', '.join(args)})"
+
+    def assign(self, target: str, value: str) -> str:
+        return f"{target} = {value};"
+
+    def call(self, name: str, *arguments: str) -> str:
+        return f"{super().call(name, *arguments)};"
+
+    def tail(self, array: str, index: str) -> str:
+        return f"{array} + {index}"
+
+    def whole(self, value: str) -> str:
+        return f"(int32_t)({value})"
+
+    def cell_or(self, cell: str, outside: str, otherwise: int) -> str:
+        return f"{self.name}_either({outside} == 0, {self.whole(cell)}, {otherwise})"
+
+    def least(self, a: str, b: str | int) -> str:
+        return f"{self.name}_least({a}, {b})"
+
+    def bit(self, words: str, number: str) -> str:
+        return f"(int32_t)({words}[{number} >> 5] >> ({number} & 31) & 1)"
+
+    def loop(self, index: str, count: str | int, body: Lines, step: int = 1) -> Lines:
+        advance = f"{index}++" if step == 1 else f"{index} += {step}"
+        return [f"for ({index} = 0; {index} < {count}; {advance}) {{", *indented(body), "}"]
+
+    def when(self, condition: str, body: Lines) -> Lines:
+        return [f"if ({condition}) {{", *indented(body), "}"]
+
+    def routine(self, routine: Routine) -> Lines:
+        types = {"real": self._real, "index": "ptrdiff_t", "int32": "int32_t"}
+        given = {"n": "ptrdiff_t ", "x": f"const {self._real} *restrict ", "y": f"{self._real} *restrict "}
+        arguments = ", ".join(given.get(name, "ptrdiff_t *restrict ") + name for name in routine.arguments)
+        declared = []
+        for kind, spelled in types.items():
+            names = [name for name, own in routine.scalars.items() if own == kind]
+            names += [f"{name}[{size}]" for name, (own, size) in routine.arrays.items() if own == kind]
+            declared += textwrap.wrap(f"{spelled} {', '.join(names)};", 110, subsequent_indent="    ") * bool(names)
+        return [
+            f"{'EDDYFOLD_FINITE ' * routine.is_finite}static void {routine.name}({arguments})",
+            "{",
+            *indented(declared + routine.body),
+            "}",
+        ]
+
+    def _constant(self, name: str, values: Array) -> Lines:
+        real = values.dtype.kind == "f"
+        items = [f"{'-' * (v < 0)}{self.number(abs(v))}" if real else f"{v % 2**32:#x}" for v in values.tolist()]
+        rows = (", ".join(items[n : n + 4 + 4 * (not real)]) + "," for n in range(0, len(items), 4 + 4 * (not real)))
+        return [f"static const {self._real if real else 'uint32_t'} {name}[{len(items)}] = {{", *indented(rows), "};"]
+
+    def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
+        name, real, (point, rows) = self.name, self._real, routines[-2:]
+        count, arrays = ", &fallen" * ("fallen" in rows.arguments), f"const {real} *x, {real} *y"
+        counted = "    ptrdiff_t fallen = 0;\n    {};\n    return ({})fallen;"
+        public = {
+            f"int {name}_point({arrays})": counted.format(f"{point.name}(x, y{count})", "int"),
+            f"size_t {name}_count(size_t n, {arrays})": counted.format(
+                f"{rows.name}((ptrdiff_t)n, x, y{count})", "size_t"
+            ),
+            f"void {name}(size_t n, {arrays})": f"    (void){name}_count(n, x, y);",
+        }
+        about = "\n".join(["/*", *(f" * {line}".rstrip() for line in interface.about), " */"])
+        notes = (
+            "One row. Returns 1 if the exact network gave the answer in place of a surrogate.",
+            "n rows, one after the other. Returns how many fell back to the exact network.",
+            "The same, without the count. x and y must not overlap. All three are thread-safe.",
+        )
+        header = [
+            about,
+            f"#ifndef EDDYFOLD_{name}_H\n#define EDDYFOLD_{name}_H\n\n#include <stddef.h>",
+            f"enum {{ {name}_inputs = {interface.inputs}, {name}_outputs = {interface.outputs} }};",
+            '#ifdef __cplusplus\nextern "C" {\n#endif',
+            *(f"/* {note} */\n{signature};" for note, signature in zip(notes, public, strict=True)),
+            "#ifdef __cplusplus\n}\n#endif\n\n#endif",
+        ]
+        bias = self.info.maxexp - 1
+        sizes = {"bits": self.info.bits, "mantissa": self.info.nmant, "bias": bias, "offset": self.number(bias + 0.5)}
+        source = [
+            about,
+            _PRAGMA,
+            "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>",
+            '#ifdef __cplusplus\n#define restrict __restrict\nextern "C" {\n#endif',
+            _HELPERS.format(name=name, real=real, **sizes),
+            *[f"static const volatile int {name}_width = {interface.inputs}; /* so that rows vectorise */"]
+            * bool(count),
+            *("\n".join(self._constant(*item)) for item in data.items()),
+            *("\n".join(self.routine(routine)) for routine in routines),
+            *(f"{signature}\n{{\n{body}\n}}" for signature, body in public.items()),
+            "#ifdef __cplusplus\n}\n#undef restrict\n#endif",
+        ]
+        return ["\n\n".join(parts) + "\n" for parts in (source, header)]

@@ -1,0 +1,129 @@
+"""A Python module that needs only NumPy and numba."""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+import textwrap
+from collections.abc import Sequence
+
+from surrogate_net.arrays import Array
+from surrogate_net.exporting.language import Interface, Language, Lines, Routine, indented
+
+_HEAD = """\
+import numba
+import numpy as np
+
+real = np.{precision}
+compiled = numba.njit(error_model="numpy", fastmath={{"contract"}}, nogil=True)
+
+
+@compiled
+def {name}_max(a, b):
+    return b if a < b else a
+
+
+@compiled
+def {name}_min(a, b):
+    return b if b < a else a
+
+
+@compiled
+def {name}_two_to(n):
+    return np.int{bits}((n + {bias}) << {mantissa}).view(real)"""
+
+_PUBLIC = '''\
+@compiled
+def {name}_point(x, y):
+    """One row. Returns 1 if the exact network gave the answer in place of a surrogate."""
+    fallen = np.zeros(1, np.intp)
+    {point}(x, y{count})
+    return fallen[0]
+
+
+@compiled
+def {name}_count(x, y):
+    """Fill y from x, both tables in C order. Returns how many rows fell back to the exact network."""
+    if x.shape[1] != {inputs} or y.shape != (len(x), {outputs}):
+        raise ValueError("x must be shaped (n, {inputs}), and y (n, {outputs})")
+    fallen = np.zeros(1, np.intp)
+    {rows}(len(x), x.reshape(-1), y.reshape(-1){count})
+    return fallen[0]
+
+
+def {name}(x):
+    """(n, {inputs}) -> (n, {outputs})"""
+    x = np.ascontiguousarray(np.atleast_2d(x), real)
+    y = np.empty((len(x), {outputs}), real)
+    {name}_count(x, y)
+    return y'''
+
+
+class Python(Language):
+    reserved = frozenset([*keyword.kwlist, *dir(builtins)])
+    comments = r'(?s)""".*?"""|"[^"\n]*"'
+
+    def number(self, value: float) -> str:
+        return self.figures(value) if self.precision == "float64" else f"real({self.figures(value)})"
+
+    def function(self, name: str, args: Sequence[str]) -> str:
+        match name:
+            case "max" | "min":
+                return f"{self.name}_{name}({', '.join(args)})"
+            case "select":
+                return f"({args[1]} if {args[0]} else {args[2]})"
+            case "nearest":
+                return f"np.rint({args[0]})"
+            case "two_to_nearest":
+                return f"{self.name}_two_to(np.int32(np.rint({args[0]})))"
+            case "lookup":
+                return self.item(f"{self.name}_table", f"{args[0]}*{self.whole(args[1])}")
+        return f"np.{name}({', '.join(args)})"
+
+    def item(self, array: str, index: str | int) -> str:
+        """An unsigned index spares the test for a negative one, which would stop a loop from vectorising."""
+        return f"{array}[{index if str(index).isalnum() else f'np.uintp({index})'}]"
+
+    def tail(self, array: str, index: str) -> str:
+        return f"{array}[{index} :]"
+
+    def whole(self, value: str) -> str:
+        return f"np.int32({value})"
+
+    def cell_or(self, cell: str, outside: str, otherwise: int) -> str:
+        return f"{self.whole(cell)} if {outside} == 0 else np.int32({otherwise})"
+
+    def least(self, a: str, b: str | int) -> str:
+        return f"min({a}, {b})"
+
+    def bit(self, words: str, number: str) -> str:
+        return f"({self.item(words, f'{number} >> 5')} >> ({number} & 31) & 1)"
+
+    def loop(self, index: str, count: str | int, body: Lines, step: int = 1) -> Lines:
+        return [f"for {index} in range({count if step == 1 else f'0, {count}, {step}'}):", *indented(body)]
+
+    def when(self, condition: str, body: Lines) -> Lines:
+        return [f"if {condition}:", *indented(body)]
+
+    def routine(self, routine: Routine) -> Lines:
+        types = {"real": "real", "index": "np.intp", "int32": "np.int32"}
+        arrays = [f"{name} = np.empty({size}, {types[kind]})" for name, (kind, size) in routine.arrays.items()]
+        return ["@compiled", f"def {routine.name}({', '.join(routine.arguments)}):", *indented(arrays + routine.body)]
+
+    def _constant(self, name: str, values: Array) -> Lines:
+        real = values.dtype.kind == "f"
+        items = ", ".join(map(self.figures if real else str, values.tolist()))
+        return [f"{name} = np.array([", *indented(textwrap.wrap(items, 110)), f"], {'real' if real else 'np.int32'})"]
+
+    def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
+        (point, rows), info = routines[-2:], self.info
+        count = ", fallen" * ("fallen" in rows.arguments)
+        sizes = {"precision": self.precision, "bits": info.bits, "mantissa": info.nmant, "bias": info.maxexp - 1}
+        parts = [
+            "\n".join(['"""', *interface.about, '"""', "", _HEAD.format(name=self.name, **sizes)]),
+            *[f"{self.name}_width = {interface.inputs}"] * bool(count),
+            *("\n".join(self._constant(*item)) for item in data.items()),
+            *("\n".join(self.routine(routine)) for routine in routines),
+            _PUBLIC.format(name=self.name, point=point.name, rows=rows.name, count=count, **interface._asdict()),
+        ]
+        return ["\n\n\n".join(parts) + "\n"]

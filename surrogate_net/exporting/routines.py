@@ -1,0 +1,198 @@
+"""The loops of exported code, written once for every language, in shapes that compilers vectorise unaided."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from surrogate_net.arrays import Array
+from surrogate_net.codegen.blocks import Shortcut, unrolled
+from surrogate_net.codegen.elementary import VECTOR
+from surrogate_net.exporting.language import Language, Lines, Routine
+from surrogate_net.network.network import Layer, Network
+from surrogate_net.simplifier.table import Table
+from surrogate_net.symbolic.expr import Expr, call, variable, walk
+
+_BLOCK = 256
+_LANE_BYTES = 256  # eight AVX2 registers of sums hide the latency of a multiply-add
+_FEW = 6  # so few rows go one at a time
+
+
+class Routines:
+    def __init__(self, language: Language, network: Network, shortcut: Shortcut | None) -> None:
+        self._say, self._inputs, self._outputs = language, network.inputs, network.outputs
+        self.data: dict[str, Array] = {}
+        self.routines: list[Routine] = []
+        self._network("exact", network)
+        if shortcut:
+            self._surrogate(shortcut)
+
+    def _start(self, name: str, *arguments: str) -> Routine:
+        self.routines.append(Routine(f"{self._say.name}_{name}", arguments))
+        return self.routines[-1]
+
+    def _loop(self, routine: Routine, index: str, count: str | int, body: Lines, step: int = 1) -> Lines:
+        routine.scalars[index] = "index"
+        return self._say.loop(index, count, body, step)
+
+    def _compute(self, routine: Routine, roots: Sequence[Expr], leaf: Callable[[Any], str]) -> tuple[Lines, list[str]]:
+        """exp and its kin are written out, since a compiler vectorises no call."""
+        plain: dict[Expr, Expr] = {}
+        for node in walk(roots):
+            args = [plain[arg] for arg in node.args]
+            if node.op in VECTOR:
+                plain[node] = VECTOR[node.op](args[0], self._say.precision)
+            else:
+                plain[node] = call(node.op, *args) if args else node
+        steps, values = self._say.statements([plain[root] for root in roots], leaf)
+        routine.scalars |= {name: "real" for name, _ in steps}
+        return [self._say.assign(name, value) for name, value in steps], values
+
+    def _copy(self, routine: Routine, rows: str | int, columns: int, target: str, source: str) -> Lines:
+        return self._loop(routine, "m", rows, self._loop(routine, "c", columns, [self._say.assign(target, source)]))
+
+    def _network(self, name: str, network: Network) -> None:
+        say, inputs, outputs = self._say, self._inputs, self._outputs
+        for number, (weights, bias, _) in enumerate(network.layers, 1):
+            self.data[f"{say.name}_{name}_layer{number}"] = np.vstack([bias, weights.T]).ravel()
+        widest = max(inputs, *(len(layer.bias) for layer in network.layers))
+        lanes = _LANE_BYTES // say.info.dtype.itemsize
+
+        def layers(routine: Routine, layer_lines: Callable[..., Lines], size: int) -> tuple[Lines, str]:
+            routine.arrays |= {"a": ("real", size), "b": ("real", size)}
+            lines: Lines = []
+            for number, layer in enumerate(network.layers, 1):
+                ends = ("a", "b") if number % 2 else ("b", "a")
+                lines += layer_lines(routine, layer, f"{say.name}_{name}_layer{number}", *ends)
+            return lines, ends[1]
+
+        point = self._start(f"{name}_point", "x", "y")
+        steps, last = layers(point, self._layer_of_point, widest)
+        point.body += self._loop(point, "c", inputs, [say.assign(say.item("a", "c"), say.item("x", "c"))]) + steps
+        point.body += self._loop(point, "c", outputs, [say.assign(say.item("y", "c"), say.item(last, "c"))])
+
+        rows = self._start(f"{name}_rows", "n", "x", "y")
+        rows.scalars |= {"count": "index"}
+        rows.arrays["sums"] = "real", lanes
+        steps, last = layers(rows, self._layer_of_lanes, widest * lanes)
+        # The last row is repeated to fill the lanes.
+        source = say.item("x", f"{inputs}*(first + row) + c")
+        rows.scalars["row"] = "index"
+        read = self._loop(rows, "c", inputs, [say.assign(say.item("a", f"{lanes}*c + m"), source)])
+        many = self._loop(rows, "m", lanes, [say.assign("row", say.least("m", "count - 1")), *read]) + steps
+        target = say.item("y", f"{outputs}*(first + m) + c")
+        many += self._copy(rows, "count", outputs, target, say.item(last, f"{lanes}*c + m"))
+        each = say.call(point.name, say.tail("x", f"{inputs}*(first + m)"), say.tail("y", f"{outputs}*(first + m)"))
+        body = [
+            say.assign("count", say.least("n - first", lanes)),
+            *say.when(f"count <= {_FEW}", self._loop(rows, "m", "count", [each])),
+            *say.when(f"count > {_FEW}", many),
+        ]
+        rows.body = self._loop(rows, "first", "n", body, lanes)
+
+    def _activate(self, routine: Routine, layer: Layer, source: str, target: str) -> Lines:
+        lines, (value,) = self._compute(routine, [layer.activation.formula(variable(source))], str)
+        return [*lines, self._say.assign(target, value)]
+
+    def _layer_of_point(self, routine: Routine, layer: Layer, weights: str, a: str, b: str) -> Lines:
+        """`weights` holds the biases, and then the weights of each input in turn."""
+        say, (neurons, inputs) = self._say, layer.weights.shape
+        total = say.item(b, "j")
+        product = f"{total} + {say.item(weights, f'{neurons}*(c + 1) + j')}*{say.item(a, 'c')}"
+        lines = self._loop(routine, "j", neurons, [say.assign(total, say.item(weights, "j"))])
+        lines += self._loop(routine, "c", inputs, self._loop(routine, "j", neurons, [say.assign(total, product)]))
+        if layer.activation.name != "identity":
+            lines += self._loop(routine, "j", neurons, self._activate(routine, layer, total, total))
+        return lines
+
+    def _layer_of_lanes(self, routine: Routine, layer: Layer, weights: str, a: str, b: str) -> Lines:
+        say, (neurons, inputs), lanes = self._say, layer.weights.shape, routine.arrays["sums"][1]
+        total = say.item("sums", "m")
+        product = f"{total} + {say.item(weights, f'{neurons}*(c + 1) + j')}*{say.item(a, f'{lanes}*c + m')}"
+        neuron = self._loop(routine, "m", lanes, [say.assign(total, say.item(weights, "j"))])
+        neuron += self._loop(routine, "c", inputs, self._loop(routine, "m", lanes, [say.assign(total, product)]))
+        neuron += self._loop(routine, "m", lanes, self._activate(routine, layer, total, say.item(b, f"{lanes}*j + m")))
+        return self._loop(routine, "j", neurons, neuron)
+
+    def _surrogate(self, shortcut: Shortcut) -> None:
+        say, guard, inputs, outputs = self._say, shortcut.guard, self._inputs, self._outputs
+        if isinstance(formula := unrolled(shortcut.body), Table):
+            self.data[f"{say.name}_table"] = formula.rows.ravel()
+        elif not formula:
+            assert isinstance(shortcut.body, Network)
+            self._network("student", shortcut.body)
+        if guard.has_cells:
+            bits = np.packbits(np.pad(guard.table, (0, -len(guard.table) % 32)), bitorder="little")
+            self.data[f"{say.name}_untrusted"] = bits.view("<i4")
+
+        def untrusted(index: str) -> str:
+            return say.bit(f"{say.name}_untrusted", index) if guard.has_cells else index
+
+        def locate(routine: Routine, x_at: str, held_at: Callable[[int], str], mark: str) -> Lines:
+            """`x_at` leads up to the index of a column. The last choice is among integers, and needs no branch."""
+            routine.scalars |= {f"x{c}": "real" for c in range(inputs)}
+            lines, (*held, cell, outside) = self._compute(
+                routine, [*guard.held_inputs()[: inputs * bool(formula)], *guard.expressions()], "x{}".format
+            )
+            return [
+                *(say.assign(f"x{c}", say.item("x", f"{x_at}{c}")) for c in range(inputs)),
+                *lines,
+                *(say.assign(held_at(c), value) for c, value in enumerate(held)),
+                say.assign(mark, say.cell_or(cell, outside, guard.trusted.size)),
+            ]
+
+        def evaluate(routine: Routine, held_at: Callable[[int], str], y_at: str) -> Lines:
+            assert formula is not None
+            routine.scalars |= {f"x{c}": "real" for c in range(inputs)}
+            lines, values = self._compute(routine, formula.expressions, "x{}".format)
+            read = [say.assign(f"x{c}", held_at(c)) for c in range(inputs)]
+            return read + lines + [say.assign(say.item("y", f"{y_at}{c}"), value) for c, value in enumerate(values)]
+
+        if formula:
+            block = self._start("formula", "n", "x", "y")
+            block.is_finite = True
+            each = evaluate(block, lambda c: say.item("x", f"{_BLOCK * c} + i"), f"{outputs}*i + ")
+            block.body = self._loop(block, "i", "n", each)
+
+        fallen = say.item("fallen", 0)
+        point = self._start("guarded_point", "x", "y", "fallen")
+        point.scalars["cell"] = "int32"
+        point.arrays |= {"held": ("real", inputs)} if formula else {}
+        own = partial(say.item, "held")
+        point.body = [*locate(point, "", own, "cell"), say.assign(fallen, untrusted("cell"))]
+        point.body += evaluate(point, own, "") if formula else [say.call(f"{say.name}_student_point", "x", "y")]
+        point.body += say.when(f"{fallen} > 0", [say.call(f"{say.name}_exact_point", "x", "y")])
+
+        # Untrusted rows wait in `places` until there are enough to fill the exact network's lanes.
+        rows = self._start("guarded_rows", "n", "x", "y", "fallen")
+        rows.scalars |= {"count": "index", "width": "index", "packed": "index", "flagged": "int32", "cell": "int32"}
+        rows.arrays |= {"cells": ("int32", _BLOCK), "places": ("index", 2 * _BLOCK)}
+        rows.arrays |= {"packed_x": ("real", 2 * _BLOCK * inputs), "packed_y": ("real", 2 * _BLOCK * outputs)}
+        rows.arrays |= {"held": ("real", _BLOCK * inputs)} if formula else {}
+        mark, place = say.item("cells", "i"), say.item("places", "m")
+        shortened, source = ("formula", "held") if formula else ("student_rows", say.tail("x", f"{inputs}*first"))
+        every = locate(rows, "width*(first + i) + ", lambda c: say.item("held", f"{_BLOCK * c} + i"), mark)
+        note = [say.assign(say.item("places", "packed"), "first + i"), say.assign("packed", "packed + 1")]
+        gather = self._loop(rows, "i", "count", [say.assign("cell", mark), *say.when(f"{untrusted('cell')} > 0", note)])
+        packed_x, packed_y = say.item("packed_x", f"{inputs}*m + c"), say.item("packed_y", f"{outputs}*m + c")
+        redo = [
+            *self._copy(rows, "packed", inputs, packed_x, say.item("x", f"{inputs}*{place} + c")),
+            say.call(f"{say.name}_exact_rows", "packed", "packed_x", "packed_y"),
+            *self._copy(rows, "packed", outputs, say.item("y", f"{outputs}*{place} + c"), packed_y),
+            say.assign(fallen, f"{fallen} + packed"),
+            say.assign("packed", "0"),
+        ]
+        body = [
+            say.assign("count", say.least("n - first", _BLOCK)),
+            *self._loop(rows, "i", "count", every),
+            say.call(f"{say.name}_{shortened}", "count", source, say.tail("y", f"{outputs}*first")),
+            say.assign("flagged", str(int(guard.has_cells))),
+            *self._loop(rows, "i", "count", [say.assign("flagged", f"flagged + {mark}")]) * (not guard.has_cells),
+            *say.when("flagged > 0", gather),
+            *say.when(f"packed >= {say.least('n - first - count', _BLOCK)}", redo),
+        ]
+        rows.body = [say.assign(fallen, "0"), say.assign("packed", "0"), say.assign("width", f"{say.name}_width")]
+        rows.body += [*self._loop(rows, "first", "n", body, _BLOCK)]

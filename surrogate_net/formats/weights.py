@@ -1,0 +1,105 @@
+"""Bare arrays, from .npz and .safetensors files. The user gives the activations; the shapes must settle the rest."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from surrogate_net.arrays import Array
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.network.network import MAX_BYTES, Network
+
+LAYOUTS = ("out_in", "in_out")
+_ROLES = {"weights": "biases", "weight": "bias", "kernel": "bias", "coefs": "intercepts", "w": "b"}
+
+
+def read_npz(path: Path) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"unpacked, it is larger than the limit of {MAX_BYTES / 1e6:g} MB")
+        with np.load(path, allow_pickle=False) as file:
+            return dict(file)
+    except zipfile.BadZipFile:
+        raise InputError("not a whole .npz file") from None
+    except ValueError as error:
+        if "allow_pickle" in str(error):
+            raise InputError("it holds pickled objects, which could run code; save each array by itself") from None
+        raise
+
+
+def read_safetensors(path: Path) -> dict[str, Array]:
+    try:
+        return safetensors.numpy.load_file(path)
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise InputError(f"not a whole safetensors file of float16, float32 or float64 arrays ({error})") from None
+
+
+def _bias_name(name: str, arrays: dict[str, Array]) -> str | None:
+    """W2 goes with b2, fc.weight with fc.bias, and arr_2 with an arr_3 that is no matrix."""
+    by_lower = {key.lower(): key for key in arrays if arrays[key].ndim < 2 or 1 in arrays[key].shape}
+    guesses = [bias.join(name.lower().rsplit(role, 1)) for role, bias in _ROLES.items() if role in name.lower()]
+    guesses += [name.lower().replace("weights", "bias")] * ("weights" in name.lower())
+    if (match := re.fullmatch(r"arr_(\d+)", name)) and arrays.get(
+        after := f"arr_{int(match[1]) + 1}", np.eye(2)
+    ).ndim < 2:
+        guesses.append(after)
+    return next((by_lower[guess] for guess in guesses if guess in by_lower), None)
+
+
+def _in_order(names: list[str]) -> list[str]:
+    if len({re.sub(r"\d+", "#", name) for name in names}) > 1:
+        raise InputError(f"the names do not number the layers; give `order`, a list of {', '.join(names)}")
+    return sorted(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+
+
+def assemble(
+    arrays: dict[str, Array], activations: Sequence[str], order: Sequence[str] | None, layout: str | None
+) -> Network:
+    """Every array must find its place."""
+    biases = {name: _bias_name(name, arrays) for name, array in arrays.items() if array.ndim == 2}
+    for name in order or ():
+        if name not in biases:
+            raise unknown("matrix", name, biases)
+    matrices = list(order or (name for name in biases if name not in biases.values()))
+    if left := [name for name in arrays if name not in matrices and name not in map(biases.get, matrices)]:
+        raise InputError(
+            f"{', '.join(left)}: neither a layer's matrix nor its bias. Name scaling arrays in input_mean, input_std, "
+            "output_mean and output_std; export a model with other layers to ONNX"
+        )
+    names = matrices if order else _in_order(matrices)
+    if not names:
+        raise InputError("it holds no matrix")
+    if len(activations) == 2 and len(names) > 2:
+        activations = [activations[0]] * (len(names) - 1) + [activations[1]]
+    if len(activations) != len(names):
+        raise InputError(
+            f"the file does not say which activations its {len(names)} layers use. Give `activations`: one for each "
+            "layer, or the hidden layers' and the last one's, such as relu,identity"
+        )
+    if layout not in (None, *LAYOUTS):
+        raise unknown("layout", str(layout), LAYOUTS)
+
+    def layers(form: str) -> list[tuple[Array, Array, str]]:
+        turned = [arrays[name] if form == "out_in" else arrays[name].T for name in names]
+        offsets = [arrays.get(biases[name] or "", np.zeros(len(w))) for name, w in zip(names, turned, strict=True)]
+        return list(zip(turned, offsets, activations, strict=True))
+
+    def fits(form: str) -> bool:
+        chain = layers(form)
+        return all(len(w) == b.size for w, b, _ in chain) and all(
+            len(a[0]) == b[0].shape[1] for a, b in pairwise(chain)
+        )
+
+    possible = [layout] if layout else list(filter(fits, LAYOUTS))
+    if len(possible) != 1:
+        shapes = ", ".join(f"{name} {arrays[name].shape}" for name in names)
+        cause = "fit either way round; give `layout`, out_in or in_out" if possible else "do not form a chain"
+        raise InputError(f"the matrices {shapes} {cause}")
+    return Network.from_layers(layers(possible[0]))

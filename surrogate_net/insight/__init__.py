@@ -1,0 +1,1 @@
+"""What a person wants to know of a surrogate: what else there was to choose, and what it says."""

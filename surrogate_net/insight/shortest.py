@@ -1,0 +1,62 @@
+"""The formula with the fewest numbers that is within a loose tolerance. It is for reading, and has no guard."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from surrogate_net.arrays import Array
+from surrogate_net.network.network import Network
+from surrogate_net.simplifier.contest import Candidate, Contest, Score
+from surrogate_net.simplifier.methods import polynomial, student
+from surrogate_net.simplifier.problem import Problem, Rows
+from surrogate_net.symbolic.expr import walk
+from surrogate_net.symbolic.formula import Formula
+
+_MOST_NUMBERS = 80
+
+
+class Short(NamedTuple):
+    formula: Formula
+    description: str
+    numbers: int
+    error: float  # on rows that neither fitting nor selection saw
+
+
+def count_numbers(formula: Formula) -> int:
+    return sum(node.is_constant and node.value != 1 for node in walk(formula.expressions))
+
+
+class _Brevity(Contest):
+    """Ranks by length, and probes nothing."""
+
+    def could_win(self, body_cost: float) -> bool:
+        return body_cost < 4 * min([_MOST_NUMBERS, *(candidate.cost for candidate in self.ranking())])
+
+    def error(self, body: Formula | Network, rows: Rows) -> float:
+        return float(np.sqrt(np.mean(self._errors(body, rows) ** 2, axis=0)).max())
+
+    def enter(self, method: str, description: str, body: Formula | Network) -> Candidate:
+        assert isinstance(body, Formula)
+        score = Score(self.error(body, self.problem.selection), math.nan, 0.0)
+        passed = score.error <= 0.95 * self.problem.tolerance
+        self.candidates.append(Candidate(method, description, body, None, score, count_numbers(body), passed))
+        return self.candidates[-1]
+
+
+def shortest(network: Network, samples: Array, tolerance: float) -> Short | None:
+    """If none is within the tolerance, the closest that is short enough to read."""
+    with threadpool_limits(1):
+        contest = _Brevity(Problem(network, samples, tolerance, 0), _MOST_NUMBERS, 0.0, None)
+        polynomial.propose(contest)
+        polynomial.propose(contest, rational=True)
+        if contest.could_win(60):
+            student.propose_sparse(contest, student.SHAPES[:1])
+    readable = sorted((c for c in contest.candidates if c.cost < _MOST_NUMBERS), key=lambda c: c.score.error)
+    for best in contest.ranking() or readable:
+        assert isinstance(best.body, Formula)
+        return Short(best.body, best.description, int(best.cost), contest.error(best.body, contest.problem.test))
+    return None

@@ -1,0 +1,153 @@
+"""Rows of inputs to fit a surrogate on: from a file, or drawn from stated ranges."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from surrogate_net.arrays import Array, as_rows, require_finite
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.files import read_text, reading
+from surrogate_net.formats.weights import read_npz
+from surrogate_net.network.network import MAX_BYTES, Network
+
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
+_Table = tuple[Array, list[str]]  # with its columns' names, if it has any
+
+
+def uniform_samples(
+    network: Network, ranges: Mapping[str, tuple[float, float]] | Sequence[tuple[float, float]], count: int = 100_000
+) -> Array:
+    """Rows spread evenly over a (low, high) for each input: by name, in order, or one for them all."""
+    if isinstance(ranges, Mapping):
+        for name in ranges:
+            if name not in network.input_names:
+                raise unknown("input", name, network.input_names)
+        if missing := [name for name in network.input_names if name not in ranges]:
+            raise InputError(f"there is no range for {', '.join(missing)}")
+        ranges = [ranges[name] for name in network.input_names]
+    limits = as_rows(ranges, 2, "ranges")
+    require_finite(limits, "ranges")
+    if len(limits) not in (1, network.inputs) or np.any(limits[:, 0] > limits[:, 1]):
+        raise InputError(f"give one range or {network.inputs}, each from low to high, not {limits.tolist()}")
+    return np.random.default_rng(0).uniform(limits[:, 0], limits[:, 1], (count, network.inputs))
+
+
+def load_samples(path: Path | str, network: Network, columns: Sequence[str] = ()) -> tuple[Array, Network]:
+    """The rows in a .npy, .npz or text file, and the network, which takes the columns' names if it has none.
+
+    Columns are matched to the inputs by name where both have names. `columns` picks them by name or number.
+    """
+    with reading(path):
+        table, names = {".npy": _npy, ".npz": _npz}.get(Path(path).suffix.lower(), _text)(Path(path), network, columns)
+        picked = _pick(table, names, network, columns)
+        rows = as_rows(table[:, picked], network.inputs, "samples")
+        if not np.isfinite(rows).all():
+            row, column = np.argwhere(~np.isfinite(rows))[0]
+            raise InputError(f"data row {row + 1} has {rows[row, column]} for {network.input_names[column]}")
+        return rows, network if network.has_input_names or not names else network.with_names([names[n] for n in picked])
+
+
+def _pick(table: Array, names: list[str], network: Network, columns: Sequence[str]) -> list[int]:
+    def find(name: str) -> int | None:
+        found = [n for n, own in enumerate(names) if own == name]
+        found = found or [n for n, own in enumerate(names) if own.lower() == name.lower()]
+        if len(found) > 1:
+            raise InputError(f"several columns are called {name!r}")
+        return found[0] if found else int(name) if name.isdecimal() and int(name) < table.shape[1] else None
+
+    wanted = list(columns or network.input_names)
+    if len(wanted) != network.inputs:
+        raise InputError(f"the network has {network.inputs} inputs, and {len(wanted)} columns were chosen")
+    found = [n for n in map(find, wanted) if n is not None]
+    if len(found) == len(wanted):
+        return found
+    if columns or (names and network.has_input_names):
+        missing = next(name for name in wanted if find(name) is None)
+        raise InputError(f"{unknown('column', missing, names or map(str, range(table.shape[1])))}. Use --columns")
+    data = [n for n in range(table.shape[1]) if not names or names[n]]  # pandas gives its index no name
+    if len(data) != network.inputs:
+        raise InputError(f"it has {len(data)} columns for {network.inputs} inputs; choose them with --columns")
+    return data
+
+
+def _matrix(array: Array) -> _Table:
+    if array.dtype.names:
+        return np.column_stack([array[name].ravel() for name in array.dtype.names]), list(array.dtype.names)
+    return array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1), []
+
+
+def _npy(path: Path, network: Network, columns: Sequence[str]) -> _Table:
+    try:
+        return _matrix(np.lib.format.open_memmap(path, mode="r"))
+    except (ValueError, EOFError) as error:
+        raise InputError(f"not a whole .npy file of numbers ({error})") from None
+
+
+def _npz(path: Path, network: Network, columns: Sequence[str]) -> _Table:
+    """An array for each input, or a table. Among several tables, only one may be as wide as the inputs."""
+    arrays = read_npz(path)
+    wanted = columns or network.input_names
+    tables = [name for name, array in arrays.items() if array.ndim > 1 and array.shape[-1] == network.inputs]
+    if len(columns) == 1 and columns[0] in tables and network.inputs > 1:
+        raise InputError(f"--columns picks single columns; save {columns[0]} alone, as a .npy file")
+    named = [name for name in arrays if name in wanted] if set(wanted) <= set(arrays) else []
+    if not named and (len(tables) == 1 or len(arrays) == 1):
+        return _matrix(arrays[(tables or list(arrays))[0]])
+    named = named or list(arrays)
+    if len(tables) > 1 and not set(wanted) <= set(arrays):
+        raise InputError(f"any of {', '.join(tables)} could be the samples; save one alone, as a .npy file")
+    if len({arrays[name].shape for name in named}) != 1:
+        raise InputError(f"it holds neither a table of {network.inputs} columns nor an array of one shape for each")
+    return np.column_stack([arrays[name].ravel() for name in named]), named
+
+
+def _text(path: Path, network: Network, columns: Sequence[str]) -> _Table:
+    """The header is the last line before the numbers, if it is as wide as they are. It may start with #."""
+    lines = [(n, line) for n, line in enumerate(read_text(path, MAX_BYTES).splitlines(), 1) if line.strip(' \t,;|"')]
+    last = next((line for _, line in reversed(lines) if re.search(r"\d", line) and line.lstrip()[0] != "#"), "")
+    separator = next((mark for mark in ";\t|," if mark in last), None)
+
+    def cells(line: str) -> list[str]:
+        line = line.lstrip("# ").replace("−", "-")
+        parts = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if separator else line.split()
+        return [part.strip() for part in parts]
+
+    def is_data(line: str) -> bool:
+        return line.lstrip()[0] != "#" and any(map(_NUMBER.fullmatch, cells(line)))
+
+    width = len(cells(last))
+    first = next((n for n, (_, line) in enumerate(lines) if len(cells(line)) == width and is_data(line)), None)
+    if first is None:
+        raise InputError("it holds no rows of numbers")
+    if [cell for cell in cells(lines[first][1]) if cell] == [str(n) for n in range(network.inputs)]:
+        first += 1  # the header that pandas gives unnamed columns
+    above = cells(lines[first - 1][1]) if first else []
+    if first and len(above) != width and all(map(_NUMBER.fullmatch, above)):
+        raise InputError(f"line {lines[first - 1][0]} has {len(above)} values, and the others {width}")
+    names = above if len(above) == width else []
+    rows = [(number, cells(line)) for number, line in lines[first:] if line.lstrip()[0] != "#"]
+    used = [
+        n
+        for n in range(width)
+        if (names and names[n]) or (not names and any(row[n : n + 1] != [""] for _, row in rows))
+    ]
+    names = [names[n] for n in used] if names and not all(names[n].isdecimal() for n in used) else []
+    picked = _pick(np.empty((0, len(used))), names, network, columns)
+    table = np.zeros((len(rows), len(used)))
+    for row, (number, values) in enumerate(rows):
+        if len(values) != width:
+            raise InputError(f"line {number} has {len(values)} values, and the others {width}")
+        table[row, picked] = [_value(values[used[n]], number, separator) for n in picked]
+    return table, names
+
+
+def _value(text: str, line: int, separator: str | None) -> float:
+    """A comma is a decimal mark. Where commas separate the values, one within quotes could also mark thousands."""
+    if not _NUMBER.fullmatch(text) or (separator == "," and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text)):
+        raise InputError(f"line {line}: {text!r} is not a plain number")
+    return float(text.replace(",", "."))

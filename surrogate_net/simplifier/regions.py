@@ -1,0 +1,174 @@
+"""The two shapes that a trusted region can take, and how each is sampled and cut down.
+
+Cells follow any cloud of samples, but with many inputs each would span most of the box. An ellipsoid follows the
+samples' correlations at any number of inputs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from surrogate_net.arrays import Array
+from surrogate_net.simplifier.guard import Guard
+from surrogate_net.simplifier.table import MAX_INPUTS as MAX_TABLE_INPUTS
+
+_MAX_INPUTS_FOR_CELLS = 6
+_MAX_CORNERS, _MAX_CELLS_PER_AXIS = 600_000, 32
+_WORTH_A_TERM, _THINNEST = 0.75, 0.002  # of an input's range
+_HEAVY_TAILED, _CORE_SHARE, _TRIMMED = 0.4, 0.65, 3e-5
+_MARGIN = 0.02  # of the samples' range, added to each side of the box
+
+
+def _box(samples: Array, least_margin: Array | float = 0.0) -> tuple[Array, Array, Array]:
+    """Its limits, and which inputs need more than the least margin."""
+    low, high = samples.min(axis=0), samples.max(axis=0)
+    varies = high - low > 2 * least_margin + 1e-28
+    margin = np.maximum(_MARGIN * (high - low), least_margin)
+    low = np.nextafter((low - margin).astype(np.float32), np.float32(-np.inf)).astype(np.float64)
+    high = np.nextafter((high + margin).astype(np.float32), np.float32(np.inf)).astype(np.float64)
+    return low, high, varies
+
+
+def _shear(samples: Array) -> Array | None:
+    """Take from each input what a few of the earlier ones predict of it, where that narrows its range by much."""
+    shear, x = np.eye(samples.shape[1]), samples[:20_000] - samples[:20_000].mean(axis=0)
+    for row in range(1, len(shear)):
+        best = np.ptp(x[:, row])
+        for used in (list(used) for count in range(1, row + 1) for used in combinations(range(row), count)):
+            factors = np.linalg.lstsq(x[:, used], x[:, row], rcond=1e-6)[0]
+            width = max(np.ptp(x[:, row] - x[:, used] @ factors), _THINNEST * np.ptp(x[:, row])) / _WORTH_A_TERM ** len(
+                used
+            )
+            if width < best:
+                best, shear[row, :row] = width, 0
+                shear[row, used] = -factors
+    return shear if np.count_nonzero(shear) > len(shear) else None
+
+
+def _cores(points: Array, varies: Array) -> Array | None:
+    """Give the middle 90% of a heavy-tailed coordinate a fair share of the cells."""
+    low, p, q, high = np.quantile(points, [_TRIMMED, 0.05, 0.95, 1 - _TRIMMED], axis=0)
+    share = np.divide(q - p, high - low, out=np.ones_like(p), where=varies & (q > p))
+    gain = np.where(share < _HEAVY_TAILED, _CORE_SHARE / (1 - _CORE_SHARE) * (1 - share) / share - 1, 0)
+    return np.column_stack([p, q, gain]) if gain.any() else None
+
+
+class Cells:
+    """`open` trusts the whole box, in as many cells as can be probed."""
+
+    def __init__(self, samples: Array) -> None:
+        least = _THINNEST * np.ptp(samples, axis=0)
+        low, high, varies = _box(samples, least)
+        self.open = Guard(low, high, np.ones((1,) * len(low), bool))
+        if MAX_TABLE_INPUTS < len(low) <= _MAX_INPUTS_FOR_CELLS:  # a table shares the box, and needs it plain
+            self.open = replace(self.open, shear=_shear(samples))
+            points = self.open.coordinates(samples)
+            self.open = replace(self.open, cores=_cores(points, _box(points, least)[2]))
+            points, ends = self.open.coordinates(samples), [_TRIMMED, 1 - _TRIMMED]
+            if self.open.cores is not None:  # the last few samples of a long tail are not worth their cells
+                limits = np.where(self.open.cores[:, 2] > 0, np.quantile(points, ends, axis=0), [[-np.inf], [np.inf]])
+                points = np.clip(points, limits[0], limits[1])
+            low, high, varies = _box(points, least)
+        per_axis = np.clip(int(_MAX_CORNERS ** (1 / max(varies.sum(), 1))) - 1, 1, _MAX_CELLS_PER_AXIS)
+        self.open = replace(self.open, low=low, high=high, trusted=np.ones(np.where(varies, per_axis, 1), bool))
+
+    def moved(self, x: Array, steps: Array | float) -> Array:
+        """By so many cells along each coordinate, but within the box."""
+        return self._inputs_at(self.open.coordinates(x) + steps * self.open.cell_size)
+
+    def _inputs_at(self, points: Array) -> Array:
+        inset = 1e-6 * (self.open.high - self.open.low)  # or rounding could leave a point on a face outside
+        return self.open.inputs_at(np.clip(points, self.open.low + inset, self.open.high - inset))
+
+    def _within(self, cells: Array, reach: float, rng: np.random.Generator) -> Array:
+        """Many of the coordinates lie on a face, where a fit errs most."""
+        corner = np.column_stack(np.unravel_index(cells, self.open.trusted.shape))
+        position = corner + np.clip(rng.uniform(-0.3, 1.3, corner.shape), 1e-4 - reach, 1 - 1e-4 + reach)
+        return self._inputs_at(self.open.low + position * self.open.cell_size)
+
+    def anywhere(self, count: int, rng: np.random.Generator) -> Array:
+        """At least two points in every cell."""
+        size = self.open.trusted.size
+        return self._within(np.resize(np.arange(size), max(count, 2 * size)), 0, rng)
+
+    def around(self, samples: Array, count: int, reach: float, rng: np.random.Generator) -> Array:
+        """In the samples' cells, widened by `reach` cells. Thinly occupied cells get more than their share."""
+        cells, counts = np.unique(self.open.cell_of(self.moved(samples, 0)), return_counts=True)
+        return self._within(rng.choice(cells, count, p=np.sqrt(counts) / np.sqrt(counts).sum()), reach, rng)
+
+    def corners(self) -> Array:
+        axes = map(np.linspace, self.open.low, self.open.high, np.add(self.open.trusted.shape, 1))
+        return self.open.inputs_at(np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(self.open.low)))
+
+    def with_corners(self, fine: Array) -> Guard:
+        """Trust the cells whose corners are all fine."""
+        trusted = fine.reshape(np.add(self.open.trusted.shape, 1))
+        for axis in range(trusted.ndim):
+            trusted = np.delete(trusted, 0, axis) & np.delete(trusted, -1, axis)
+        return replace(self.open, trusted=trusted)
+
+    def without(self, guard: Guard, points: Array) -> Guard:
+        untrusted = guard.table
+        untrusted[self.open.cell_of(points)] = 1
+        return replace(guard, trusted=(untrusted[:-1] == 0).reshape(guard.trusted.shape))
+
+
+class Ellipsoid:
+    """`open` trusts the ellipsoid of the samples' covariance that just holds them all."""
+
+    def __init__(self, samples: Array) -> None:
+        low, high, varies = _box(samples)
+        self._centre, inputs = samples.mean(axis=0), len(low)
+        spread = np.where(varies, samples.std(axis=0), high - low + 1e-30)
+        standard = (samples - self._centre) / spread
+        # A flat cloud gets some thickness, so that rounding cannot take a sample out of it.
+        axes = np.linalg.cholesky(standard.T @ standard / len(samples) + 1e-3 * np.eye(inputs))
+        self._whitening = np.tril(np.linalg.inv(axes)) / spread
+        self._axes = (spread[:, None] * axes).T
+        self._radii = self._radius(samples)
+        self.open = self._of_radius(Guard(low, high, np.ones((1,) * inputs, bool)), 1.05 * self._radii.max() + 1e-3)
+
+    def _radius(self, x: Array) -> Array:
+        return np.linalg.norm((x - self._centre) @ self._whitening.T, axis=1)
+
+    def _of_radius(self, guard: Guard, radius: float) -> Guard:
+        matrix = np.column_stack([self._whitening, -self._whitening @ self._centre])
+        return replace(guard, ellipsoid=matrix / max(radius, 1e-3))
+
+    def _at(self, radii: Array, rng: np.random.Generator) -> Array:
+        directions = rng.normal(size=(len(radii), len(self._axes)))
+        return self.moved(self._centre, directions * (radii / np.linalg.norm(directions, axis=1))[:, None])
+
+    def moved(self, x: Array, steps: Array) -> Array:
+        """By so many deviations along each axis of the cloud, but within the box."""
+        return np.clip(x + steps @ self._axes, self.open.low, self.open.high)
+
+    def anywhere(self, count: int, rng: np.random.Generator) -> Array:
+        """Half at the samples' own distances, and half evenly over all distances."""
+        even = rng.uniform(0, 1.05 * self._radii.max(), count // 2)
+        return self._at(np.concatenate([rng.choice(self._radii, count // 2), even]), rng)
+
+    def around(self, samples: Array, count: int, reach: float, rng: np.random.Generator) -> Array:
+        """In any direction, as far out as the samples are and further by `reach`."""
+        radii = np.minimum(self._radius(samples), np.quantile(self._radii, 0.99))
+        return self._at(rng.choice(radii, count) * rng.uniform(1, 1 + 4 * reach, count), rng)
+
+    def corners(self) -> Array:
+        return self._centre[None]
+
+    def with_corners(self, fine: Array) -> Guard:
+        return self.open if fine.all() else replace(self.open, trusted=~self.open.trusted)
+
+    def without(self, guard: Guard, points: Array) -> Guard:
+        points = points[guard.trusts(points)]
+        if not len(points):
+            return guard
+        radius = 0.97 * self._radius(points).min()
+        return self._of_radius(replace(guard, trusted=guard.trusted & (radius > 1e-3)), radius)
+
+
+def region_of(samples: Array) -> Cells | Ellipsoid:
+    return (Cells if np.count_nonzero(_box(samples)[2]) <= _MAX_INPUTS_FOR_CELLS else Ellipsoid)(samples)

@@ -1,0 +1,43 @@
+"""Timing that a drift in the machine's speed cannot bias: contenders take turns, in shuffled order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from time import perf_counter
+from typing import TypeVar
+
+import numpy as np
+
+from surrogate_net.arrays import Array
+
+Key = TypeVar("Key")
+
+
+def interleaved(contenders: Mapping[Key, Callable[[], float]], rounds: int) -> dict[Key, Array]:
+    """Call each contender once a round. Each returns a time; so does this, for each round."""
+    rng, names = np.random.default_rng(0), list(contenders)
+    times: dict[Key, list[float]] = {name: [] for name in names}
+    for _ in range(rounds):
+        for n in rng.permutation(len(names)):
+            times[names[n]].append(contenders[names[n]]())
+    return {name: np.array(found) for name, found in times.items()}
+
+
+def per_row(function: Callable[[Array], object], rows: Array, seconds: float = 0.005) -> Callable[[], float]:
+    """A contender that gives nanoseconds per row of `function(rows)`, once it is compiled and in cache."""
+    function(rows)
+
+    def timed() -> float:
+        function(rows)
+        start, calls = perf_counter(), 0
+        while (elapsed := perf_counter() - start) < seconds or not calls:
+            function(rows)
+            calls += 1
+        return 1e9 * elapsed / (calls * len(rows))
+
+    return timed
+
+
+def spread(values: Array) -> dict[str, float]:
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
+    return {"median": median, "low": low, "high": high}
