@@ -20,8 +20,16 @@ _HELPERS = """\
 EDDYFOLD_INLINE {real} {name}_max({real} a, {real} b) {{ return a < b ? b : a; }}
 EDDYFOLD_INLINE {real} {name}_min({real} a, {real} b) {{ return b < a ? b : a; }}
 EDDYFOLD_INLINE ptrdiff_t {name}_least(ptrdiff_t a, ptrdiff_t b) {{ return b < a ? b : a; }}
-EDDYFOLD_INLINE int32_t {name}_either(int32_t first, int32_t a, int32_t b) {{ return b + (-first & (a - b)); }}
+EDDYFOLD_INLINE int32_t {name}_row(uint32_t row, uint32_t rows) {{ return row < rows ? row : rows - 1; }}
 EDDYFOLD_INLINE int32_t {name}_nearest({real} x) {{ return (int32_t)(x + {offset}) - {bias}; }}
+
+/* a if x is zero, and otherwise b. It tests the bits, so that no compiler flag can make NaN pass. */
+EDDYFOLD_INLINE int32_t {name}_either({real} x, int32_t a, int32_t b)
+{{
+    uint{bits}_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return (-(bits == 0) & a) | (-(bits != 0) & b);
+}}
 
 EDDYFOLD_INLINE {real} {name}_two_to(int32_t n)
 {{
@@ -35,7 +43,7 @@ _PRAGMA = """\
 /* Without these, GCC turns limits into branches and checks each square root, and vectorises neither. */
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__NVCOMPILER) && !defined(__INTEL_COMPILER)
 #pragma GCC optimize("no-trapping-math", "no-tree-pre")
-#define EDDYFOLD_FINITE __attribute__((noinline, optimize("no-math-errno", "finite-math-only")))
+#define EDDYFOLD_FINITE __attribute__((noinline, optimize("no-math-errno", "finite-math-only", "no-signed-zeros")))
 #define EDDYFOLD_INLINE static inline __attribute__((always_inline))
 #else
 #define EDDYFOLD_FINITE
@@ -70,7 +78,8 @@ class C(Language):
             case "two_to_nearest":
                 return f"{self.name}_two_to({self.name}_nearest({args[0]}))"
             case "lookup":
-                return f"{self.name}_table[{args[0]}*{self.whole(args[1])}]"
+                rows = f"sizeof {self.name}_table/sizeof({self._real})/{args[0].split()[-1]}"
+                return f"{self.name}_table[{args[0]}*{self.name}_row({self.whole(args[1])}, {rows})]"
         spelled = {"abs": "fabs", "power": "pow"}.get(name, name) + "f" * (self.precision == "float32")
         return f"{spelled}({', '.join(args)})"
 
@@ -87,7 +96,7 @@ class C(Language):
         return f"(int32_t)({value})"
 
     def cell_or(self, cell: str, outside: str, otherwise: int) -> str:
-        return f"{self.name}_either({outside} == 0, {self.whole(cell)}, {otherwise})"
+        return f"{self.name}_either({outside}, {self.whole(cell)}, {otherwise})"
 
     def least(self, a: str, b: str | int) -> str:
         return f"{self.name}_least({a}, {b})"
@@ -105,6 +114,7 @@ class C(Language):
     def routine(self, routine: Routine) -> Lines:
         types = {"real": self._real, "index": "ptrdiff_t", "int32": "int32_t"}
         given = {"n": "ptrdiff_t ", "x": f"const {self._real} *restrict ", "y": f"{self._real} *restrict "}
+        given["cells"] = "int32_t *restrict "
         arguments = ", ".join(given.get(name, "ptrdiff_t *restrict ") + name for name in routine.arguments)
         declared = []
         for kind, spelled in types.items():

@@ -105,6 +105,7 @@ class Fortran(Language):
             "n": "integer(int64), intent(in) :: n",
             "x": "real(wp), intent(in) :: x(0:*)",
             "y": "real(wp), intent(inout) :: y(0:*)",
+            "cells": "integer(int32), intent(inout) :: cells(0:*)",
             "fallen": "integer(int64), intent(inout) :: fallen(0:0)",
         }
         declared = ["!$acc routine seq"] * ("n" not in routine.arguments) + [given[a] for a in routine.arguments]

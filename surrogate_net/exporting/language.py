@@ -28,14 +28,14 @@ class Interface(NamedTuple):
 
 @dataclass
 class Routine:
-    """It takes (n, x, y, fallen), or the part of them that `arguments` lists. `fallen` is an array of one count."""
+    """It takes (n, x, y, cells, fallen), or those that `arguments` lists. `fallen` is an array of one count."""
 
     name: str
     arguments: Sequence[str]
     body: Lines = field(default_factory=list)
     scalars: dict[str, Kind] = field(default_factory=dict)
     arrays: dict[str, tuple[Kind, int]] = field(default_factory=dict)
-    is_finite: bool = False  # it meets no NaN or infinity
+    is_finite: bool = False  # the compiler may assume that it meets no NaN or infinity
 
 
 def indented(lines: Iterable[str]) -> Lines:

@@ -157,6 +157,12 @@ class Routines:
             each = evaluate(block, lambda c: say.item("x", f"{_BLOCK * c} + i"), f"{outputs}*i + ")
             block.body = self._loop(block, "i", "n", each)
 
+        # Only whole numbers decide what becomes of NaN here, so a compiler may assume that there is none.
+        block = self._start("locate", "n", "x", *["y"] * bool(formula), "cells")
+        block.is_finite, block.scalars["width"], mark = True, "index", say.item("cells", "i")
+        every = locate(block, "width*i + ", lambda c: say.item("y", f"{_BLOCK * c} + i"), mark)
+        block.body = [say.assign("width", f"{say.name}_width"), *self._loop(block, "i", "n", every)]
+
         fallen = say.item("fallen", 0)
         point = self._start("guarded_point", "x", "y", "fallen")
         point.scalars["cell"] = "int32"
@@ -168,13 +174,12 @@ class Routines:
 
         # Untrusted rows wait in `places` until there are enough to fill the exact network's lanes.
         rows = self._start("guarded_rows", "n", "x", "y", "fallen")
-        rows.scalars |= {"count": "index", "width": "index", "packed": "index", "flagged": "int32", "cell": "int32"}
+        rows.scalars |= {"count": "index", "packed": "index", "flagged": "int32", "cell": "int32"}
         rows.arrays |= {"cells": ("int32", _BLOCK), "places": ("index", 2 * _BLOCK)}
         rows.arrays |= {"packed_x": ("real", 2 * _BLOCK * inputs), "packed_y": ("real", 2 * _BLOCK * outputs)}
         rows.arrays |= {"held": ("real", _BLOCK * inputs)} if formula else {}
-        mark, place = say.item("cells", "i"), say.item("places", "m")
-        shortened, source = ("formula", "held") if formula else ("student_rows", say.tail("x", f"{inputs}*first"))
-        every = locate(rows, "width*(first + i) + ", lambda c: say.item("held", f"{_BLOCK * c} + i"), mark)
+        place, here = say.item("places", "m"), say.tail("x", f"{inputs}*first")
+        shortened, source = ("formula", "held") if formula else ("student_rows", here)
         note = [say.assign(say.item("places", "packed"), "first + i"), say.assign("packed", "packed + 1")]
         gather = self._loop(rows, "i", "count", [say.assign("cell", mark), *say.when(f"{untrusted('cell')} > 0", note)])
         packed_x, packed_y = say.item("packed_x", f"{inputs}*m + c"), say.item("packed_y", f"{outputs}*m + c")
@@ -187,12 +192,11 @@ class Routines:
         ]
         body = [
             say.assign("count", say.least("n - first", _BLOCK)),
-            *self._loop(rows, "i", "count", every),
+            say.call(block.name, "count", here, *["held"] * bool(formula), "cells"),
             say.call(f"{say.name}_{shortened}", "count", source, say.tail("y", f"{outputs}*first")),
             say.assign("flagged", str(int(guard.has_cells))),
             *self._loop(rows, "i", "count", [say.assign("flagged", f"flagged + {mark}")]) * (not guard.has_cells),
             *say.when("flagged > 0", gather),
             *say.when(f"packed >= {say.least('n - first - count', _BLOCK)}", redo),
         ]
-        rows.body = [say.assign(fallen, "0"), say.assign("packed", "0"), say.assign("width", f"{say.name}_width")]
-        rows.body += [*self._loop(rows, "first", "n", body, _BLOCK)]
+        rows.body = [say.assign(fallen, "0"), say.assign("packed", "0"), *self._loop(rows, "first", "n", body, _BLOCK)]

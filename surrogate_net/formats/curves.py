@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from surrogate_net.arrays import Array
@@ -13,16 +15,18 @@ PROBES = np.concatenate([-_MAGNITUDES[::-1], [0], _MAGNITUDES])
 _SMOOTH = ("sigmoid", "tanh", "softplus", "silu", "gelu", "gelu_tanh")
 
 
-def recognise(values: Array) -> Activation | None:
-    """The activation that has these values at PROBES, if any."""
+def recognise(values: Array) -> tuple[Activation, float] | None:
+    """The activation f and the sharpness β for which f(β x)/β has these values at PROBES, if there are any."""
     low, high, slope = float(values[0]), float(values[-1]), -float(values[PROBES == -1][0])
     limits = (-np.inf if low == -_FAR else low, np.inf if high == _FAR else high)
     # Constants such as √2 are stored in float32, and a spelling such as log(1 + exp(x)) overflows far out.
     candidates = [(Activation.clip(*limits), 0.0), (Activation("leaky_relu", (slope,)), 0.0)]
     candidates += [(Activation(name), 1e-6) for name in _SMOOTH] + [(Activation("elu", (-low,)), 1e-6)]
+    at_zero = float(values[PROBES == 0][0])
+    sharpness = math.log(2) / at_zero if at_zero > 0 else 1.0
     known = np.isfinite(values) | (np.abs(PROBES) < 50)
     with np.errstate(all="ignore"):
-        for activation, slack in candidates:
-            if activation.is_sound and np.allclose(activation(PROBES[known]), values[known], 1e-6, slack):
-                return activation
+        for (activation, slack), beta in [*((c, 1.0) for c in candidates), ((Activation("softplus"), 1e-6), sharpness)]:
+            if activation.is_sound and np.allclose(activation(beta * PROBES[known]) / beta, values[known], 1e-6, slack):
+                return activation, beta
     return None

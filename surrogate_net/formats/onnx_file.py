@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.inliner
+import onnx.version_converter
 from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
-from onnx.reference import ReferenceEvaluator
 
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.formats.checking import check_import
-from surrogate_net.formats.onnx_graph import Follower, check_operators
+from surrogate_net.formats.onnx_graph import Follower, check_operators, evaluator
 from surrogate_net.network.network import MAX_WEIGHTS, Network
 
 _FREE_SIZE = 3  # stands for a dimension that the model leaves open
@@ -61,12 +61,16 @@ def convert(model: Any) -> Network:
     def run(x: Array, **options: Any) -> Any:
         try:
             with np.errstate(all="ignore"):
-                return evaluator.run(None, {source: np.resize(x, shape).astype(precision)}, **options)
+                return machine.run(None, {source: np.resize(x, shape).astype(precision)}, **options)
         except Exception as error:  # the evaluator raises whatever NumPy does
             raise InputError(f"onnx cannot run this model on an input shaped {shape}: {error}") from None
 
     try:
-        evaluator = ReferenceEvaluator(model)
+        # Before opset 14, the evaluator runs BatchNormalization as if it were training.
+        old = any(opset.domain == "" and opset.version < 14 for opset in model.opset_import)
+        if old and any(node.op_type == "BatchNormalization" for node in graph.node):
+            model = onnx.version_converter.convert_version(model, 15)
+        machine = evaluator(model)
     except Exception as error:
         raise InputError(f"onnx cannot run this model: {error}") from None
     network = Follower(model, source, run(np.ones(1), intermediate=True)).follow(graph.output[0].name).network()

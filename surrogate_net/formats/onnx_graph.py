@@ -6,12 +6,14 @@ the input is then a stack of layers, or a function of each value of earlier tens
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -21,7 +23,7 @@ from surrogate_net.formats.stack import Stack
 _RESHAPING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Dropout", "Cast", "CastLike"}
 _AFFINE = {"Add", "Sub", "Mul", "Div", "Neg", "Sum"}
 _POINTWISE = _AFFINE | {
-    *("Sigmoid", "Tanh", "Relu", "LeakyRelu", "Elu", "Softplus", "Gelu", "Swish", "Clip", "Max", "Min", "Erf"),
+    *("Sigmoid", "Tanh", "Relu", "LeakyRelu", "Elu", "Softplus", "Gelu", "Swish", "Clip", "Max", "Min", "Erf", "Erfc"),
     *("Exp", "Log", "Sqrt", "Pow", "Abs", "Reciprocal", "Where", "Not", "Or", "And"),
     *("Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
 }
@@ -32,6 +34,17 @@ _WAY_OUT = (
     "eddyfold reads one chain of dense layers with scaling and an activation between them. "
     "Export just that chain, and put the rest in the closure's formulas"
 )
+
+
+class Erfc(OpRun):
+    """tf2onnx writes it for GELU, though ONNX has no such operator."""
+
+    def _run(self, x: Array) -> tuple[Array]:
+        return (np.vectorize(math.erfc, [x.dtype])(x),)
+
+
+def evaluator(proto: Any, **options: Any) -> Any:
+    return ReferenceEvaluator(proto, new_ops=[Erfc], **options)
 
 
 def _label(node: Any) -> str:
@@ -51,6 +64,7 @@ class _Tensor:
     # For each earlier whole tensor that this is a pointwise function of, in order: its values at PROBES.
     curves: dict[str, Array] = field(default_factory=dict)
     since: str = ""  # the node from which it has not been a stack
+    product: tuple[_Tensor, Array] | None = None  # the tensor and the factors, if it is their product
 
 
 class Follower:
@@ -137,26 +151,41 @@ class Follower:
 
     def _pointwise(self, node: Any, data: list[str]) -> _Tensor:
         tensors = [self._tensors[name] for name in data]
+        gains = [tensor.product[1] for tensor in tensors if tensor.product]
+        if node.op_type == "Mul" and len(tensors) == 2 and gains:
+            return self._gated(node, [t.product[0] if t.product else t for t in tensors], np.prod(gains, axis=0))
         shared = [name for name in tensors[0].curves if all(name in tensor.curves for tensor in tensors)]
         if not shared and len(set(data)) > 1:
             raise self._branching(node)
         constants = {name: self._values[name] for name in node.input if name and name not in data}
         uniform = all(c.size and np.all(c == c.flat[0]) for c in constants.values())
         curves = {name: self._curve(node, name, constants) for name in shared} if uniform else {}
-        if len(data) == 1 and (stack := tensors[0].stack):
-            stack = self._with_constant(node, stack, data[0], uniform)
-            if stack:
-                return _Tensor(stack, curves)
+        product = None
+        if node.op_type == "Mul" and not uniform and (base := shared and self._tensors[shared[-1]].stack):
+            product = tensors[0], self._per_value(node, next(iter(constants.values())), base.width)
+        stack = tensors[0].stack if len(data) == 1 else None
+        if scaled := stack and self._with_constant(node, stack, data[0], uniform):
+            return _Tensor(scaled, curves, product=product)
         for name in reversed(curves):
-            if curves[name].dtype != bool and (activation := recognise(curves[name])):
-                return _Tensor(self._stack(name).activate(activation), curves)
-        return _Tensor(None, curves, next((tensor.since for tensor in tensors if tensor.since), _label(node)))
+            if curves[name].dtype != bool and (found := recognise(curves[name])):
+                return _Tensor(self._stack(name).scale(found[1]).activate(found[0]).scale(1 / found[1]), curves)
+        return _Tensor(None, curves, next((tensor.since for tensor in tensors if tensor.since), _label(node)), product)
+
+    def _gated(self, node: Any, pair: list[_Tensor], gain: Array) -> _Tensor:
+        """x · gate(x), as in GELU, where an optimiser has moved the next layer's scaling onto one of the two."""
+        for name in reversed([name for name in pair[0].curves if name in pair[1].curves]):
+            with np.errstate(all="ignore"):
+                curve = pair[0].curves[name] * pair[1].curves[name]
+                slope = float(np.interp(30, PROBES, curve)) / 30
+                if found := recognise(curve / slope):
+                    return _Tensor(self._stack(name).scale(found[1]).activate(found[0]).scale(gain * slope / found[1]))
+        raise self._branching(node)
 
     def _curve(self, node: Any, start: str, constants: dict[str, Array]) -> Array:
         feeds = {name: np.array(c.flat[0], bool if c.dtype == bool else np.float64) for name, c in constants.items()}
         feeds |= {name: self._tensors[name].curves[start] for name in node.input if name in self._tensors}
         with np.errstate(all="ignore"):
-            return ReferenceEvaluator(node, opsets=self._opsets).run(None, feeds)[0]  # type: ignore[index]
+            return evaluator(node, opsets=self._opsets).run(None, feeds)[0]
 
     def _with_constant(self, node: Any, stack: Stack, name: str, uniform: bool) -> Stack | None:
         """Scaling, and limits that differ from one value to the next."""

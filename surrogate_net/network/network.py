@@ -196,7 +196,7 @@ class Network:
     @property
     def cost(self) -> float:
         """The price of one evaluation, in multiply-adds."""
-        return sum(np.count_nonzero(w) + len(b) * activation.cost for w, b, activation in self.layers)
+        return sum(w.size + len(b) * activation.cost for w, b, activation in self.layers)
 
     @cached_property
     def _compiled(self) -> dict[str, Compiled]:

@@ -13,15 +13,13 @@ import numba
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import BLOCK, Shortcut
+from surrogate_net.codegen.blocks import Shortcut
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.guard import Guard
 from surrogate_net.simplifier.probing import PROBE_LIMIT
 from surrogate_net.simplifier.problem import Problem, Rows
-from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.simplifier.surrogate import Surrogate, fallback_cost
 from surrogate_net.symbolic.formula import Formula
-
-_PACKING_COST = 600  # in multiply-adds: to find, pack and unpack one untrusted point
 
 # A further test of a candidate, which it is given as a function of rows.
 Accept = Callable[[Callable[[Array], Array]], bool]
@@ -66,6 +64,11 @@ class Contest:
         with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
             return list(pool.map(function, items))
 
+    @property
+    def is_open(self) -> bool:
+        """Whether every method takes part, and the exact network too."""
+        return self._cost_to_beat < math.inf
+
     def could_win(self, body_cost: float) -> bool:
         return body_cost + self._least_guard_cost < min([self._cost_to_beat, *(c.cost for c in self.ranking())])
 
@@ -88,13 +91,17 @@ class Contest:
             trusted = guard.trusts(problem.selection.x)
             passed = self._meets_tolerance(errors, trusted) and not hopeless(guard)
         score = _score(errors, trusted)
-        cost = body.cost + (guard.cost if guard else self._least_guard_cost) + self._fallback_cost(score.fallback)
+        cost = (
+            body.cost
+            + (guard.cost if guard else self._least_guard_cost)
+            + fallback_cost(self.problem.network, score.fallback)
+        )
         self.candidates.append(Candidate(method, description, body, guard, score, cost, passed))
         return self.candidates[-1]
 
     def _is_hopeless(self, body_cost: float, guard: Guard) -> bool:
         share = 1 - float(guard.trusts(self.problem.selection.x).mean())
-        return share > self._max_fallback or not self.could_win(body_cost + self._fallback_cost(share))
+        return share > self._max_fallback or not self.could_win(body_cost + fallback_cost(self.problem.network, share))
 
     def _guarded(self, shortcut: Shortcut, x: Array) -> Array:
         return np.where(shortcut.guard.trusts(x)[:, None], shortcut.body.predict(x), self.problem.network(x))
@@ -144,10 +151,6 @@ class Contest:
                 return float(np.sqrt(np.mean(loss**2)))
 
         return rounding(body) <= max(0.1 * problem.tolerance, 4 * rounding(problem.network))
-
-    def _fallback_cost(self, share: float) -> float:
-        exact, blocks_hit = self.problem.network.cost, 1 - (1 - share) ** BLOCK
-        return share * (exact + _PACKING_COST) + blocks_hit * 12 * exact / BLOCK
 
 
 def _score(errors: Array, trusted: Array) -> Score:

@@ -15,7 +15,7 @@ from surrogate_net.simplifier.regions import region_of
 # Errors in tolerances. The promise is 10; the margins cover what lies between probes, and float32 rounding.
 PROBE_LIMIT, CLIMB_LIMIT = 7.0, 8.5
 
-_RANDOM_PROBES = 600_000
+_RANDOM_PROBES, _NEAR_PROBES = 600_000, 60_000
 _CLIMBERS, _CLIMB_STEPS = 4000, 24
 
 Function = Callable[[Array], Array]
@@ -35,11 +35,17 @@ class Prober:
         return x, self._exact(x)
 
     @cached_property
-    def _scattered(self) -> tuple[Array, Array]:
-        """Points all over the region, and more on and around the samples, with their answers."""
-        rng, samples = np.random.default_rng(self._seed), self._samples[: _RANDOM_PROBES // 6]
-        near = self.region.around(samples, _RANDOM_PROBES // 6, 0.5, rng)
-        x = np.vstack([self.region.anywhere(_RANDOM_PROBES, rng), near, samples])
+    def near(self) -> tuple[Array, Array]:
+        """Points on and around the samples, with their answers."""
+        samples = self._samples[:_NEAR_PROBES]
+        x = np.vstack([self.region.around(samples, _NEAR_PROBES, 0.0, np.random.default_rng(self._seed)), samples])
+        return x, self._exact(x)
+
+    @cached_property
+    def _anywhere(self) -> tuple[Array, Array]:
+        rng = np.random.default_rng(self._seed + 3)
+        beside = self.region.around(self._samples[:_NEAR_PROBES], _NEAR_PROBES, 0.6, rng)
+        x = np.vstack([self.region.anywhere(_RANDOM_PROBES, rng), beside])
         return x, self._exact(x)
 
     def guard(self, candidate: Function, unit: Array, hopeless: Callable[[Guard], bool]) -> Guard:
@@ -52,12 +58,14 @@ class Prober:
             with np.errstate(all="ignore"):
                 return np.nan_to_num(np.abs((candidate(x) - exact) / unit).max(axis=1), nan=np.inf)
 
-        guard = self.region.with_corners(errors_at(*self._corners) <= PROBE_LIMIT)
-        if hopeless(guard):
+        # The probes that decide how many samples fall back come first, so that a poor candidate leaves early.
+        x, errors = self.near[0], errors_at(*self.near)
+        if hopeless(guard := self.region.without(self.open, x[errors > PROBE_LIMIT])):
             return guard
-        x, exact = self._scattered
-        trusted = guard.trusts(x)
-        x, errors = x[trusted], errors_at(x[trusted], exact[trusted])
+        if hopeless(guard := self.region.with_corners(guard, errors_at(*self._corners) <= PROBE_LIMIT)):
+            return guard
+        more, exact = (part[guard.trusts(self._anywhere[0])] for part in self._anywhere)
+        x, errors = np.vstack([x, more]), np.concatenate([errors, errors_at(more, exact)])
         failures, rng = x[errors > PROBE_LIMIT], np.random.default_rng(self._seed + 1)
         x = x[np.argsort(-errors, kind="stable")]
         while not hopeless(guard := self.region.without(guard, failures)):

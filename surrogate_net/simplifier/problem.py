@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ from numpy.typing import ArrayLike
 from surrogate_net.arrays import Array, as_rows, require_finite
 from surrogate_net.errors import InputError
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.probing import Prober
+from surrogate_net.simplifier.probing import PROBE_LIMIT, Prober
 
 MIN_SAMPLES = 100
 MAX_INPUTS = 32
 _LARGEST_INPUT = 1e30
 _FIT_ROWS, _COVER_ROWS, _HELD_OUT_ROWS = 6000, 3000, 100_000
 _COVER_WEIGHT = 0.1
+_HARD_ROWS, _HARD_WEIGHT = 1000, 0.03
 _PLENTY, _KEPT_ROWS = 300_000, 1500
 
 
@@ -67,6 +69,20 @@ class Problem:
         """The same rows and probes."""
         problem = copy.copy(self)
         problem.tolerance = tolerance
+        return problem
+
+    def with_hard_rows(self, predict: Callable[[Array], Array]) -> Problem:
+        """With fitting rows added near the samples, where `predict` errs nearly enough to be distrusted."""
+        x, y = self.prober.near
+        errors = np.nan_to_num(np.abs((predict(x) - y) / self.scale).max(axis=1), nan=np.inf)
+        hard = np.flatnonzero(errors > 0.7 * PROBE_LIMIT * self.tolerance)[:_HARD_ROWS]
+        if len(hard) < 10:
+            return self
+        problem, weight = copy.copy(self), _HARD_WEIGHT / max(len(hard), _HARD_ROWS / 4)
+        problem.x, problem.y = np.vstack([self.x, x[hard]]), np.vstack([self.y, y[hard]])
+        problem.weights = np.append(self.weights, np.full(len(hard), weight))
+        problem.standardisation = self.standardisation
+        vars(problem).pop("standardised", None)
         return problem
 
     @cached_property

@@ -103,12 +103,12 @@ class Cells:
         axes = map(np.linspace, self.open.low, self.open.high, np.add(self.open.trusted.shape, 1))
         return self.open.inputs_at(np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(self.open.low)))
 
-    def with_corners(self, fine: Array) -> Guard:
-        """Trust the cells whose corners are all fine."""
+    def with_corners(self, guard: Guard, fine: Array) -> Guard:
+        """Keep only the cells whose corners are all fine."""
         trusted = fine.reshape(np.add(self.open.trusted.shape, 1))
         for axis in range(trusted.ndim):
             trusted = np.delete(trusted, 0, axis) & np.delete(trusted, -1, axis)
-        return replace(self.open, trusted=trusted)
+        return replace(guard, trusted=guard.trusted & trusted)
 
     def without(self, guard: Guard, points: Array) -> Guard:
         untrusted = guard.table
@@ -159,8 +159,8 @@ class Ellipsoid:
     def corners(self) -> Array:
         return self._centre[None]
 
-    def with_corners(self, fine: Array) -> Guard:
-        return self.open if fine.all() else replace(self.open, trusted=~self.open.trusted)
+    def with_corners(self, guard: Guard, fine: Array) -> Guard:
+        return replace(guard, trusted=guard.trusted & fine.all())
 
     def without(self, guard: Guard, points: Array) -> Guard:
         points = points[guard.trusts(points)]

@@ -10,13 +10,21 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import Shortcut
+from surrogate_net.codegen.blocks import BLOCK, Shortcut
 from surrogate_net.codegen.compiled import Compiled
 from surrogate_net.network.network import Network
 from surrogate_net.symbolic.formula import Formula
 
 if TYPE_CHECKING:
     from surrogate_net.simplifier.contest import Contest
+
+
+_PACKING_COST = 600  # in multiply-adds: to find, pack and unpack one untrusted point
+
+
+def fallback_cost(network: Network, share: float) -> float:
+    """For each point. A block with any untrusted point pays for a whole pack of them."""
+    return share * (network.cost + _PACKING_COST) + (1 - (1 - share) ** BLOCK) * 12 * network.cost / BLOCK
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +56,13 @@ class Surrogate:
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "contest": None}
+
+    @property
+    def cost(self) -> float:
+        """The price of one evaluation in multiply-adds, with guard and fall-back."""
+        if self.shortcut is None:
+            return self.network.cost
+        return self.shortcut.body.cost + self.shortcut.guard.cost + fallback_cost(self.network, self.fallback_fraction)
 
     @property
     def formula(self) -> Formula:

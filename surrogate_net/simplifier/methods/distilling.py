@@ -15,6 +15,7 @@ from surrogate_net.simplifier.problem import Problem
 _SHAPES = ((16, 16), (20, 20, 20), (28, 28, 28), (40, 40, 40), (56, 56, 56))
 _SHARES = (0.25, 0.4, 0.6, 0.8)  # of each layer's neurons
 _BATCH = 512
+_HEADROOM = 1.3  # training is slow, so it must promise a clear gain
 
 
 def _taught(problem: Problem, start: Network, steps: int, rate: float) -> Network:
@@ -29,15 +30,18 @@ def _taught(problem: Problem, start: Network, steps: int, rate: float) -> Networ
 def _enter(contest: Contest, method: str, starts: Sequence[Network], steps: int, rate: float) -> None:
     """Two at a time, from the cheapest up."""
     for first in range(0, len(starts), 2):
-        pair = [start for start in starts[first : first + 2] if contest.could_win(start.cost)]
+        pair = [start for start in starts[first : first + 2] if contest.could_win(_HEADROOM * start.cost)]
         for network in contest.in_parallel(lambda start: _taught(contest.problem, start, steps, rate), pair):
             if contest.could_win(network.cost):
                 contest.enter(method, f"{method} {network!r}", network)
 
 
 def propose_students(contest: Contest) -> None:
+    """Where a sparse student has come close, these do no better."""
+    if contest.ranking():
+        return
     teacher, seed = contest.problem.network, contest.problem.seed
-    activation = "relu" if teacher.layers[0].activation.name.endswith("relu") else "hyperbola"
+    activation = "relu" if teacher.layers[0].activation.name.endswith("relu") else "smooth_clip"
     shapes = ([teacher.inputs, *hidden, teacher.outputs] for hidden in _SHAPES)
     starts = [Network.random(widths, activation, "identity", seed) for widths in shapes]
     _enter(contest, "student", [start for start in starts if start.cost < teacher.cost / 3], 16_000, 0.01)

@@ -23,6 +23,7 @@ _ROWS = 2048
 _KEPT_PER_COST = 2  # a second choice at the same price gives errors a chance to cancel
 _WITHIN_REACH = 12  # tolerances of error from which polishing may still arrive
 _COST_STEP = 1.04  # between candidates worth trying one after the other
+_WORTH_TRYING = 1500  # weights; past that, errors compound, and loops over layers beat straight-line code
 MAX_WEIGHTS = 10_000  # a surrogate of this form keeps every weight, written out as straight-line code
 
 
@@ -30,7 +31,7 @@ def propose(contest: Contest, families: Sequence[str] | None = None) -> None:
     """With `families`, every neuron must use one of those; without, it may also keep its activation."""
     problem, network = contest.problem, contest.problem.network
     weights = sum(np.count_nonzero(layer.weights) for layer in network.layers)
-    if weights > MAX_WEIGHTS or not contest.could_win(weights / 2):
+    if weights > (_WORTH_TRYING if contest.is_open else MAX_WEIGHTS) or not contest.could_win(weights / 2):
         return
     options, errors = _options(problem, families)
     costs = [np.array([option.cost for option in neuron]) for neuron in options]

@@ -16,14 +16,20 @@ from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.methods.sparse import SparseNetwork
 
 _SHARE_PER_CUT, _STEPS_PER_CUT = 0.05, 12
+_HARDENINGS, _STEPS_PER_HARDENING = 3, 20
 _HOPELESS = 0.25  # an error past which smaller forms interest nobody
 
 
 def shrinking(network: SparseNetwork, first_steps: int) -> Iterator[SparseNetwork]:
     """The network fitted, and then ever smaller ones."""
+    problem = network.problem
     network, curvature, damping = network.fitted(first_steps, 1e-2)
-    while network.error < _HOPELESS:
-        yield network
+    # One bad corner costs a whole cell of the guard, so the fit is drawn towards the probes where it errs most.
+    for _ in range(_HARDENINGS if network.error < 2 * problem.tolerance else 0):
+        if (harder := network.problem.with_hard_rows(network.formula().predict)) is not network.problem:
+            network, curvature, damping = replace(network, problem=harder).fitted(_STEPS_PER_HARDENING, 1e-3)
+    while (plain := replace(network, problem=problem)).error < _HOPELESS:
+        yield plain
         if np.count_nonzero(network.sources) <= 1:
             return
         damping = min(damping, 1e-3)

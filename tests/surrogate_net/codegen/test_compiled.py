@@ -46,3 +46,20 @@ def test_any_array_layout_and_several_threads_give_the_same():
 def test_a_wrong_shape_is_refused():
     with pytest.raises(InputError, match=r"\(n, 3\), not \(3, 4\)"):
         NETWORKS["unrolled"](np.zeros((3, 4)))
+
+
+@pytest.mark.parametrize("mode", ["exact", "libm"])
+@pytest.mark.parametrize("precision", [np.float64, np.float32])
+@pytest.mark.parametrize("activation", ["leaky_relu(1.5)", "elu(0.7)", "softplus", "silu", "gelu", "gelu_tanh"])
+def test_each_activation_is_right_to_rounding_over_the_whole_line(activation, precision, mode):
+    network, eps = Network.from_layers([([[1]], [0], activation)]), np.finfo(precision).eps
+    x = np.concatenate([np.linspace(-12, 12, 20_001), [-1e9, -800, -90, 90, 800, 1e9]]).astype(precision)[:, None]
+    assert np.all(np.abs(network(x, mode) - network.predict(x.astype(float))) <= 8 * eps * (1 + np.abs(x)))
+
+
+@pytest.mark.parametrize("inputs", [1, 2, 3, 4, 5, 6, 7, 9, 12])
+def test_rows_of_any_width_are_sorted_into_columns(inputs):
+    network = Network.from_layers([([2.0 ** np.arange(inputs)], [0], "identity")])
+    x = RNG.integers(2, size=(4300, inputs))
+    for precision in (np.float32, np.float64):
+        np.testing.assert_array_equal(network(x.astype(precision)), network.predict(x))

@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import compose, neural_network, pipeline, preprocessing
+
+from surrogate_net import InputError, load
+
+X = np.random.default_rng(0).normal([1, -20, 0.5], [0.5, 8, 2], (200, 3))
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+def regressor(activation="tanh"):
+    return neural_network.MLPRegressor(hidden_layer_sizes=(6, 4), activation=activation, max_iter=5, random_state=0)
+
+
+@pytest.mark.parametrize(
+    ("scaler", "activation"),
+    [
+        (preprocessing.StandardScaler(), "logistic"),
+        (preprocessing.StandardScaler(with_mean=False), "identity"),
+        (preprocessing.MinMaxScaler((-1, 2), clip=True), "relu"),
+        (preprocessing.RobustScaler(), "tanh"),
+        (preprocessing.MaxAbsScaler(), "tanh"),
+    ],
+)
+def test_a_scikit_learn_pipeline_with_a_scaled_target(scaler, activation):
+    inner = pipeline.make_pipeline(scaler, "passthrough", regressor(activation))
+    table, wider = (pd.DataFrame(x, columns=["a", "b", "c"]) for x in (X, 1.5 * X))
+    model = compose.TransformedTargetRegressor(inner, transformer=scaler).fit(table, X[:, :2] ** 2)
+    network = load(model)
+    assert network.input_names == ("a", "b", "c")
+    np.testing.assert_allclose(network.predict(1.5 * X), model.predict(wider), rtol=1e-9, atol=1e-9)
+
+
+def test_scikit_learn_steps_that_are_not_linear_or_not_fitted_are_refused():
+    logarithmic = compose.TransformedTargetRegressor(regressor(), func=np.log, inverse_func=np.exp)
+    with pytest.raises(InputError, match="FunctionTransformer is not supported"):
+        load(logarithmic.fit(X, 1 + X[:, 0] ** 2))
+    with pytest.raises(InputError, match="not been fitted"):
+        load(regressor())
+
+
+def test_a_torch_module_with_its_own_forward_is_read_and_left_alone():
+    torch = pytest.importorskip("torch")
+
+    class Closure(torch.nn.Module):
+        def __init__(self, branch=False):
+            super().__init__()
+            self.last, self.first, self.branch = torch.nn.Linear(5, 2), torch.nn.Linear(3, 5), branch
+            self.dropout = torch.nn.Dropout()
+
+        def forward(self, x):
+            y = self.last(self.dropout(torch.nn.functional.gelu(self.first(x / 10))))
+            return y * 2 if self.branch and x.sum() > 0 else y.clamp(max=0.3)
+
+    for module in (Closure(), Closure().double()):
+        network = load(module)
+        assert module.training
+        expected = module.eval()(torch.tensor(X, dtype=module.last.weight.dtype)).detach().numpy()
+        np.testing.assert_allclose(network.predict(X), expected, atol=1e-6)
+    with pytest.raises(InputError, match="fixed graph"):
+        load(Closure(branch=True))
