@@ -151,11 +151,9 @@ class Follower:
 
     def _pointwise(self, node: Any, data: list[str]) -> _Tensor:
         tensors = [self._tensors[name] for name in data]
-        gains = [tensor.product[1] for tensor in tensors if tensor.product]
-        if node.op_type == "Mul" and len(tensors) == 2 and gains:
-            return self._gated(node, [t.product[0] if t.product else t for t in tensors], np.prod(gains, axis=0))
+        gated = self._gated(tensors) if node.op_type == "Mul" and len(tensors) == 2 else None
         shared = [name for name in tensors[0].curves if all(name in tensor.curves for tensor in tensors)]
-        if not shared and len(set(data)) > 1:
+        if not shared and not gated and len(set(data)) > 1:
             raise self._branching(node)
         constants = {name: self._values[name] for name in node.input if name and name not in data}
         uniform = all(c.size and np.all(c == c.flat[0]) for c in constants.values())
@@ -164,22 +162,24 @@ class Follower:
         if node.op_type == "Mul" and not uniform and (base := shared and self._tensors[shared[-1]].stack):
             product = tensors[0], self._per_value(node, next(iter(constants.values())), base.width)
         stack = tensors[0].stack if len(data) == 1 else None
-        if scaled := stack and self._with_constant(node, stack, data[0], uniform):
+        if scaled := gated or (stack and self._with_constant(node, stack, data[0], uniform)):
             return _Tensor(scaled, curves, product=product)
         for name in reversed(curves):
             if curves[name].dtype != bool and (found := recognise(curves[name])):
                 return _Tensor(self._stack(name).scale(found[1]).activate(found[0]).scale(1 / found[1]), curves)
         return _Tensor(None, curves, next((tensor.since for tensor in tensors if tensor.since), _label(node)), product)
 
-    def _gated(self, node: Any, pair: list[_Tensor], gain: Array) -> _Tensor:
-        """x · gate(x), as in GELU, where an optimiser has moved the next layer's scaling onto one of the two."""
+    def _gated(self, tensors: list[_Tensor]) -> Stack | None:
+        """x · gate(x), as in GELU, where an optimiser may have moved the next layer's scaling onto one of the two."""
+        pair = [tensor.product[0] if tensor.product else tensor for tensor in tensors]
+        gain = np.prod([tensor.product[1] for tensor in tensors if tensor.product], axis=0)
         for name in reversed([name for name in pair[0].curves if name in pair[1].curves]):
             with np.errstate(all="ignore"):
                 curve = pair[0].curves[name] * pair[1].curves[name]
                 slope = float(np.interp(30, PROBES, curve)) / 30
                 if found := recognise(curve / slope):
-                    return _Tensor(self._stack(name).scale(found[1]).activate(found[0]).scale(gain * slope / found[1]))
-        raise self._branching(node)
+                    return self._stack(name).scale(found[1]).activate(found[0]).scale(gain * slope / found[1])
+        return None
 
     def _curve(self, node: Any, start: str, constants: dict[str, Array]) -> Array:
         feeds = {name: np.array(c.flat[0], bool if c.dtype == bool else np.float64) for name, c in constants.items()}
