@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from solver.runs.running import run
     from solver.setup.case import load_case
     from solver.training.training import train
+    from solver.validation.validating import validate
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "Simulation", "compare", "diff", "load_case", "run", "train"]
+__all__ = ["InputError", "RunError", "Simulation", "compare", "diff", "load_case", "run", "train", "validate"]
 __getattr__ = lazy_names(
     __name__,
     {
@@ -25,5 +26,6 @@ __getattr__ = lazy_names(
         "run": "runs.running",
         "load_case": "setup.case",
         "train": "training.training",
+        "validate": "validation.validating",
     },
 )

@@ -18,7 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (flows.run, flows.compare, flows.diff, flows.train, models.simplify, models.explain, models.export):
+_FLOWS = (flows.run, flows.compare, flows.diff, flows.validate, flows.train)
+for command in (*_FLOWS, models.simplify, models.explain, models.export):
     app.command()(command)
 
 

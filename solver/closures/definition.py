@@ -9,19 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from solver.closures.quantities import quantities
+from solver.closures.quantities import NO_WALLS, Walls, quantities
 from solver.kernels.grid import Grid
-from solver.kernels.stencil import Stencils
-from solver.setup.case import FormulaText
+from solver.kernels.stencil import Cell, Stencils
 from solver.setup.files import locate, read_toml
+from solver.setup.values import FormulaText
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
 from surrogate_net.formats.loading import load
 from surrogate_net.network.network import Network
 from surrogate_net.schema import Schema
 from surrogate_net.simplifier.surrogate import Surrogate
-from surrogate_net.symbolic.expr import Expr, variable
+from surrogate_net.symbolic.expr import Expr, variable, variables
 from surrogate_net.symbolic.parse import parse
+
+_ANY_GRID, _ANY_WALLS = Stencils(Grid((2, 2, 2), (1, 1, 1)), 0), Walls({}, True)
 
 
 class Output(NamedTuple):
@@ -38,9 +40,9 @@ class Formulas(Schema):
     outputs: list[str] = []
     viscosity: FormulaText
 
-    def expressions(self, stencils: Stencils) -> tuple[list[Expr], Expr]:
+    def expressions(self, stencils: Stencils, walls: Walls = NO_WALLS) -> tuple[list[Expr], Expr]:
         """The network's inputs, and the eddy viscosity in terms of its outputs, as point functions."""
-        names = quantities(stencils)
+        names = quantities(stencils, walls)
 
         def read(place: str, text: str) -> Expr:
             with reading(place):
@@ -78,7 +80,7 @@ class Closure:
     fit_seconds: float | None = None  # that the surrogate took, if known
 
     def __post_init__(self) -> None:
-        self.formulas.expressions(Stencils(Grid((2, 2, 2), (1, 1, 1)), 0))
+        self.formulas.expressions(_ANY_GRID, _ANY_WALLS)
         inputs, outputs = list(self.formulas.inputs), self.formulas.outputs
         if self.network is None:
             if inputs or outputs or self.surrogate:
@@ -88,6 +90,11 @@ class Closure:
         _match(outputs, self.network.output_names, "outputs")
         if self.surrogate and self.surrogate.network.hash != self.network.hash:
             raise InputError("the surrogate was fitted to another network; simplify this one again")
+
+    @property
+    def is_dynamic(self) -> bool:
+        inputs, viscosity = self.formulas.expressions(_ANY_GRID, _ANY_WALLS)
+        return Cell("dynamic_coefficient") in variables([*inputs, viscosity])
 
     @property
     def hash(self) -> str:

@@ -6,11 +6,13 @@ the grid is stored but ν_t itself.
 
 from __future__ import annotations
 
+import numpy as np
+
 from solver.closures.definition import Closure, Output
+from solver.closures.surroundings import Surroundings
 from solver.kernels.grid import VELOCITY
-from solver.kernels.source import CELL_INDEX, KernelSource
-from solver.kernels.stencil import Cell, Stencils
-from solver.kernels.team import Team
+from solver.kernels.source import CELL_INDEX, KernelSource, fill_halo, halo_arguments
+from solver.kernels.stencil import Cell
 from surrogate_net.arrays import Array, aligned_zeros
 from surrogate_net.codegen.blocks import BLOCK, STRIDE, WORKSPACE, Program
 from surrogate_net.codegen.python import block
@@ -46,12 +48,15 @@ def _parts(viscosity: Expr) -> list[Expr]:
 class EddyViscosity:
     """Counts the nodes that it has evaluated, and those among them that fell back to the exact network."""
 
-    def __init__(self, closure: Closure, mode: str, precision: str, stencils: Stencils, team: Team) -> None:
+    def __init__(self, closure: Closure, mode: str, precision: str, around: Surroundings) -> None:
+        stencils, team, self._around = around.stencils, around.team, around
         self.closure, self.mode, self._team, self._grid = closure, mode, team, stencils.grid
-        self.inputs, self.formula = closure.formulas.expressions(stencils)
+        self.inputs, self.formula = closure.formulas.expressions(stencils, around.walls)
         self.parts = _parts(self.formula)
-        self._evaluated, self._fallen = 0, [0] * team.size
-        self.is_absent = self.formula is ZERO and closure.network is None
+        self.counts = np.zeros(1 + team.size, np.int64)  # of all nodes, and then of each thread's fall-backs
+        used = {key.field for key in variables([*self.inputs, self.formula]) if isinstance(key, Cell)}
+        self._more = {name: around.field(name) for name in sorted(used - set(VELOCITY))}
+        self.is_absent = self.formula is ZERO and closure.network is None and not around.boundaries.modelled
         if self.is_absent:
             return
         source = KernelSource(stencils, precision, libm=mode == "libm")
@@ -60,8 +65,8 @@ class EddyViscosity:
         carried = [part for part in self.parts if any(isinstance(key, Cell) for key in variables([part]))]
         uses_network = closure.network and self.formula is not ZERO
         body = self._in_blocks(source, carried, program) if uses_network else self._directly(source)
-        body = ["fallen = 0", *block("for k in range(first, last)", [*body, "fill_plane(nu_t, k, layout)"])]
-        arguments = [*VELOCITY, "nu_t", "x", "y", *(WORKSPACE if program else ())]
+        body = ["fallen = 0", *block("for k in range(first, last)", [*body, fill_halo("nu_t")])]
+        arguments = [*VELOCITY, *self._more, "nu_t", *halo_arguments("nu_t"), "x", "y", *(WORKSPACE if program else ())]
         imports = [f"from {program.load().__name__} import evaluate"] if program else []
         module, self._tables = source.load("closure", arguments, [*body, "return fallen"], imports)
         self._kernel = module.sweep
@@ -110,12 +115,20 @@ class EddyViscosity:
 
     @property
     def fallback_fraction(self) -> float:
-        return sum(self._fallen) / max(self._evaluated, 1)
+        return float(self.counts[1:].sum() / max(self.counts[0], 1))
+
+    def prepare(self, velocity: list[Array]) -> None:
+        """The part that is worked out once a step."""
+        if "dynamic_coefficient" in self._more and self._around.dynamic:
+            self._around.dynamic.update(velocity, self._around.boundaries.velocity)
 
     def update(self, velocity: list[Array], out: Array) -> None:
+        fields = *velocity, *self._more.values(), out, *self._around.boundaries.eddy_viscosity.arguments
+
         def job(member: int, first: int, last: int) -> None:
-            self._fallen[member] += self._kernel(first, last, *self._tables, *velocity, out, *self._buffers[member])
+            fallen = self._kernel(first, last, *self._tables, *fields, *self._buffers[member])
+            self.counts[1 + member] += fallen
 
         if not self.is_absent:
             self._team.share(job, self._grid.shape[0])
-            self._evaluated += self._grid.count
+            self.counts[0] += self._grid.count

@@ -19,6 +19,9 @@ Folder = Annotated[Path | None, typer.Option(metavar="DIR", help="By default, a 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in the folder.")]
 
 
+Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out, or in the latest folder.")]
+
+
 def run(
     case: CaseName,
     mode: Annotated[str | None, typer.Option(metavar="surrogate|exact|libm", help="How the network runs.")] = None,
@@ -27,15 +30,22 @@ def run(
     threads: Threads = None,
     out: Folder = None,
     overwrite: Overwrite = False,
+    resume: Resume = False,
 ) -> None:
-    """Run a case, and write its fields, time series and summary."""
+    """Run a case, and write its fields, time series, statistics and report."""
+    from solver.runs.running import figures_in_words
     from solver.setup.case import parse_settings
 
     loaded = solver.load_case(case, parse_settings(settings or []), closure=closure, mode=mode)
-    result = solver.run(
-        loaded, threads=threads, out=out or _new_folder(loaded.name), overwrite=overwrite, progress=True
-    )
+    out = out or _folder(loaded.name, resume)
+    try:
+        result = solver.run(loaded, threads=threads, out=out, overwrite=overwrite, resume=resume, progress=True)
+    except KeyboardInterrupt as interruption:
+        typer.echo(str(interruption), err=True)
+        raise typer.Exit(130) from None
     summary = result.summary
+    for name, text in figures_in_words(summary):
+        print(f"{name} = {text}")
     speed = f", {summary['ns_per_cell_step']:.1f} ns per cell per step" if summary["steps"] else ""
     print(f"{summary['steps']} steps to t = {summary['time']:.6g}{speed}. Results are in {result.folder}")
 
@@ -52,7 +62,7 @@ def compare(
     from solver.setup.case import parse_settings
 
     loaded = solver.load_case(case, parse_settings(settings or []), closure=closure)
-    out = out or _new_folder(f"{loaded.name}_compare")
+    out = out or _folder(f"{loaded.name}_compare")
     print(solver.compare(loaded, threads=threads, out=out, overwrite=overwrite, progress=True))
     print(f"The report is {out / 'report.html'}")
 
@@ -80,12 +90,29 @@ def train(
     """Train a network on a filtered fine-grid run, and write it as a closure with its surrogate."""
     from solver.setup.case import parse_settings
 
-    out, changes = out or _new_folder(f"{Path(recipe).stem}_closure"), parse_settings(settings or [])
+    out, changes = out or _folder(f"{Path(recipe).stem}_closure"), parse_settings(settings or [])
     path = solver.train(recipe, out, settings=changes, threads=threads, overwrite=overwrite, progress=True)
     print(f"Run it with --closure {path}")
 
 
-def _new_folder(name: str) -> Path:
-    from solver.runs.output import unused_folder
+def validate(
+    cases: Annotated[list[str] | None, typer.Argument(metavar="[CASE]...", help="By default, all of them.")] = None,
+    reference: Annotated[Path | None, typer.Option(metavar="DIR", help="Published curves, for the plots.")] = None,
+    threads: Threads = None,
+    out: Folder = None,
+    overwrite: Overwrite = False,
+    resume: Resume = False,
+) -> None:
+    """Run shipped cases, and print our figures beside the published ones. Exits with 1 outside a tolerance."""
+    out = out or _folder("validation", resume)
+    found = solver.validate(
+        cases or (), reference, threads=threads, out=out, overwrite=overwrite, resume=resume, progress=True
+    )
+    print(found, f"The plots and each run's report are in {out}", sep="\n")
+    raise typer.Exit(0 if found.passed else 1)
 
-    return unused_folder(name)
+
+def _folder(name: str, latest: bool = False) -> Path:
+    from solver.runs.output import default_folder
+
+    return default_folder(name, latest)

@@ -2,8 +2,9 @@
 
     ∂u_i/∂t = −∂(u_i u_j)/∂x_j + ∂[(ν + ν_t)(∂u_i/∂x_j + ∂u_j/∂x_i)]/∂x_j − ∂p/∂x_i,    ∂u_j/∂x_j = 0
 
-A flux ii sits at the cell's centre, and a flux ij on the edge where its lower i and j faces meet. Both
-factors of u_i u_j are plain averages, so advection moves energy about and never changes its total.
+A flux ii sits at the cell's centre, and a flux ij on the edge where its lower i and j faces meet. The carried
+velocity is a plain average, and the carrying one an average of volume fluxes (Verstappen & Veldman 2003), so on any
+grid advection moves energy about and never changes its total.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from __future__ import annotations
 from itertools import combinations
 
 from solver.kernels.grid import AXES, VELOCITY
-from solver.kernels.stencil import Stencils, field
+from solver.kernels.stencil import VISCOSITY, Stencils, field
 from surrogate_net.symbolic.expr import Expr, call, total
 
 U = tuple(map(field, VELOCITY))
@@ -27,8 +28,12 @@ def to_edge(s: Stencils, value: Expr, i: int, j: int) -> Expr:
 
 
 def advective_flux(s: Stencils, i: int, j: int) -> Expr:
+    """Of u_i, along j."""
     if i == j:
         return s.to_centre(U[i], i) ** 2
+    if i in s.grid.stretched:
+        below, own = (width / (4 * s.gap(i)) for width in (s.shift(s.width(i), i, -1), s.width(i)))
+        return (U[i] + s.shift(U[i], j, -1)) * (below * s.shift(U[j], i, -1) + own * U[j])
     i, j = sorted((i, j))
     return 0.25 * ((U[i] + s.shift(U[i], j, -1)) * (U[j] + s.shift(U[j], i, -1)))
 
@@ -54,14 +59,34 @@ def divergence(s: Stencils) -> Expr:
     return total(s.slope_at_centre(U[i], i) for i in AXES)
 
 
-def kinetic_energy() -> Expr:
-    return 0.5 * total(u * u for u in U)
+def diffusion_along(s: Stencils, i: int, j: int) -> Expr:
+    """ν ∂²u_i/∂x_j²."""
+    first, second = (s.slope_at_centre, s.slope_at_face)[:: 1 if i == j else -1]
+    return VISCOSITY * second(first(U[i], j), j)
+
+
+def per_cell(s: Stencils, value: Expr, *axes: int) -> Expr:
+    """A value on the faces across `axes`, as the cells share it. Along a plain axis the total is the same unshared."""
+    for axis in axes:
+        value = value if s.grid.is_plain(axis) else s.to_centre(value, axis)
+    return value
+
+
+def volume_weighted(s: Stencils, value: Expr) -> Expr:
+    """So that its plain mean over the cells is the mean over the box."""
+    for axis in s.grid.stretched:
+        value *= s.width(axis) / s.spacing(axis)
+    return value
+
+
+def kinetic_energy(s: Stencils) -> Expr:
+    return 0.5 * total(per_cell(s, U[i] * U[i], i) for i in AXES)
 
 
 def dissipation(s: Stencils, viscosity: Expr) -> Expr:
     """Its mean is exactly the rate at which the scheme's viscous term removes kinetic energy."""
     normal = 0.5 * viscosity * total(deformation(s, i, i) ** 2 for i in AXES)
-    return normal + total(to_edge(s, viscosity, i, j) * deformation(s, i, j) ** 2 for i, j in PAIRS)
+    return normal + total(per_cell(s, to_edge(s, viscosity, i, j) * deformation(s, i, j) ** 2, i, j) for i, j in PAIRS)
 
 
 def crossing_rate(s: Stencils) -> Expr:
@@ -70,6 +95,8 @@ def crossing_rate(s: Stencils) -> Expr:
     return total(call("max", abs(U[i]), abs(s.shift(U[i], i, 1))) * (1 / s.width(i)) for i in moving)
 
 
-def diffusion_rate(s: Stencils, viscosity: Expr) -> Expr:
-    """The decay rate of the shortest wave that the grid holds."""
-    return abs(viscosity) * total(4 / s.width(i) ** 2 for i in AXES if not s.grid.is_flat(i))
+def diffusion_rate(s: Stencils, eddy_viscosity: Expr, implicit_axis: int | None) -> Expr:
+    """The decay rate of the shortest wave that the grid holds, by the explicit terms."""
+    moving = [i for i in AXES if not s.grid.is_flat(i)]
+    rate = abs(VISCOSITY + eddy_viscosity) * total(4 / s.width(i) ** 2 for i in moving if i != implicit_axis)
+    return rate if implicit_axis is None else rate + abs(eddy_viscosity) * (8 / s.width(implicit_axis) ** 2)

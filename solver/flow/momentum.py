@@ -1,55 +1,92 @@
 """Wray's low-storage third-order Runge–Kutta scheme (Spalart, Moser & Rogers 1991), for the momentum equation.
 
-With R the acceleration without pressure, and P the projection onto divergence-free fields, a step is
+With N the acceleration without pressure, and τ = (γ + ζ) Δt the time that a stage spans, it predicts
 
-    u₁ = P(u₀ + 8/15 Δt R₀),    q = u₀ + 1/4 Δt R₀,    u₂ = P(q + 5/12 Δt R₁),    u₃ = P(q + 3/4 Δt R₂).
+    u* = u + Δt (γ N + ζ N_old) + τ (f − ∇p),
+
+and the projection then removes the divergence. Across a stretched axis between walls, the viscous term L is taken
+out of N, and τ/2 (L u + L u*) added instead: that is Crank–Nicolson. The last stage's pressure p is used only
+where the projection does not commute with the rest, which is with that term, and with bodies.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from solver.flow.equations import acceleration
-from solver.kernels.grid import VELOCITY
-from solver.kernels.stencil import VISCOSITY, Argument, Stencils, field
+from solver.flow.diffusion import ImplicitDiffusion
+from solver.flow.driving import Driver
+from solver.flow.equations import U, acceleration, diffusion_along
+from solver.kernels.grid import AXES, VELOCITY
+from solver.kernels.halo import Halo
+from solver.kernels.stencil import VISCOSITY, Stencils, argument, field
 from solver.kernels.sweep import Sweep
 from solver.kernels.team import Team
 from surrogate_net.arrays import Array
-from surrogate_net.symbolic.expr import Expr, variable
+from surrogate_net.symbolic.expr import Expr
 
 
 class Stage(NamedTuple):
-    gain: float  # the weight of R in the new velocity
-    carried: float  # its weight in q, which the first stage sets
+    gain: float  # γ
+    memory: float  # ζ
+    end: float  # the share of the step that is done after it
+
+    @property
+    def fraction(self) -> float:
+        return self.gain + self.memory
 
 
-RK3_STAGES = (Stage(8 / 15, 1 / 4), Stage(5 / 12, 0), Stage(3 / 4, 0))
+RK3_STAGES = (Stage(8 / 15, 0, 8 / 15), Stage(5 / 12, -17 / 60, 2 / 3), Stage(3 / 4, -5 / 12, 1))
 # How far the scheme's stable region reaches along the imaginary and the negative real axis.
 ADVECTION_LIMIT, DIFFUSION_LIMIT = 3**0.5, 2.51
+_WEIGHTS = ("own", "gain", "memory", "viscous", "span", "remember", "growth", "force_u", "force_v", "force_w")
+
+
+class Terms(NamedTuple):
+    """What differs from one flow's equation to another's."""
+
+    eddy_viscosity: Expr
+    driver: Driver
+    implicit_axis: int | None
+    pressure: Array | None  # the last stage's, if it is used
 
 
 class Momentum:
-    def __init__(self, stencils: Stencils, team: Team, eddy_viscosity: Expr, storage: list[Array]) -> None:
+    def __init__(self, s: Stencils, team: Team, terms: Terms, halos: list[Halo], storage: list[Array]) -> None:
         """`storage` is six fields, which hold nothing between steps."""
-        self._spare, self._carry = storage[:3], storage[3:]
-        base, new, carry = ([f"{u}_{role}" for u in VELOCITY] for role in ("base", "new", "carry"))
-        results = {}
-        for i in range(3):
-            rate = acceleration(stencils, VISCOSITY, eddy_viscosity, i)
-            results[new[i]] = field(base[i]) + variable(Argument("gain")) * rate
-            results[carry[i]] = field(base[i]) + variable(Argument("carried")) * rate
-        arguments = [*VELOCITY, "nu_t", *base, *new, *carry, "gain", "carried"]
-        self._sweep = Sweep("momentum", stencils, team, arguments, results, new, dict.fromkeys(carry, "carried"))
+        self._spare, self._old, self._halos, self._terms = storage[:3], storage[3:], halos, terms
+        old, new, kept = ([f"{u}_{role}" for u in VELOCITY] for role in ("old", "new", "kept"))
+        own, gain, memory, viscous, span, _, growth, *force = map(argument, _WEIGHTS)
+        results: dict[str, Expr] = {}
+        for i in AXES:
+            rate = acceleration(s, VISCOSITY, terms.eddy_viscosity, i) + growth * U[i] * terms.driver.amplifies
+            value = own * U[i] + memory * field(old[i]) + force[i] * (i in terms.driver.axes)
+            if terms.implicit_axis is not None:
+                implicit = diffusion_along(s, i, terms.implicit_axis)
+                rate, value = rate - implicit, value + viscous * implicit
+            if terms.pressure is not None:
+                value -= span * s.slope_at_face(field("p"), i)
+            results |= {new[i]: value + gain * rate, kept[i]: rate}
+        arguments = [*VELOCITY, "nu_t", "p", *old, *new, *kept, *_WEIGHTS]
+        self._sweep = Sweep("momentum", s, team, arguments, results, new, dict.fromkeys(kept, "remember"))
+        self._implicit = None if terms.implicit_axis is None else ImplicitDiffusion(s, team, halos)
+
+    def _apply(self, velocity: list[Array], nu_t: Array, old: list[Array], halos: list[Halo], *weights: float) -> None:
+        pressure = nu_t if self._terms.pressure is None else self._terms.pressure
+        self._sweep(*velocity, nu_t, pressure, *old, *self._spare, *self._old, *weights, halos=halos)
 
     def predict(self, velocity: list[Array], eddy_viscosity: Array, stage: Stage, dt: float) -> None:
         """Replace the fields in `velocity` by those of the next stage, still to be projected."""
-        base = velocity if stage.carried else self._carry
-        self._sweep(*velocity, eddy_viscosity, *base, *self._spare, *self._carry, stage.gain * dt, stage.carried * dt)
+        span, driver = stage.fraction * dt, self._terms.driver
+        weights = 1.0, stage.gain * dt, stage.memory * dt, span / 2, span, float(stage.end < 1), driver.growth
+        old = self._old if stage.memory else velocity  # which is in cache
+        self._apply(velocity, eddy_viscosity, old, self._halos, *weights, *(span * driver.force).tolist())
         velocity[:], self._spare = self._spare, velocity[:]
+        if self._implicit:
+            self._implicit.solve(velocity, span / 2)
 
     def acceleration(self, velocity: list[Array], eddy_viscosity: Array) -> list[Array]:
-        """R, in fields that the next step overwrites. Call it between steps only."""
-        for component in self._carry:
-            component.fill(0)
-        self._sweep(*velocity, eddy_viscosity, *self._carry, *self._spare, *self._carry, 1.0, 0.0)
+        """∂u/∂t without pressure, in fields that the next step overwrites. Call it between steps only."""
+        driver, halos = self._terms.driver, [halo.with_zeros() for halo in self._halos]
+        weights = 0.0, 1.0, 0.0, 1.0, 0.0, 0.0, driver.growth, *driver.force.tolist()
+        self._apply(velocity, eddy_viscosity, velocity, halos, *weights)
         return self._spare

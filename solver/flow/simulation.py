@@ -4,31 +4,37 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 import psutil
 
+from solver.bodies.immersed import Bodies
 from solver.closures.definition import Closure, load_closure
 from solver.closures.kernel import EddyViscosity
+from solver.closures.surroundings import Surroundings
 from solver.flow import equations
-from solver.flow.initial import initial_component
-from solver.flow.momentum import ADVECTION_LIMIT, DIFFUSION_LIMIT, RK3_STAGES, Momentum
+from solver.flow.boundaries import Boundaries
+from solver.flow.driving import Driver
+from solver.flow.initial import initial_velocity
+from solver.flow.momentum import ADVECTION_LIMIT, DIFFUSION_LIMIT, RK3_STAGES, Momentum, Terms
 from solver.flow.pressure import Pressure
-from solver.kernels import halo
-from solver.kernels.grid import AXES, VELOCITY, Grid
+from solver.kernels.grid import VELOCITY, Grid
 from solver.kernels.stencil import VISCOSITY, Stencils, field
 from solver.kernels.sweep import Reduction
 from solver.kernels.team import Team
 from solver.setup.case import Case
+from solver.setup.meshing import grid_of
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
+from surrogate_net.files import reading
 from surrogate_net.symbolic.expr import ZERO
 
-_FIELDS = 11  # three sets of velocity, ν_t and the pressure
-_OUTPUT_FIELDS = 6  # the copies that writing a snapshot makes
+_FIELDS = 11  # three sets of velocity, ν_t and the pressure's potential
+_MORE_FIELDS = 12  # the pressure, its pivots, the distance to bodies, and the copies that writing a snapshot makes
+_DYNAMIC_FIELDS, _AVERAGED_FIELDS = 15, 42
 
 
 class Measures(NamedTuple):
@@ -47,60 +53,102 @@ class Measures(NamedTuple):
         return 1 / rate if rate else math.inf
 
 
-class Simulation:
-    """A case's flow at its start. `closure` stands in for the one that the case names."""
+def _require_memory(case: Case, grid: Grid, closure: Closure) -> None:
+    needed = (_FIELDS + _MORE_FIELDS + _DYNAMIC_FIELDS * closure.is_dynamic) * grid.field_bytes
+    if case.statistics.start is not None:
+        rows_kept = grid.order[1] in grid.bounded or case.bodies
+        needed += _AVERAGED_FIELDS * 8 * grid.count // (1 if rows_kept else grid.shape[1])
+    if needed > (free := psutil.virtual_memory().available):
+        raise InputError(
+            f"grid.cells = {list(grid.cells)} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is free"
+        )
 
-    def __init__(self, case: Case, threads: int | None = None, closure: Closure | None = None) -> None:
-        self.case, self.grid = case, Grid(case.grid.cells, case.grid.size, case.precision)
-        needed, free = (_FIELDS + _OUTPUT_FIELDS) * self.grid.field_bytes, psutil.virtual_memory().available
-        if needed > free:
-            raise InputError(
-                f"{case.name}: grid.cells = {list(case.grid.cells)} needs {needed / 1e9:,.1f} GB of memory, "
-                f"and {free / 1e9:.1f} GB is free"
-            )
-        self.stencils, self.team = Stencils(self.grid, case.fluid.viscosity), Team(threads, self.grid.count)
-        self.use_closure(closure or load_closure(case.closure.name), case.closure.mode)
+
+class Simulation:
+    """A case's flow at its start, or in a saved `state`. `closure` stands in for the one that the case names."""
+
+    def __init__(
+        self,
+        case: Case,
+        threads: int | None = None,
+        closure: Closure | None = None,
+        state: Mapping[str, Array] | None = None,
+    ) -> None:
+        self.case, closure = case, closure or load_closure(case.closure.name)
+        with reading(case.name):  # all that can be refused comes before any compilation
+            self.grid = grid = grid_of(case)
+            _require_memory(case, grid, closure)
+            self.boundaries = Boundaries(case, grid)
+            self.start_inflow = float(self.boundaries.inflow_speed)
+            self.bodies = Bodies(case, grid, self.boundaries.velocity)
+            start = None if state else initial_velocity(case, grid)
+        self.stencils = s = Stencils(grid, case.fluid.viscosity)
+        self.team = Team(threads, grid.count)
+        self.surroundings = Surroundings(case, s, self.team, self.boundaries, self.bodies)
+        self.use_closure(closure, case.closure.mode)
         self.time, self.steps = 0.0, 0
         self.seconds: dict[str, float] = defaultdict(float)  # spent in each part of the step
 
-        potential, self.eddy_viscosity, *storage = self.grid.zeros(_FIELDS)
-        self.velocity = storage[:3]
-        nu_t, s = ZERO if self.closure.is_absent else field("nu_t"), self.stencils
-        self.momentum = Momentum(s, self.team, nu_t, storage[3:])
-        self.pressure = Pressure(s, self.team, potential)
-        means = [
-            equations.kinetic_energy(),
-            equations.dissipation(s, VISCOSITY),
-            equations.dissipation(s, nu_t),
-            nu_t,
-        ]
-        maxima = [equations.crossing_rate(s), equations.diffusion_rate(s, VISCOSITY + nu_t)]
+        potential, self.eddy_viscosity, *storage = grid.zeros(_FIELDS)
+        self.velocity, halos = storage[:3], self.boundaries.velocity
+        self.driver = Driver(case.forcing, s, self.team)
+        slow = grid.order[0]
+        implicit = slow if slow in grid.walled and slow in grid.stretched and case.time.implicit_diffusion else None
+        total = grid.zeros(1)[0] if implicit is not None or case.bodies else None
+        self.nu_t = nu_t = ZERO if self.closure.is_absent else field("nu_t")
+        self.momentum = Momentum(s, self.team, Terms(nu_t, self.driver, implicit, total), halos, storage[3:])
+        self.pressure = Pressure(s, self.team, halos, potential, total, self.driver.held)
+        means = [equations.kinetic_energy(s), *(equations.dissipation(s, nu) for nu in (VISCOSITY, nu_t)), nu_t]
+        means = [equations.volume_weighted(s, mean) for mean in means]
+        maxima = [equations.crossing_rate(s), equations.diffusion_rate(s, nu_t, implicit)]
         self._measures = Reduction("measures", s, self.team, [*VELOCITY, "nu_t"], means, maxima)
-        self.set_velocity(initial_component(case, self.grid, axis) for axis in AXES)
+
+        self.set_velocity(start or [np.zeros(1)] * 3)
         # Each kernel compiles on its first call, which must not fall in a timed step.
-        self.momentum.acceleration(self.velocity, self.eddy_viscosity)
+        state = state or self.copy_state()
+        self.advance(1e-9 * min(self.measure().stable_step, 1))
+        self.restore(state)
+        self.closure.counts.fill(0)
 
     def use_closure(self, closure: Closure, mode: str) -> None:
         """Take effect from the next stage. A flow that was set up without eddy viscosity cannot gain one."""
         precision = self.case.closure.precision or self.case.precision
-        self.closure = EddyViscosity(closure, mode, precision, self.stencils, self.team)
+        self.closure = EddyViscosity(closure, mode, precision, self.surroundings)
 
     def set_velocity(self, components: Iterable[Array]) -> None:
-        """Take the divergence-free part of u, v and w, each indexed [x, y, z]."""
+        """Take the part of u, v and w, each indexed [x, y, z], that is divergence-free and fits the boundaries."""
         for target, values in zip(self.velocity, components, strict=True):
             self.grid.view(target)[:] = values
-            halo.fill(target, 0, self.grid.shape[0], self.grid.layout)
-        self.pressure.project(self.velocity)
+        self.boundaries.start(self.velocity)
+        for target, halo in zip(self.velocity, self.boundaries.velocity, strict=True):
+            halo.fill(target)
+        for _ in range(10 if self.case.bodies else 1):  # a projection puts a little flow back into the bodies
+            self.bodies.hold(self.velocity, 0.0)
+            self.pressure.project(self.velocity, 0.0, self.driver.adjust(self.velocity, 0.0))
+        self._settle()
         self.closure.update(self.velocity, out=self.eddy_viscosity)
+        if (total := self.pressure.total) is not None:
+            total[:] = 0 if self.case.bodies else self._solved_pressure()
+
+    def _settle(self) -> None:
+        """What changes slowly enough to be worked out once a step."""
+        self.boundaries.model_walls(self.velocity)
+        self.closure.prepare(self.velocity)
 
     def advance(self, dt: float) -> None:
         """One RK3 step. After each stage the velocity is divergence-free, and ν_t belongs to it."""
         self._clock = perf_counter()
+        self.bodies.forces.fill(0)
         for stage in RK3_STAGES:
+            span = stage.fraction * dt
+            self.boundaries.advance(self.velocity, self.time + stage.end * dt, span)
             self.momentum.predict(self.velocity, self.eddy_viscosity, stage, dt)
+            self.bodies.hold(self.velocity, span, dt)
             self._lap("momentum")
-            self.pressure.project(self.velocity)
+            self.pressure.project(self.velocity, span, self.driver.adjust(self.velocity, span))
             self._lap("pressure")
+            if stage.end == 1:
+                self._settle()
             self.closure.update(self.velocity, out=self.eddy_viscosity)
             self._lap("closure")
         self.time += dt
@@ -111,18 +159,44 @@ class Simulation:
         self.seconds[part] += self._clock - start
 
     def measure(self) -> Measures:
-        return Measures(*self._measures(*self.velocity, self.eddy_viscosity))
+        measures = Measures(*self._measures(*self.velocity, self.eddy_viscosity))
+        return measures._replace(crossing_rate=max(measures.crossing_rate, self.boundaries.crossing_rate))
 
     @property
     def state(self) -> dict[str, Array]:
         """The stored fields, by the names that point functions use."""
-        return dict(zip(VELOCITY, self.velocity, strict=True)) | {"nu_t": self.eddy_viscosity}
+        fields = dict(zip(VELOCITY, self.velocity, strict=True)) | {"nu_t": self.eddy_viscosity}
+        return fields | self.surroundings.fields
+
+    @property
+    def _changing(self) -> dict[str, Array]:
+        fields = {name: values for name, values in self.state.items() if name != "body_distance"}
+        fields |= {} if self.pressure.total is None else {"p": self.pressure.total}
+        return fields | self.boundaries.state | self.driver.state
+
+    def copy_state(self) -> dict[str, Array]:
+        """All that the coming steps depend on."""
+        copies = {name: values.copy() for name, values in self._changing.items()}
+        return copies | {"time": np.array(self.time), "steps": np.array(self.steps)}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        for name, values in self._changing.items():
+            values[:] = state[name]
+        self.time, self.steps = float(state["time"]), int(state["steps"])
+        self.bodies.forces.fill(0)
 
     def max_divergence(self) -> float:
         return float(np.abs(self.grid.view(self.pressure.divergence(self.velocity))).max())
 
+    def _solved_pressure(self) -> Array:
+        return self.pressure.solve(self.momentum.acceleration(self.velocity, self.eddy_viscosity))
+
+    def current_pressure(self) -> Array:
+        """Up to a constant, in a field that the next step overwrites: the last stage's if that is kept."""
+        return self._solved_pressure() if self.pressure.total is None else self.pressure.total
+
     def fields(self) -> dict[str, Array]:
-        """Copies of u, v, w, p and ν_t, indexed [x, y, z]. The pressure is that of this instant, with mean 0."""
-        fields = {name: self.grid.view(values).copy("K") for name, values in self.state.items()}
-        pressure = self.grid.view(self.pressure.solve(self.momentum.acceleration(self.velocity, self.eddy_viscosity)))
-        return fields | {"p": pressure - pressure.mean(dtype=np.float64).astype(pressure.dtype)}
+        """Copies of u, v, w, p and ν_t, indexed [x, y, z]. The pressure has mean 0."""
+        fields = {name: self.grid.view(self.state[name]).copy("K") for name in (*VELOCITY, "nu_t")}
+        pressure = self.grid.view(self.current_pressure())
+        return fields | {"p": pressure - self.grid.mean(pressure).astype(pressure.dtype)}

@@ -9,13 +9,15 @@ Pressure and viscosity sit at cell centres, and each velocity component on the c
           └───── v[i, j] ─────┘
 
 A field is one flat array of planes, rows and columns, with one layer of halo cells around it. Each row
-starts on a cache line and is padded, so that a loop over whole packs may run past its end.
+starts on a cache line and is padded, so that a loop over whole packs may run past its end. Along a bounded
+axis, the component across it has its first value on the lower boundary, and its halo value on the upper one.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -29,14 +31,19 @@ VELOCITY = ("u", "v", "w")
 Offset = tuple[int, int, int]
 
 PACK_LIMIT = 16  # the widest pack that a grid loop may use
+SHORT_AXIS = 48  # up to this many cells, a dense product is as fast as a transform
 _CACHE_LINE, _PAGE = 64, 4096
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grid:
     cells: tuple[int, int, int]
     size: tuple[float, float, float]
     precision: str = "float64"
+    origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    stretched: Mapping[int, Array] = field(default_factory=dict)  # the edges along each such axis
+    bounded: Collection[int] = ()  # the axes that are not periodic
+    walled: Collection[int] = ()  # those among them that end in a wall
 
     @property
     def count(self) -> int:
@@ -46,22 +53,76 @@ class Grid:
         """Nothing varies along an axis of one cell, which makes the flow two-dimensional."""
         return self.cells[axis] == 1
 
+    def is_plain(self, axis: int) -> bool:
+        return axis not in self.bounded and axis not in self.stretched
+
     def spacing(self, axis: int) -> float:
+        """The mean width of the cells."""
         return self.size[axis] / self.cells[axis]
+
+    def edges(self, axis: int) -> Array:
+        """The coordinates of all the faces, the last one too."""
+        return self.stretched.get(axis, self.origin[axis] + np.arange(self.cells[axis] + 1) * self.spacing(axis))
 
     def faces(self, axis: int) -> Array:
         """The coordinate of each cell's lower face."""
-        return np.arange(self.cells[axis]) * self.spacing(axis)
+        return self.edges(axis)[:-1]
 
     def centres(self, axis: int) -> Array:
-        return self.faces(axis) + self.spacing(axis) / 2
+        return self.faces(axis) + self.widths(axis) / 2
+
+    def positions(self, component: int | None) -> list[Array]:
+        """The coordinates along each axis at which a velocity component is stored, or the pressure."""
+        return [self.faces(axis) if axis == component else self.centres(axis) for axis in AXES]
+
+    def widths(self, axis: int, halo: bool = False) -> Array:
+        """Past a bounded face, the halo cell is the mirror image of the first cell."""
+        widths = np.diff(self.edges(axis)) if axis in self.stretched else np.full(self.cells[axis], self.spacing(axis))
+        return np.pad(widths, 1, "edge" if axis in self.bounded else "wrap") if halo else widths
+
+    def gaps(self, axis: int) -> Array:
+        """Between the centres on either side of each face, the last one too."""
+        widths = self.widths(axis, halo=True)
+        return (widths[1:] + widths[:-1]) / 2
+
+    @staticmethod
+    def along(axis: int, line: Array) -> Array:
+        """The line, shaped to broadcast over [x, y, z]."""
+        return line.reshape([-1 if other == axis else 1 for other in AXES])
+
+    def face_areas(self, axis: int) -> Array:
+        first, second = (self.along(other, self.widths(other)) for other in AXES if other != axis)
+        return first * second
+
+    def mean(self, values: Array, axes: Collection[int] = AXES) -> Array:
+        """Of values at the centres, weighted by volume, in float64. The axes stay, with one entry."""
+        for axis in (axis for axis in self.order if axis in axes and values.shape[axis] > 1):
+            if axis in self.stretched:
+                values = values * self.along(axis, self.widths(axis) / self.spacing(axis))
+            values = values.mean(axis, np.float64, keepdims=True)
+        return values
 
     @cached_property
     def order(self) -> tuple[int, int, int]:
-        """The axes along which planes, rows and columns are counted. A flat axis goes in the middle."""
-        middle = next((axis for axis in AXES if self.is_flat(axis)), 1)
-        fast, slow = (axis for axis in AXES if axis != middle)
-        return slow, middle, fast
+        """The axes along which planes, rows and columns are counted. A flat axis goes in the middle.
+
+        The planes are stacked along the axis that would be dearest to transform, with walls first.
+        """
+
+        def claim(axis: int) -> tuple[int, ...]:
+            bounded, stretched = axis in self.bounded, axis in self.stretched
+            walls = stretched and axis in self.walled
+            return not self.is_flat(axis), bounded, walls, stretched == bounded, bounded * self.cells[axis], axis
+
+        slow = max(AXES, key=claim)
+        fast, middle = (axis for axis in AXES if axis != slow)
+
+        def suits_rows(axis: int) -> tuple[bool, bool, int]:
+            mixed = self.is_plain(fast) != self.is_plain(middle)
+            long_fourier = self.is_plain(axis) and self.cells[axis] > SHORT_AXIS
+            return not self.is_flat(axis), mixed and long_fourier, mixed * self.cells[axis]
+
+        return (slow, fast, middle) if suits_rows(middle) > suits_rows(fast) else (slow, middle, fast)
 
     @cached_property
     def shape(self) -> tuple[int, int, int]:
@@ -96,7 +157,15 @@ class Grid:
         length = self.field_bytes // np.dtype(self.precision).itemsize
         return list(aligned_zeros(fields * length, self.precision).reshape(fields, length))
 
-    def view(self, field: Array, offset: Offset = (0, 0, 0)) -> Array:
+    def view(self, values: Array, offset: Offset = (0, 0, 0)) -> Array:
         """The cells of a field, indexed [x, y, z], or their neighbours at `offset`."""
         first = self.layout[5] + self.strides @ offset
-        return as_strided(field[first:], self.cells, tuple(self.strides * field.itemsize))
+        return as_strided(values[first:], self.cells, tuple(self.strides * values.itemsize))
+
+    @staticmethod
+    def step(axis: int | None) -> Offset:
+        return int(axis == 0), int(axis == 1), int(axis == 2)
+
+    def layer(self, values: Array, axis: int, index: int, step: int | None = None) -> Array:
+        """One layer of a field, with one entry along `axis`; or its neighbours along the axis `step`."""
+        return self.view(values, self.step(step))[(slice(None),) * axis + (slice(index, index + 1 or None),)]

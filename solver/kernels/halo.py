@@ -1,38 +1,117 @@
-"""Halo cells, which take their values from the opposite side of the periodic box."""
+"""Halo cells. On each face of the box, one layer is set to sign · (another layer) + (the face's own values)."""
 
 from __future__ import annotations
 
+import copy
+
+import numpy as np
+
+from solver.kernels.grid import AXES, Grid
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.runtime import at, kernel, loop, point
 
+_TARGET, _SOURCE, _SIGN, _VALUES = range(4)
+_NO_VALUES = -1
+
 
 @point
-def _copy(field: Array, target: int, source: int, count: int) -> None:
-    to, values = field[target:], field[source:]
-    for n in range(count):
-        to[n] = values[n]
+def _line(field: Array, first: int, step: int, count: int, across: int, rule: Array, values: Array, skip: int) -> None:
+    """Apply a rule to `count` cells `step` apart. `first` is in layer 0, and the layers are `across` apart."""
+    target, source = first + rule[_TARGET] * across, first + rule[_SOURCE] * across
+    sign, start = rule[_SIGN], rule[_VALUES] + skip
+    if rule[_VALUES] == _NO_VALUES:
+        for n in range(count):
+            field[at(target + n * step)] = field[at(source + n * step)]
+    elif sign == 0:
+        for n in range(count):
+            field[at(target + n * step)] = values[at(start + n)]
+    else:
+        for n in range(count):
+            field[at(target + n * step)] = values[at(start + n)] - field[at(source + n * step)]
 
 
 @loop
-def fill_plane(field: Array, k: int, layout: Array) -> None:
-    """Fill every halo cell that mirrors plane k, corners too. Call it while the plane is still in cache."""
-    planes, rows, columns, plane, pitch = layout[0], layout[1], layout[2], layout[3], layout[4]
-    first = layout[5] + k * plane
-    for row in range(first, first + rows * pitch, pitch):
-        field[at(row - 1)] = field[at(row + columns - 1)]
-        field[at(row + columns)] = field[at(row)]
-    first -= 1
-    if rows > 1:
-        _copy(field, first + rows * pitch, first, columns + 2)
-        first -= pitch
-        _copy(field, first, first + rows * pitch, columns + 2)
-    if k == 0:
-        _copy(field, first + planes * plane, first, plane)
-    if k == planes - 1:
-        _copy(field, first - planes * plane, first, plane)
+def fill_plane(field: Array, k: int, layout: Array, rules: Array, values: Array) -> None:
+    """Fill every halo cell that follows from plane k, corners too. Call it while the plane is still in cache."""
+    rows, columns, plane, pitch, origin = layout[1], layout[2], layout[3], layout[4], layout[5]
+    first, extra = origin + k * plane, 1 if rows > 1 else 0
+    for side in range(2):
+        _line(field, first, pitch, rows, 1, rules[2, side], values, (k + 1) * (rows + 2) + 1)
+    for side in range(2 * extra):
+        _line(field, first - 1, 1, columns + 2, pitch, rules[1, side], values, (k + 1) * (columns + 2))
+    for side in range(2):
+        if k == rules[0, side, _SOURCE]:
+            for j in range(-extra, rows + extra):
+                _line(
+                    field,
+                    origin + j * pitch - 1,
+                    1,
+                    columns + 2,
+                    plane,
+                    rules[0, side],
+                    values,
+                    (j + 1) * (columns + 2),
+                )
 
 
 @kernel
-def fill(field: Array, first: int, last: int, layout: Array) -> None:
+def _fill(field: Array, first: int, last: int, layout: Array, rules: Array, values: Array) -> None:
     for k in range(first, last):
-        fill_plane(field, k, layout)
+        fill_plane(field, k, layout, rules, values)
+
+
+class Halo:
+    """The rules for one field: periodic, and with no slope across the faces of a bounded axis until `fix` is called."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self.values = grid, np.zeros(0, grid.precision)
+        self.rules = np.zeros((3, 2, 4), np.intp)
+        for place, axis in enumerate(grid.order):
+            count = grid.cells[axis]
+            sources = (0, count - 1) if axis in grid.bounded else (count - 1, 0)
+            self.rules[place] = [(-1, sources[0], 1, _NO_VALUES), (count, sources[1], 1, _NO_VALUES)]
+
+    @property
+    def arguments(self) -> tuple[Array, Array]:
+        return self.rules, self.values
+
+    def rule(self, axis: int, side: int) -> Array:
+        return self.rules[self._grid.order.index(axis), side]
+
+    def sign(self, axis: int, side: int) -> int:
+        return int(self.rule(axis, side)[_SIGN])
+
+    def fix(self, axis: int, side: int, on_face: bool) -> None:
+        """Let the field take given values on this face, 0 at first. It is stored there, or half a cell away."""
+        rule = self.rule(axis, side)
+        rule[_TARGET] += on_face and side == 0
+        rule[_SIGN], rule[_VALUES] = 0 if on_face else -1, len(self.values)
+        size = np.prod([self._grid.cells[other] + 2 for other in AXES if other != axis])
+        self.values = np.append(self.values, np.zeros(size, self.values.dtype))
+
+    def _padded(self, axis: int, side: int) -> Array:
+        """The face's values with their own halo, indexed [x, y, z]."""
+        shape = [1 if other == axis else self._grid.cells[other] + 2 for other in self._grid.order]
+        stored = self.values[self.rule(axis, side)[_VALUES] :][: np.prod(shape)]
+        return stored.reshape(shape).transpose(np.argsort(self._grid.order))
+
+    def get(self, axis: int, side: int) -> Array:
+        inner = tuple(slice(None) if other == axis else slice(1, -1) for other in AXES)
+        return self._padded(axis, side)[inner] / (1 - self.sign(axis, side))
+
+    def set(self, axis: int, side: int, values: Array | float) -> None:
+        """The values on a fixed face, indexed [x, y, z] with one entry along `axis`."""
+        padded = self._padded(axis, side)
+        padded[tuple(slice(None) if a == axis else slice(1, -1) for a in AXES)] = (1 - self.sign(axis, side)) * values
+        for other in {*AXES} - {axis}:
+            layers = padded.swapaxes(0, other)
+            layers[0], layers[-1] = layers[[1, -2] if other in self._grid.bounded else [-2, 1]]
+
+    def with_zeros(self) -> Halo:
+        """The same rules, for a rate of change."""
+        halo = copy.copy(self)
+        halo.values = np.zeros_like(self.values)
+        return halo
+
+    def fill(self, field: Array, first: int = 0, last: int | None = None) -> None:
+        _fill(field, first, self._grid.shape[0] if last is None else last, self._grid.layout, *self.arguments)

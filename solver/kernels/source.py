@@ -25,6 +25,14 @@ _LAYOUT = ("planes", "rows", "columns", "plane", "pitch", "origin")
 CELL_INDEX = "n = origin + k * plane + j * pitch + i"
 
 
+def halo_arguments(target: str) -> tuple[str, str]:
+    return f"{target}_rules", f"{target}_values"
+
+
+def fill_halo(target: str) -> str:
+    return f"fill_plane({target}, k, layout, {', '.join(halo_arguments(target))})"
+
+
 class KernelSource:
     """Arithmetic is in `precision`, which may differ from that of the fields."""
 

@@ -53,6 +53,10 @@ def field(name: str) -> Expr:
     return variable(Cell(name))
 
 
+def argument(name: str) -> Expr:
+    return variable(Argument(name))
+
+
 VISCOSITY = variable(Setting("viscosity"))
 
 
@@ -63,9 +67,12 @@ class Stencils:
         self.grid = grid
         self.settings = {"viscosity": viscosity} | {f"d{AXIS_NAMES[a]}": grid.spacing(a) for a in AXES}
         # Each line has a halo cell at either end.
-        self.lines = {
-            ("centre", axis): (np.arange(-1, grid.cells[axis] + 1) + 0.5) * grid.spacing(axis) for axis in AXES
-        }
+        self.lines: dict[tuple[str, int], Array] = {}
+        for axis in AXES:
+            widths = self.lines["width", axis] = grid.widths(axis, halo=True)
+            self.lines["centre", axis] = np.append(grid.origin[axis] - widths[0], grid.edges(axis)) + widths / 2
+            self.lines["gap", axis] = np.append(widths[0], grid.gaps(axis))
+            self.settings |= {f"{AXIS_NAMES[axis]}_{side}": grid.edges(axis)[-side] for side in (0, 1)}
 
     def shift(self, value: Expr, axis: int, cells: int) -> Expr:
         """`value` as it is for the cell so many further along `axis`."""
@@ -87,11 +94,18 @@ class Stencils:
 
     def width(self, axis: int) -> Expr:
         """From the cell's lower face to its upper one."""
+        return variable(Along("width", axis)) if axis in self.grid.stretched else self.spacing(axis)
+
+    def spacing(self, axis: int) -> Expr:
         return variable(Setting(f"d{AXIS_NAMES[axis]}"))
+
+    def end(self, axis: int, side: int) -> Expr:
+        """The coordinate of a face of the box."""
+        return variable(Setting(f"{AXIS_NAMES[axis]}_{side}"))
 
     def gap(self, axis: int) -> Expr:
         """From the centre below to the cell's own."""
-        return self.width(axis)
+        return variable(Along("gap", axis)) if axis in self.grid.stretched else self.spacing(axis)
 
     def to_face(self, value: Expr, axis: int) -> Expr:
         return 0.5 * (self.shift(value, axis, -1) + value)

@@ -1,4 +1,4 @@
-"""Point functions compiled into loops over the grid: `Sweep` writes fields, and `Reduction` sums them up."""
+"""Point functions compiled into loops over the grid: to write fields, to reduce them, and to accumulate averages."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from solver.kernels.source import CELL_INDEX, KernelSource
+from solver.kernels.halo import Halo
+from solver.kernels.source import CELL_INDEX, KernelSource, fill_halo, halo_arguments
 from solver.kernels.stencil import Stencils
 from solver.kernels.team import Team
 from surrogate_net.arrays import Array
@@ -21,7 +22,8 @@ def _cells(lanes: int, body: list[str]) -> list[str]:
 class Sweep:
     """Sets each field in `results` to its expression. `arguments` names the fields and numbers of a call.
 
-    The fields in `halos` get their halo cells filled. One in `only_if` is skipped when that argument is 0.
+    The fields in `halos` get their halo cells filled, by the rules given with the call. One in `only_if`
+    is skipped when that argument is 0.
     """
 
     def __init__(
@@ -42,14 +44,16 @@ class Sweep:
         for target in results:
             store = [f"store({target}, n, {target}_value)"]
             lines += block(f"if {only_if[target]}", store) if only_if and target in only_if else store
-        body = _cells(source.lanes, lines) + [f"fill_plane({target}, k, layout)" for target in halos]
+        body = _cells(source.lanes, lines) + [fill_halo(target) for target in halos]
+        arguments = [*arguments, *(part for target in halos for part in halo_arguments(target))]
         module, self._tables = source.load(name, arguments, block("for k in range(first, last)", body))
         self._kernel = module.sweep
 
     def planes(self, first: int, last: int, *arguments: Array | float) -> None:
         self._kernel(first, last, *self._tables, *arguments)
 
-    def __call__(self, *arguments: Array | float) -> None:
+    def __call__(self, *arguments: Array | float, halos: Sequence[Halo] = ()) -> None:
+        arguments += tuple(part for halo in halos for part in halo.arguments)
         self._team.share(lambda _, first, last: self.planes(first, last, *arguments), self._planes)
 
 
@@ -93,3 +97,39 @@ class Reduction:
         with np.errstate(all="ignore"):
             means = self._totals[: self._means].sum(axis=1) / self._grid.count
         return [*means.tolist(), *self._totals[self._means :].max(axis=1).tolist()]
+
+
+class Accumulation:
+    """Running sums of expressions in float64, at each cell or, with `over_rows`, summed over each plane's rows."""
+
+    def __init__(
+        self,
+        name: str,
+        stencils: Stencils,
+        team: Team,
+        arguments: Sequence[str],
+        values: Sequence[Expr],
+        over_rows: bool,
+    ) -> None:
+        self._team, self._grid, (planes, rows, _) = team, stencils.grid, stencils.grid.shape
+        source = KernelSource(stencils, self._grid.precision)
+        lines, texts = source.packs(values)
+        lines.append(f"m = {len(values)} * pitch * ({'k' if over_rows else 'k * rows + j'}) + i")
+        for n, text in enumerate(texts):
+            place = f"sums, m + {n} * pitch"
+            lines.append(f"store({place}, load({place}, {source.lanes}) + convert({text}, weight) * weight)")
+        body = block("for k in range(first, last)", _cells(source.lanes, lines))
+        module, self._tables = source.load(name, ["sums", "weight", *arguments], body)
+        self._kernel = module.sweep
+        self.sums = np.zeros((planes, 1 if over_rows else rows, len(values), self._grid.layout[4]))
+
+    def add(self, weight: float, *arguments: Array) -> None:
+        def job(_: int, first: int, last: int) -> None:
+            self._kernel(first, last, *self._tables, self.sums.ravel(), weight, *arguments)
+
+        self._team.share(job, self._grid.shape[0])
+
+    def totals(self) -> Array:
+        """Indexed [expression, x, y, z]."""
+        cells = np.moveaxis(self.sums[..., : self._grid.shape[2]], 2, 0)
+        return cells.transpose(0, *(1 + np.argsort(self._grid.order)))

@@ -16,6 +16,7 @@ from solver.closures.kernel import FREE_NETWORK, EddyViscosity
 from solver.closures.surrogates import fit_surrogate, sampled
 from solver.flow.simulation import Simulation
 from solver.reports import timing
+from solver.reports.slices import Plane
 from solver.runs import output
 from solver.runs.march import March
 from solver.runs.progress import Bars
@@ -34,10 +35,11 @@ class Comparison:
 
     case: Case
     closures: dict[str, Closure]
+    plane: Plane = field(repr=False)
     summary: dict[str, Any] = field(default_factory=dict)
     series: dict[str, dict[str, Array]] = field(default_factory=dict, repr=False)
     errors: dict[str, list[tuple[float, float]]] = field(default_factory=dict, repr=False)  # (time, error)
-    peak_time: float = 0.0  # of the exact run's dissipation
+    chosen_time: float = 0.0  # when dissipation peaks in a decaying flow, and otherwise the end
     viscosity: dict[str, Array] = field(default_factory=dict, repr=False)  # on the exact run's flow at that time
 
     def __str__(self) -> str:
@@ -60,18 +62,15 @@ class _Study:
     def __init__(self, case: Case, closure: Closure, threads: int | None, bars: Bars) -> None:
         self._bars = bars
         self.seconds: dict[str, dict[str, float | None]] = {"compile": {}, "fit": {}}
-        self.result = Comparison(case, {"exact": closure})
         self.kernels: dict[str, EddyViscosity] = {}
         start = perf_counter()
         with bars.working("Compiling the solver"):
             self.simulation = Simulation(case.with_settings({"closure.mode": "exact"}), threads, closure)
         self.seconds["compile"]["solver with the exact network"] = perf_counter() - start
+        self.result = Comparison(case, {"exact": closure}, Plane(self.simulation))
         self.kernels["exact"] = self.simulation.closure
-        self._start, self.peak = self._velocity(), self._velocity()
+        self._start = self.chosen = self.simulation.copy_state()
         (self._spare,) = self.simulation.grid.zeros(1)
-
-    def _velocity(self) -> list[Array]:
-        return [self.simulation.grid.view(u).copy("K") for u in self.simulation.velocity]
 
     def add(self, name: str, closure: Closure, mode: str) -> None:
         start = perf_counter()
@@ -98,18 +97,21 @@ class _Study:
         return self.simulation.grid.view(self._spare)
 
     def _restart(self, name: str) -> March:
-        simulation, kernel = self.simulation, self.kernels[name]
-        simulation.closure, simulation.time, simulation.steps = kernel, 0.0, 0
-        simulation.set_velocity(self._start)
-        return March(simulation)
+        timing.start_from(self.simulation, self._start, self.kernels[name])
+        return March(self.simulation)
 
     def run_exact(self) -> list[Sample]:
         march, rows, highest = self._restart("exact"), [], -np.inf
         samples: list[Sample] = []
+        decays = not (self.simulation.grid.bounded or self.simulation.driver.axes)
         for row in sampled(self._bars.follow("Running: exact", march), march, samples):
             rows.append(row)
-            if row["dissipation"] > highest:
-                highest, self.peak, self.result.peak_time = row["dissipation"], self._velocity(), row["time"]
+            if row["dissipation"] > highest if decays else march.fraction_done >= 1:
+                highest, self.chosen, self.result.chosen_time = (
+                    row["dissipation"],
+                    self.simulation.copy_state(),
+                    row["time"],
+                )
         self.result.series["exact"] = columns(rows)
         return samples
 
@@ -166,9 +168,9 @@ def compare(
     fallback = {name: study.kernels[name].fallback_fraction for name in result.errors}
     study.run("smagorinsky")
 
-    simulation.set_velocity(study.peak)
+    simulation.restore(study.chosen)
     result.viscosity = {name: study.eddy_viscosity(name).copy("K") for name in ("exact", "surrogate")}
-    runs = timing.summarise(timing.time_steps(simulation, study.peak, study.kernels, bars))
+    runs = timing.summarise(timing.time_steps(simulation, study.chosen, study.kernels, bars))
     for name, errors in result.errors.items():
         runs[name] |= {
             "viscosity_error": max(error for _, error in errors),
@@ -186,7 +188,7 @@ def compare(
         "compile_seconds": study.seconds["compile"],
         "fit_seconds": study.seconds["fit"],
         "threads": simulation.team.size,
-        "case": case.model_dump(mode="json"),
+        "case": case.model_dump(mode="json", exclude_none=True),
         "closure_hash": learned.hash,
         **output.provenance(),
     }

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from solver.kernels.grid import AXIS_NAMES
 from solver.reports.timing import LABELS
 
 if TYPE_CHECKING:
@@ -65,23 +64,8 @@ def history(result: Comparison) -> Figure:
 
 
 def viscosity(result: Comparison) -> Figure:
-    """On the plane of the greatest mean ν_t, normal to z or to the flat axis."""
-    grid, exact = result.case.grid, result.viscosity["exact"]
-    normal = grid.cells.index(1) if 1 in grid.cells else 2
-    across, up = (axis for axis in range(3) if axis != normal)
-    plane = int(np.argmax(exact.mean(axis=(across, up))))
-    exact, surrogate = (result.viscosity[name].take(plane, normal).T for name in ("exact", "surrogate"))
-    top, gap = float(np.abs(exact).max()) or 1.0, float(np.abs(surrogate - exact).max()) or 1.0
-    panels = [
-        ("$\\nu_t$, exact", exact, "magma", (min(0, exact.min()), top)),
-        ("$\\nu_t$, best surrogate", surrogate, "magma", (min(0, exact.min()), top)),
-        ("Surrogate − exact", surrogate - exact, "RdBu_r", (-gap, gap)),
-    ]
-    figure = Figure((11, 3.4), layout="constrained")
-    for axes, (title, values, colours, limits) in zip(figure.subplots(1, 3), panels, strict=True):
-        image = axes.imshow(
-            values, colours, clim=limits, origin="lower", extent=(0, grid.size[across], 0, grid.size[up])
-        )
-        axes.set(title=title, xlabel=AXIS_NAMES[across], ylabel=AXIS_NAMES[up])
-        figure.colorbar(image, shrink=0.85).formatter.set_powerlimits((-2, 3))  # type: ignore[attr-defined]
-    return figure
+    plane = result.plane
+    exact, surrogate = (plane.cut(result.viscosity[name]) for name in ("exact", "surrogate"))
+    top, gap = float(np.abs(exact).max()), float(np.abs(surrogate - exact).max())
+    shown = [(exact, "$\\nu_t$, exact", False, top), (surrogate, "$\\nu_t$, best surrogate", False, top)]
+    return plane.figure([*shown, (surrogate - exact, "Surrogate − exact", True, gap)])

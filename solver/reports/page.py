@@ -30,16 +30,11 @@ def write_report(result: Comparison, folder: Path) -> None:
         for name, surrogate in surrogates.items()
         if surrogate and surrogate.shortcut and not isinstance(surrogate.shortcut.body, Table)
     }
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    page = templates.get_template("compare.html").render(
-        result=result,
-        closure=closure,
-        surrogates=surrogates,
-        lines=lines,
-        images=images,
-        labels=LABELS,
-        **result.summary,
-    )
-    write_text(folder / "report.html", page)
+    shown = {"closure": closure, "surrogates": surrogates, "lines": lines, "images": images, "labels": LABELS}
+    write_page("compare.html", folder / "report.html", result=result, **shown, **result.summary)
+
+
+def write_page(template: str, path: Path, **values: object) -> None:
+    loader = jinja2.PackageLoader(__package__, ".")
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    write_text(path, templates.get_template(template).render(values))

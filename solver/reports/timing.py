@@ -27,6 +27,12 @@ ROUNDS = 21
 _UPDATES_PER_ROUND = 1_500_000
 
 
+def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: EddyViscosity) -> None:
+    simulation.restore(state)
+    simulation.closure = kernel
+    kernel.update(simulation.velocity, out=simulation.eddy_viscosity)
+
+
 def _one_round(simulation: Simulation, steps: int) -> dict[str, float]:
     """Nanoseconds per cell and step. Like a run, it includes the measures and the audit's share."""
     dt = simulation.case.time.safety * min(simulation.measure().stable_step, 1e30)
@@ -47,7 +53,7 @@ def _one_round(simulation: Simulation, steps: int) -> dict[str, float]:
 
 
 def time_steps(
-    simulation: Simulation, velocity: list[Array], kernels: Mapping[str, EddyViscosity], bars: Bars
+    simulation: Simulation, state: Mapping[str, Array], kernels: Mapping[str, EddyViscosity], bars: Bars
 ) -> dict[str, dict[str, Array]]:
     """For each kernel, the time of each round: "total", "closure", "pressure" and "momentum"."""
     steps = int(np.clip(_UPDATES_PER_ROUND / simulation.grid.count, 1, 20))
@@ -55,8 +61,7 @@ def time_steps(
     rng = np.random.default_rng(0)
     for _ in bars.count("Timing in interleaved rounds", ROUNDS):
         for name in rng.permutation(list(kernels)):
-            simulation.closure = kernels[name]
-            simulation.set_velocity(velocity)
+            start_from(simulation, state, kernels[name])
             rounds[name].append(_one_round(simulation, steps))
     return {name: {part: np.array([r[part] for r in found]) for part in found[0]} for name, found in rounds.items()}
 

@@ -4,32 +4,51 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from time import perf_counter
+from typing import Any
 
 from solver.closures.audit import audit
 from solver.errors import RunError
 from solver.flow.pressure import NotFiniteError
 from solver.flow.simulation import Measures, Simulation
 from solver.runs.blowup import blow_up
+from solver.statistics.monitors import Monitors
 
 log = logging.getLogger("eddyfold")
 
 # A run has blown up once the stable step is this many times smaller than a fixed step, or than it first was.
 _PAST_FIXED_STEP, _PAST_FIRST_STEP = 30, 1e6
 
+_KEPT = ("seconds", "worst_audit", "exact_from_step", "_first_step")
+
 Row = dict[str, float]
 
 
 class March:
-    """Iterating gives one row of the time series for the start, and one after each step."""
+    """Iterating gives one row of the time series for the start, and one after each step.
 
-    def __init__(self, simulation: Simulation) -> None:
+    One that goes on from an earlier march's `progress` leaves the first row out.
+    """
+
+    def __init__(self, simulation: Simulation, progress: Mapping[str, Any] | None = None) -> None:
         self.simulation, self._time, self._closure = simulation, simulation.case.time, simulation.case.closure
         self.seconds = 0.0  # in steps, measures and audits; without compilation, or what the caller does
         self.worst_audit: float | None = None
         self.exact_from_step: int | None = None
         self._first_kernel, self._first_step = simulation.closure, math.inf
+        self._monitors, self._resumed = Monitors(simulation), progress is not None
+        self._stops = sorted({*(s.time for s in simulation.case.statistics.stations), self._time.end or math.inf})
+        if progress:
+            self.seconds, self.worst_audit, self.exact_from_step, self._first_step = (progress[key] for key in _KEPT)
+            self._first_kernel.counts[:2] = progress["nodes"]
+            if self.exact_from_step is not None:
+                simulation.use_closure(simulation.closure.closure, "exact")
+
+    @property
+    def progress(self) -> dict[str, Any]:
+        counts = self._first_kernel.counts
+        return {key: getattr(self, key) for key in _KEPT} | {"nodes": [int(counts[0]), int(counts[1:].sum())]}
 
     @property
     def fraction_done(self) -> float:
@@ -42,42 +61,50 @@ class March:
         return self._first_kernel.fallback_fraction
 
     def __iter__(self) -> Iterator[Row]:
-        simulation = self.simulation
-        self._audit()
-        measures, dt, self.seconds = self._measure(None), 0.0, 0.0
-        while True:
-            yield {
-                "step": simulation.steps,
-                "time": simulation.time,
-                "dt": dt,
-                "kinetic_energy": measures.kinetic_energy,
-                "dissipation": measures.viscous_dissipation + measures.model_dissipation,
-                "model_dissipation": measures.model_dissipation,
-                "mean_nu_t": measures.mean_eddy_viscosity,
-                "courant": dt * measures.crossing_rate,
-            }
-            if self.fraction_done >= 1:
-                return
+        simulation, seconds = self.simulation, self.seconds
+        if not self._resumed:
+            self._audit()
+        measures, self.seconds = self._measure(None), seconds
+        if not self._resumed:
+            yield self._row(measures, 0.0)
+        while self.fraction_done < 1:
             dt = self._step(measures)
             if simulation.steps % self._closure.audit_every == 0 or self.fraction_done >= 1:
                 self._audit()
             measures = self._measure(measures)
+            yield self._row(measures, dt)
+
+    def _row(self, measures: Measures, dt: float) -> Row:
+        return {
+            "step": self.simulation.steps,
+            "time": self.simulation.time,
+            "dt": dt,
+            "kinetic_energy": measures.kinetic_energy,
+            "dissipation": measures.viscous_dissipation + measures.model_dissipation,
+            "model_dissipation": measures.model_dissipation,
+            "mean_nu_t": measures.mean_eddy_viscosity,
+            "courant": dt * measures.crossing_rate,
+            **self._monitors(),
+        }
 
     def _step(self, measures: Measures) -> float:
-        simulation, end, start = self.simulation, self._time.end, perf_counter()
+        simulation, start = self.simulation, perf_counter()
+        stop = next(stop for stop in self._stops if stop > simulation.time)
         dt = self._time.dt or self._time.safety * measures.stable_step
-        # Rounding in the sum of the steps must not leave a sliver of a step at the end.
-        last = end is not None and simulation.time + dt * (1 + 1e-6) >= end
-        if end and last:
-            dt = end - simulation.time
+        # Rounding in the sum of the steps must not leave a sliver of a step before a stop.
+        arrives = math.inf > stop <= simulation.time + dt * (1 + 1e-6)
+        if arrives:
+            dt = stop - simulation.time
+        elif not self._time.dt and stop - simulation.time < 2 * dt < math.inf and simulation.pressure.total is not None:
+            dt = (stop - simulation.time) / 2  # a sliver would magnify the error of the pressure that is carried over
         elif dt == math.inf:
             raise RunError("nothing moves or diffuses, so nothing sets the step: give time.dt or time.end")
         try:
             simulation.advance(dt)
         except NotFiniteError:
             raise blow_up(simulation, simulation.steps + 1, measures) from None
-        if end and last:
-            simulation.time = end
+        if arrives:
+            simulation.time = stop
         self.seconds += perf_counter() - start
         return dt
 

@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +22,20 @@ from surrogate_net.files import reading, replacing, write_text
 
 FORMAT_VERSION = 1
 _LONG_NAMES = {"p": "kinematic pressure", "nu_t": "eddy viscosity"}
-RUN_FILES = r"final\.nc|series\.csv|summary\.json|snapshot_\d+\.nc"
+RUN_FILES = (
+    r"final\.nc|series\.csv|summary\.json|snapshot_\d+\.nc|statistics\.nc|checkpoint\.npz|report\.html|animation\.gif"
+)
 
 
-def unused_folder(name: str) -> Path:
-    """runs/NAME, or the first of runs/NAME_2, runs/NAME_3, … that is not there yet."""
-    name = re.sub(r"[^\w-]", "_", name)
-    candidates = (Path("runs", f"{name}_{n}" if n > 1 else name) for n in count(1))
-    return next(path for path in candidates if not path.exists())
+def safe_name(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name)
+
+
+def default_folder(name: str, latest: bool = False) -> Path:
+    """The next of runs/NAME, runs/NAME_2, …, or the `latest` that is there."""
+    matches = (re.fullmatch(rf"{safe_name(name)}(?:_(\d+))?", path.name) for path in Path("runs").glob("*"))
+    number = max((int(match[1] or 1) for match in matches if match), default=0) + (not latest)
+    return Path("runs", safe_name(name) + f"_{number}" * (number > 1))
 
 
 def earlier_results(folder: Path, pattern: str, overwrite: bool) -> list[Path]:
@@ -62,10 +67,14 @@ def dataset(simulation: Simulation) -> xarray.Dataset:
         )
         for name, values in simulation.fields().items()
     }
+    # Viewers such as ParaView show only variables that share one set of coordinates.
+    for i, name in enumerate(VELOCITY):
+        lower, upper = (grid.view(simulation.velocity[i], offset) for offset in ((0, 0, 0), grid.step(i)))
+        fields[f"{name}_centre"] = ["z", "y", "x"], ((lower + upper) / 2).T, {"long_name": f"{name} at the centres"}
     attributes = {
         "format_version": FORMAT_VERSION,
         "step": simulation.steps,
-        "case": simulation.case.model_dump_json(),
+        "case": simulation.case.model_dump_json(exclude_none=True),
     }
     return xarray.Dataset(fields, coordinates | {"time": simulation.time}, attributes)
 

@@ -1,9 +1,7 @@
-"""`run`: a case from its start to its end."""
+"""`run`: a case from its start, or from a checkpoint, to its end."""
 
 from __future__ import annotations
 
-import csv
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,20 +12,27 @@ import xarray
 
 from solver.errors import RunError
 from solver.flow.simulation import Simulation
-from solver.runs import output
+from solver.runs import checkpoint, output
+from solver.runs.checkpoint import Checkpoint
 from solver.runs.march import March, Row
 from solver.runs.progress import Bars
+from solver.runs.recording import recorded, rewind
 from solver.setup.case import Case, load_case
+from solver.statistics.averages import Averages
+from solver.statistics.headline import headline
+from solver.statistics.surface import surface_pressure
 from surrogate_net.arrays import Array
+from surrogate_net.errors import InputError
 
 
 @dataclass(frozen=True)
 class Result:
-    """What final.nc, series.csv and summary.json hold, and the folder that they are in, if any."""
+    """What final.nc, series.csv, summary.json and statistics.nc hold, and the folder that they are in, if any."""
 
     fields: xarray.Dataset
     series: dict[str, Array] = field(repr=False)
     summary: dict[str, Any] = field(repr=False)
+    statistics: xarray.Dataset | None = field(repr=False)
     folder: Path | None
 
 
@@ -40,52 +45,75 @@ def run(
     threads: int | None = None,
     out: Path | str | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     progress: bool = False,
 ) -> Result:
-    """Run a shipped case or a case file, with `settings` such as {"time.end": 5}. Files go to `out`, if given."""
+    """Run a shipped case or a case file, with `settings` such as {"time.end": 5}. Files go to `out`, if given.
+
+    With `resume`, the run goes on from the checkpoint in `out`, or starts if that folder holds no results.
+    """
     case, bars = load_case(case, settings, closure=closure, mode=mode), Bars(progress)
     folder = None if out is None else Path(out)
-    earlier = output.earlier_results(folder, output.RUN_FILES, overwrite) if folder else []
+    if resume and (folder is None or overwrite):
+        raise InputError("resuming needs the run's folder, and cannot go with --overwrite")
+    saved = Checkpoint.read(folder, case) if resume and folder and (folder / checkpoint.NAME).exists() else None
+    earlier = output.earlier_results(folder, output.RUN_FILES, overwrite) if folder and not saved else []
     with bars.working("Setting up and compiling"):
-        simulation = Simulation(case, threads)
-    march = March(simulation)
-    steps = bars.follow(case.name, march)
+        simulation = Simulation(case, threads, saved.closure, saved.flow) if saved else Simulation(case, threads)
+        averages = Averages(simulation)
+    march, rows = March(simulation, saved.progress["march"] if saved else None), []
+    steps = _averaged(bars.follow(case.name, march), averages)
     if folder:
+        if saved:
+            averages.restore(saved.averages)
+            rows = rewind(folder, saved.progress)
         output.start_folder(folder, earlier)
-        steps = _recorded(steps, simulation, folder)
+        steps = recorded(steps, march, averages, folder, bool(saved))
     try:
-        rows = list(steps)
+        rows += steps
     except (RunError, KeyboardInterrupt) as error:
         if folder:
-            ending = {
-                "status": "failed" if isinstance(error, RunError) else "interrupted",
-                "error": str(error),
-            }
+            ending = {"status": "failed" if isinstance(error, RunError) else "interrupted", "error": str(error)}
             output.write_json(ending | summarise(march), folder / "summary.json")
         raise
-    fields = output.dataset(simulation)
-    summary = {"status": "finished", "max_divergence": simulation.max_divergence()} | summarise(march)
+    result = _result(march, columns(rows), averages.dataset(), folder)
     if folder:
-        output.write_fields(fields, folder / "final.nc")
-        output.write_json(summary, folder / "summary.json")
-    return Result(fields, columns(rows), summary, folder)
+        output.write_fields(result.fields, folder / "final.nc")
+        if result.statistics is not None:
+            output.write_fields(result.statistics, folder / "statistics.nc")
+        output.write_json(result.summary, folder / "summary.json")
+        if case.output.report:
+            from solver.reports.run_page import write_run_report
+
+            with bars.working("Drawing the report"):
+                write_run_report(result, simulation, folder)
+    return result
+
+
+def _averaged(rows: Iterable[Row], averages: Averages) -> Iterator[Row]:
+    for row in rows:
+        averages.sample(row["dt"])
+        yield row
+
+
+def _result(march: March, series: dict[str, Array], statistics: xarray.Dataset | None, folder: Path | None) -> Result:
+    simulation = march.simulation
+    fields, figures = output.dataset(simulation), headline(simulation, series, statistics)
+    if statistics is not None:
+        statistics.attrs["format_version"] = output.FORMAT_VERSION
+        if simulation.case.bodies and "p" in statistics:
+            statistics = statistics.assign(surface_pressure(simulation, statistics["p"]))
+    summary = {
+        "status": "finished",
+        **{name: figure.value for name, figure in figures.items()},
+        "sampling_errors": {name: figure.error for name, figure in figures.items()},
+        "max_divergence": simulation.max_divergence(),
+    }
+    return Result(fields, series, summary | summarise(march), statistics, folder)
 
 
 def columns(rows: list[Row]) -> dict[str, Array]:
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
-
-
-def _recorded(rows: Iterable[Row], simulation: Simulation, folder: Path) -> Iterator[Row]:
-    """Write each row as it comes. A snapshot follows the first step past its time, and never alters a step."""
-    every, taken = simulation.case.output.snapshot_every, -1
-    with (folder / "series.csv").open("w", newline="", buffering=1) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        for number, row in enumerate(rows):
-            writer.writerows([row.values()] if number else [row, row.values()])
-            if every and (due := math.floor(simulation.time / every + 1e-9)) > taken:
-                output.write_fields(output.dataset(simulation), folder / f"snapshot_{due:05d}.nc")
-                taken = due
-            yield row
 
 
 def summarise(march: March) -> dict[str, Any]:
@@ -99,7 +127,13 @@ def summarise(march: March) -> dict[str, Any]:
         "audit_error": march.worst_audit,
         "exact_from_step": march.exact_from_step,
         "threads": simulation.team.size,
-        "case": simulation.case.model_dump(mode="json"),
+        "case": simulation.case.model_dump(mode="json", exclude_none=True),
         "closure_hash": kernel.closure.hash,
         **output.provenance(),
     }
+
+
+def figures_in_words(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Each headline figure's name, and its value with any sampling error."""
+    errors = summary["sampling_errors"].items()
+    return [(name, f"{summary[name]:.4g}" + (f" ± {error:.2g}" if error else "")) for name, error in errors]

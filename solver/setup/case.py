@@ -7,67 +7,79 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+import numpy as np
+from pydantic import Field, model_validator
 
+from solver.setup.domain import BodyKeys, BoundaryKeys, GridKeys
 from solver.setup.files import locate, read_toml, shipped_names
+from solver.setup.values import Count, Flag, NotNegative, OfPlace, Positive, Vector
+from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
 from surrogate_net.schema import Schema
-from surrogate_net.symbolic.expr import Expr, variable
-from surrogate_net.symbolic.parse import parse
 
-MAX_CELLS_PER_AXIS = 65_536
-POSITION = {name: variable(axis) for axis, name in enumerate("xyz")}
-
-
-def _number(value: Any) -> Any:
-    return parse(value, {}).value if isinstance(value, str) else value
-
-
-def _text(value: Any) -> Any:
-    return repr(value) if type(value) in (int, float) else value
-
-
-def position_formula(text: str) -> Expr:
-    """A formula in x, y and z, whose variables are the axes' numbers."""
-    return parse(text, POSITION)
-
-
-def _checked(text: str) -> str:
-    position_formula(text)
-    return text
-
-
-# Wherever a number goes, so does a formula such as "2*pi" or "1/1600".
-Positive = Annotated[float, Field(strict=True, gt=0), BeforeValidator(_number)]
-NotNegative = Annotated[float, Field(strict=True, ge=0), BeforeValidator(_number)]
-Count = Annotated[int, Field(strict=True, ge=1)]
-Cells = Annotated[Count, Field(le=MAX_CELLS_PER_AXIS)]
-FormulaText = Annotated[str, BeforeValidator(_text)]
 Precision = Literal["float64", "float32"]
 Mode = Literal["surrogate", "exact", "libm"]
-
-
-class GridKeys(Schema):
-    cells: tuple[Cells, Cells, Cells]
-    size: tuple[Positive, Positive, Positive]
-
-    @model_validator(mode="after")
-    def _two_dimensions(self) -> Self:
-        if self.cells.count(1) > 1:
-            raise InputError(f"at most one axis may have a single cell, not as in {list(self.cells)}")
-        return self
 
 
 class FluidKeys(Schema):
     viscosity: NotNegative
 
 
+class SpectrumKeys(Schema):
+    wavenumbers: tuple[Positive, ...] = Field(min_length=2)
+    energy: tuple[Positive, ...]
+
+    @model_validator(mode="after")
+    def _a_table(self) -> Self:
+        if len(self.energy) != len(self.wavenumbers) or np.any(np.diff(self.wavenumbers) <= 0):
+            raise InputError("`wavenumbers` must rise, and `energy` have a value for each")
+        return self
+
+    def at(self, wavenumbers: Array) -> Array:
+        """Straight between the points on logarithmic axes; as k⁴ below them, and 0 above."""
+        logarithm = np.interp(np.log(wavenumbers), np.log(self.wavenumbers), np.log(self.energy), right=-np.inf)
+        return np.exp(logarithm) * np.minimum(wavenumbers / self.wavenumbers[0], 1) ** 4
+
+
 class InitialKeys(Schema):
-    u: Annotated[FormulaText, AfterValidator(_checked)] = "0"
-    v: Annotated[FormulaText, AfterValidator(_checked)] = "0"
-    w: Annotated[FormulaText, AfterValidator(_checked)] = "0"
+    u: OfPlace = "0"
+    v: OfPlace = "0"
+    w: OfPlace = "0"
     noise: NotNegative = 0.0
+    noise_scale: Positive | None = None
+    spectrum: SpectrumKeys | None = None
+    run: str | None = None
+
+
+class ForcingKeys(Schema):
+    pressure_gradient: Vector | None = None
+    bulk_velocity: Vector | None = None
+    power: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) > 1:
+            raise InputError("give only one of `pressure_gradient`, `bulk_velocity` and `power`")
+        return self
+
+
+class ReferenceKeys(Schema):
+    speed: Positive | None = None
+    length: Positive | None = None
+    area: Positive | None = None
+
+
+class Station(Schema):
+    time: Positive
+    measured: SpectrumKeys | None = None
+
+
+class StatisticsKeys(Schema):
+    start: NotNegative | None = None
+    every: Count = 10
+    probes: tuple[Vector, ...] = ()
+    stations: tuple[Station, ...] = ()
 
 
 class TimeKeys(Schema):
@@ -75,6 +87,7 @@ class TimeKeys(Schema):
     steps: Annotated[int, Field(strict=True, ge=0)] | None = None
     dt: Positive | None = None
     safety: Annotated[Positive, Field(le=1)] = 0.8
+    implicit_diffusion: Flag = True
 
     @model_validator(mode="after")
     def _ends(self) -> Self:
@@ -94,6 +107,16 @@ class ClosureKeys(Schema):
 
 class OutputKeys(Schema):
     snapshot_every: Positive | None = None
+    checkpoint_minutes: Positive = 5.0
+    checkpoint_steps: Count | None = None
+    report: Flag = True
+    animation: Flag = False
+
+    @model_validator(mode="after")
+    def _frames(self) -> Self:
+        if self.animation and not self.snapshot_every:
+            raise InputError("`animation` is made from the snapshots, so it needs `snapshot_every`")
+        return self
 
 
 class Case(Schema):
@@ -102,26 +125,65 @@ class Case(Schema):
     seed: Annotated[int, Field(strict=True, ge=0)] = 0
     grid: GridKeys
     fluid: FluidKeys
+    boundaries: BoundaryKeys = BoundaryKeys()
+    bodies: tuple[BodyKeys, ...] = ()
+    reference: ReferenceKeys = ReferenceKeys()
+    forcing: ForcingKeys = ForcingKeys()
     initial: InitialKeys = InitialKeys()
     time: TimeKeys
     closure: ClosureKeys = ClosureKeys()
+    statistics: StatisticsKeys = StatisticsKeys()
     output: OutputKeys = OutputKeys()
+
+    @property
+    def is_plain_box(self) -> bool:
+        """Periodic and uniform along every axis."""
+        return len(self.boundaries.of_kind("periodic")) == 6 and not self.grid.stretch.model_dump(exclude_none=True)
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        grid, faces = self.grid, self.boundaries
+        for axis, side in faces.of_kind("wall", "slip", "inflow", "outflow"):
+            name = f"boundaries.{faces.name(axis, side)}"
+            if grid.cells[axis] == 1:
+                raise InputError(f"{name}: an axis of one cell must be periodic")
+            if self.forcing.power or (self.forcing.bulk_velocity or (0, 0, 0))[axis]:
+                raise InputError(f"{name} conflicts with the forcing, which needs that axis to be periodic")
+            if faces.face(axis, side).model and not self.fluid.viscosity:
+                raise InputError(f"{name}: a wall model needs a viscosity above 0")
+        if (self.initial.spectrum or self.statistics.stations) and not self.is_plain_box:
+            raise InputError("initial.spectrum and statistics.stations need a periodic, uniform grid")
+        for probe in self.statistics.probes:
+            if not all(0 <= x - low <= size for x, low, size in zip(probe, grid.origin, grid.size, strict=True)):
+                raise InputError(f"statistics.probes: {list(probe)} is outside the domain")
+        return self
 
     def with_settings(self, settings: Mapping[str, Any]) -> Case:
         """A copy with values replaced, by dotted keys such as "grid.cells"."""
-        return Case.parse(overridden(self.model_dump(), settings))
+        return Case.parse(overridden(self.model_dump(mode="json", exclude_none=True), settings))
 
 
 def overridden(data: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in settings.items():
         *sections, last = key.split(".")
-        table = data
+        table: Any = data
         for section in sections:
-            table = table.setdefault(section, {})
-            if not isinstance(table, dict):
-                raise InputError(f"cannot set {key}: {section} is a value, not a section")
+            if isinstance(table, list) and section in map(str, range(len(table))):
+                table = table[int(section)]
+            elif isinstance(table, dict):
+                table = table.setdefault(section, {})
+        if not isinstance(table, dict):
+            raise InputError(f"cannot set {key}: a part of that is a value, not a section")
         table[last] = value
     return data
+
+
+def dotted(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML reads `grid.cells = …` as nested tables; settings name it by one key."""
+    flat: dict[str, Any] = {}
+    for key, value in tables.items():
+        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
@@ -157,4 +219,8 @@ def load_case(
         name = section.get("name") if isinstance(section, dict) else None
         if isinstance(name, str) and name not in shipped_names("closure") and "closure.name" not in settings:
             data["closure"]["name"] = str(locate("closure", name, path.parent).resolve())
+        bodies = data["bodies"] if isinstance(data.get("bodies"), list) else []
+        for table, key in [(data.get("initial"), "run"), *((body, "file") for body in bodies)]:
+            if isinstance(table, dict) and isinstance(table.get(key), str):
+                table[key] = str((path.parent / table[key]).resolve())
         return Case.parse(overridden(data, settings))

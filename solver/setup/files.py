@@ -14,6 +14,7 @@ _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the folder inside the package, and a checkout beside it.
 SHIPPED = _PACKAGE / "cases" if (_PACKAGE / "cases").is_dir() else _PACKAGE.parent / "cases"
 _FOLDERS = {"case": SHIPPED, "closure": SHIPPED / "closures", "recipe": SHIPPED / "recipes"}
+_FOLDERS["validation"] = SHIPPED / "published"
 
 
 def shipped_names(kind: str) -> list[str]:

@@ -12,9 +12,9 @@ from solver.closures.definition import Output
 from solver.flow.simulation import Simulation
 from solver.runs.march import March
 from solver.runs.progress import Bars
-from solver.setup.case import Case, load_case
+from solver.setup.case import Case, dotted, load_case
 from solver.training.filtering import filter_into
-from solver.training.recipe import Recipe, dotted
+from solver.training.recipe import Recipe
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.symbolic.expr import as_expr, substitute, variable
@@ -31,6 +31,8 @@ class Table(NamedTuple):
 
 def fine_case(recipe: Recipe) -> Case:
     case = load_case(recipe.data.case, dotted(recipe.data.settings), closure="none")
+    if not case.is_plain_box or case.bodies:
+        raise InputError("data.case: filtering needs a periodic, uniform grid without bodies")
     for ratio in recipe.data.ratios:
         if any(n > 1 and (n % ratio or n < 4 * ratio) for n in case.grid.cells):
             raise InputError(f"data.ratios: {ratio} must divide {list(case.grid.cells)} into 4 cells or more")

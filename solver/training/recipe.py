@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from solver.closures.definition import Formulas
-from solver.setup.case import Count, NotNegative, Positive, overridden
+from solver.setup.case import overridden
 from solver.setup.files import locate, read_toml, shipped_names
+from solver.setup.values import Count, NotNegative, Positive
 from surrogate_net.files import reading
 from surrogate_net.schema import Schema
 
@@ -55,11 +56,3 @@ def load_recipe(recipe: str | Path, settings: Mapping[str, Any] | None = None) -
         if case not in shipped_names("case"):
             data["data"]["case"] = str(locate("case", case, path.parent))
         return Recipe.parse(data)
-
-
-def dotted(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """TOML reads `grid.cells = …` as nested tables; settings name it by one key."""
-    flat: dict[str, Any] = {}
-    for key, value in tables.items():
-        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from time import perf_counter
@@ -14,10 +13,10 @@ from solver.closures.definition import Closure
 from solver.closures.surrogates import fit_surrogate, sample_run
 from solver.runs import output
 from solver.runs.progress import Bars
-from solver.setup.case import load_case
+from solver.setup.case import dotted, load_case
 from solver.training.data import gather
 from solver.training.fitting import choose, fit, split
-from solver.training.recipe import dotted, load_recipe
+from solver.training.recipe import load_recipe
 from surrogate_net.files import reading, write_text
 
 
@@ -32,7 +31,7 @@ def train(
 ) -> Path:
     """Follow a shipped recipe or a recipe file, and return the path of the closure file that it writes in `out`."""
     plan, bars, folder = load_recipe(recipe, settings), Bars(progress), Path(out)
-    name = re.sub(r"[^\w-]", "_", plan.name)
+    name = output.safe_name(plan.name)
     model_file, closure_file = folder / f"{name}.json", folder / f"{name}.toml"
     output.earlier_results(folder, rf"{name}\.(json|toml)", overwrite)
     with reading(recipe):

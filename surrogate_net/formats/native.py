@@ -121,8 +121,12 @@ def _dump_layers(network: Network) -> list[dict[str, Any]]:
 
 
 def load(path: Path) -> Network | Surrogate:
+    return loads(read_text(path, MAX_BYTES))
+
+
+def loads(text: str) -> Network | Surrogate:
     try:
-        data = json.loads(read_text(path, MAX_BYTES))
+        data = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"not a whole JSON file ({error})") from None
     if not isinstance(data, dict) or data.get("format") != "eddyfold model":

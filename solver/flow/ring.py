@@ -1,4 +1,4 @@
-"""The periodic systems φ[k−1] − (2 + λ) φ[k] + φ[k+1] = f[k] across the planes, one for each Fourier mode.
+"""The periodic, uniform systems φ[k−1] − (2 + λ) φ[k] + φ[k+1] = f[k] across the planes, one for each Fourier mode.
 
 With r + 1/r = 2 + λ and r < 1, the operator is −(1 − r S)(1 − r S⁻¹)/r, where S shifts by one plane. Each
 factor is undone by a recursion y[k] = f[k] + r y[k∓1]. Around a ring of n planes, that recursion starts from

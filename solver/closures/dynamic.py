@@ -1,0 +1,79 @@
+"""The dynamic Smagorinsky coefficient (Germano et al. 1991, with Lilly's least squares), worked out once a step.
+
+With ^ a test filter of weights ¼, ½, ¼, and α its width over the grid's,
+
+    L_ij = (u_i u_j)^ − û_i û_j,    M_ij = 2 [(Δ² |S| S_ij)^ − α² Δ² |Ŝ| Ŝ_ij],
+    C = max(⟨L_ij M_ij⟩ / ⟨M_ij M_ij⟩, 0),
+
+where ⟨⟩ is the mean along the homogeneous axes, or over the whole box if there are none.
+"""
+
+from __future__ import annotations
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from solver.closures.quantities import quantities
+from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
+from solver.kernels.halo import Halo
+from solver.kernels.stencil import Cell, Stencils, field
+from solver.kernels.sweep import Sweep
+from solver.kernels.team import Team
+from surrogate_net.arrays import Array
+from surrogate_net.symbolic.expr import Expr, rewrite, total, variable
+
+_PAIRS = list(combinations_with_replacement(AXES, 2))
+
+
+class DynamicCoefficient:
+    def __init__(self, s: Stencils, team: Team, homogeneous: tuple[int, ...], out: Array) -> None:
+        self._grid, self._axes, self._out = s.grid, homogeneous or AXES, out
+        moving = [axis for axis in AXES if not s.grid.is_flat(axis)]
+        # It does not filter across walls, unless that would leave fewer than two axes.
+        filtered = [axis for axis in moving if axis not in s.grid.walled]
+        filtered = filtered if len(filtered) > 1 else moving
+
+        def smooth(value: Expr) -> Expr:
+            for axis in filtered:
+                value = 2 * value + s.shift(value, axis, -1) + s.shift(value, axis, 1)
+            return value / 4 ** len(filtered)
+
+        named = quantities(s)
+        stresses = [
+            named["delta"] ** 2 * named["strain"] * named[f"s{AXIS_NAMES[i]}{AXIS_NAMES[j]}"] for i, j in _PAIRS
+        ]
+        centred, hats = ([f"{u}_{role}" for u in VELOCITY] for role in ("centre", "hat"))
+        models = [f"model_{i}{j}" for i, j in _PAIRS]
+        first = dict(zip(centred + models, [*(named[u] for u in VELOCITY), *stresses], strict=True))
+        first |= {hat: smooth(field(u)) for hat, u in zip(hats, VELOCITY, strict=True)}
+
+        def on_hats(node: Expr) -> Expr | None:
+            return (
+                variable(Cell(f"{node.value.field}_hat", node.value.offset)) if isinstance(node.value, Cell) else None
+            )
+
+        ratio, u, u_hat = (
+            4 ** (len(filtered) / len(moving)),
+            list(map(field, centred)),
+            [smooth(field(c)) for c in centred],
+        )
+        coarse = rewrite(stresses, on_hats)
+        m = [2 * (smooth(field(model)) - ratio * stress) for model, stress in zip(models, coarse, strict=True)]
+        weights = [1 + (i != j) for i, j in _PAIRS]
+        resolved = [smooth(u[i] * u[j]) - u_hat[i] * u_hat[j] for i, j in _PAIRS]
+        second = {
+            "above": total(w * a * b for w, a, b in zip(weights, resolved, m, strict=True)),
+            "below": total(w * a * a for w, a in zip(weights, m, strict=True)),
+        }
+        self._fields = s.grid.zeros(len(first) + 2)
+        self._first = Sweep("test_filter", s, team, [*VELOCITY, *first], first, list(first))
+        self._second = Sweep("germano", s, team, [*first, *second], second)
+        self._scalar = Halo(s.grid)
+
+    def update(self, velocity: list[Array], halos: list[Halo]) -> None:
+        self._first(*velocity, *self._fields[:-2], halos=[self._scalar] * 9 + halos)
+        self._second(*self._fields)
+        above, below = (self._grid.mean(self._grid.view(values), self._axes) for values in self._fields[-2:])
+        with np.errstate(all="ignore"):
+            self._grid.view(self._out)[:] = np.where(below > 0, np.maximum(above, 0) / below, 0)

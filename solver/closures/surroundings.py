@@ -1,0 +1,42 @@
+"""What a closure may need beyond the velocity: the walls and bodies, and fields that are made when first asked for."""
+
+from __future__ import annotations
+
+from solver.bodies.immersed import Bodies
+from solver.closures.dynamic import DynamicCoefficient
+from solver.closures.quantities import Walls
+from solver.flow.boundaries import Boundaries
+from solver.kernels.grid import AXES
+from solver.kernels.stencil import Stencils
+from solver.kernels.team import Team
+from solver.setup.case import Case
+from solver.setup.values import formula_in
+from surrogate_net.arrays import Array
+from surrogate_net.symbolic.expr import ZERO
+
+
+class Surroundings:
+    def __init__(self, case: Case, stencils: Stencils, team: Team, boundaries: Boundaries, bodies: Bodies) -> None:
+        self.stencils, self.team, self.boundaries, self._bodies = stencils, team, boundaries, bodies
+        self.fields: dict[str, Array] = {}
+        self.dynamic: DynamicCoefficient | None = None
+        formulas = {wall: case.boundaries.face(*wall).velocity for wall in boundaries.walls}
+        speeds = {wall: [formula_in(text, "xyzt") for text in texts] for wall, texts in formulas.items()}
+        steady = {wall: [u if u.is_constant else ZERO for u in found] for wall, found in speeds.items()}
+        self.walls = Walls(steady, bool(case.bodies))
+
+    @property
+    def homogeneous(self) -> tuple[int, ...]:
+        """The periodic axes along which no body varies."""
+        varying = max((shape.dimensions for shape in self._bodies.shapes), default=0)
+        return tuple(axis for axis in AXES[varying:] if axis not in self.stencils.grid.bounded)
+
+    def field(self, name: str) -> Array:
+        grid = self.stencils.grid
+        if name not in self.fields:
+            (self.fields[name],) = grid.zeros(1)
+            if name == "body_distance":
+                grid.view(self.fields[name])[:] = self._bodies.distance()
+            else:
+                self.dynamic = DynamicCoefficient(self.stencils, self.team, self.homogeneous, self.fields[name])
+        return self.fields[name]

@@ -1,0 +1,94 @@
+"""The pressure equation across the planes, for each mode within them: (∂² − λ) φ = f / gain."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from solver.flow import ring
+from solver.flow.transforms import Eigenbasis, Transforms, couplings
+from solver.kernels.grid import Grid
+from solver.kernels.team import Team
+from surrogate_net.arrays import Array
+from surrogate_net.codegen.runtime import kernel
+
+STRIP = ring.STRIP
+
+
+def _in_strips(grid: Grid, eigenvalues: Array, padding: float) -> Array:
+    """(strips, STRIP), as a plane lies in memory."""
+    _, rows, _, _, pitch, _ = grid.layout.tolist()
+    values = np.full(-(-rows * pitch // STRIP) * STRIP, padding)
+    values[: rows * pitch].reshape(rows, pitch)[:, : eigenvalues.shape[1]] = eigenvalues
+    return values.reshape(-1, STRIP)
+
+
+class Ring:
+    """For a periodic, uniform axis."""
+
+    def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
+        self._layout, self._team, square = grid.layout, team, grid.spacing(grid.order[0]) ** 2
+        eigenvalues = _in_strips(grid, square * transforms.eigenvalues, 1.0)
+        tables = ring.coefficients(eigenvalues, grid.shape[0], square / transforms.gain)
+        tables[2] *= _in_strips(grid, np.ones_like(transforms.eigenvalues), 0.0)
+        self._tables, self._scratch = np.ascontiguousarray(tables.swapaxes(0, 1)), np.zeros((team.size, STRIP))
+
+    def solve(self, field: Array) -> None:
+        def job(member: int, first: int, last: int) -> None:
+            ring.solve(field, first, last, self._layout, self._tables, self._scratch[member])
+
+        self._team.share(job, len(self._tables))
+
+
+@kernel
+def _thomas(field: Array, first: int, last: int, layout: Array, factors: Array, pivots: Array) -> None:
+    planes, plane, size = layout[0], layout[3], layout[1] * layout[4]
+    for strip in range(first, last):
+        start, count = layout[5] + strip * STRIP, min(STRIP, size - strip * STRIP)
+        for k in range(planes):
+            values, below, inverse = field[start + k * plane :], field[start + (k - 1) * plane :], pivots[strip, k]
+            link, scale = factors[0, k], factors[2, k]
+            for m in range(count):
+                values[m] = (scale * values[m] - (link * below[m] if k else link)) * inverse[m]
+        for k in range(planes - 2, -1, -1):
+            values, above, inverse = field[start + k * plane :], field[start + (k + 1) * plane :], pivots[strip, k]
+            link = factors[1, k]
+            for m in range(count):
+                values[m] -= link * inverse[m] * above[m]
+
+
+class Bounded:
+    """Thomas's algorithm with stored pivots, for a bounded axis. The mean mode is pinned to 0 in the last plane."""
+
+    def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
+        self._layout, self._team, (below, above) = grid.layout, team, couplings(grid, grid.order[0])
+        eigenvalues = _in_strips(grid, transforms.eigenvalues, np.inf)
+        self._pivots = np.zeros((len(eigenvalues), len(below), STRIP), grid.precision)
+        inverse = np.zeros_like(eigenvalues)
+        for k in range(len(below)):
+            pivot = -below[k] - above[k] - eigenvalues - below[k] * above[k - 1] * inverse
+            self._pivots[:, k] = inverse = 1 / np.where((eigenvalues == 0) & (above[k] == 0), np.inf, pivot)
+        self._factors = np.array([below, above, np.full(len(below), 1 / transforms.gain)], grid.precision)
+
+    def solve(self, field: Array) -> None:
+        def job(_: int, first: int, last: int) -> None:
+            _thomas(field, first, last, self._layout, self._factors, self._pivots)
+
+        self._team.share(job, len(self._pivots))
+
+
+class Dense:
+    """By eigenvectors, where every axis is periodic and stretched."""
+
+    def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
+        self._grid, self._basis = grid, Eigenbasis.of(grid, grid.order[0])
+        sums = np.add.outer(self._basis.eigenvalues, transforms.eigenvalues) * transforms.gain
+        self._inverse = (-1 / np.where(sums == 0, np.inf, sums)).astype(grid.precision)
+
+    def solve(self, field: Array) -> None:
+        values = self._grid.view(field).transpose(self._grid.order)
+        values[:] = np.tensordot(self._basis.backward, self._inverse * np.tensordot(self._basis.forward, values, 1), 1)
+
+
+def across_planes(grid: Grid, team: Team, transforms: Transforms) -> Ring | Bounded | Dense:
+    slow = grid.order[0]
+    return (Bounded if slow in grid.bounded else Dense if slow in grid.stretched else Ring)(grid, team, transforms)

@@ -1,0 +1,135 @@
+"""The faces of the box: walls, inflow and outflow, as rules for the halo cells."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from solver.flow.wall_law import wall_viscosity
+from solver.kernels.grid import AXES, VELOCITY, Grid
+from solver.kernels.halo import Halo
+from solver.setup.case import Case
+from solver.setup.values import formula_in
+from surrogate_net.arrays import Array
+from surrogate_net.errors import InputError
+from surrogate_net.symbolic.evaluate import evaluate
+from surrogate_net.symbolic.expr import ZERO, variables
+
+_TIME = 3  # its place among a formula's variables
+
+
+class Boundaries:
+    """`velocity` and `eddy_viscosity` hold the rules. Along an outflow or a slip face, velocity has no slope."""
+
+    def __init__(self, case: Case, grid: Grid) -> None:
+        self._grid, self._keys, self._viscosity = grid, case.boundaries, case.fluid.viscosity
+        self.velocity, self.eddy_viscosity = [Halo(grid) for _ in AXES], Halo(grid)
+        self.walls, self._outflows = self._keys.of_kind("wall"), self._keys.of_kind("outflow")
+        self._inflows = self._keys.of_kind("inflow")
+        self.modelled = [wall for wall in self.walls if self._keys.face(*wall).model]
+        self._given = {
+            (axis, side, i): formula_in(self._keys.face(axis, side).velocity[i], "xyzt")
+            for axis, side in self.walls + self._inflows
+            for i in AXES
+        }
+        self._changing = [key for key, formula in self._given.items() if _TIME in variables([formula])]
+        for axis, side in self._keys.of_kind("wall", "slip", "inflow", "outflow"):
+            for i in AXES:
+                if i == axis or (axis, side, i) in self._given:
+                    self.velocity[i].fix(axis, side, on_face=i == axis)
+        for axis, side in self.walls:
+            self.eddy_viscosity.fix(axis, side, on_face=False)
+            if self._given[axis, side, axis] is not ZERO:
+                raise InputError(f"boundaries.{self._keys.name(axis, side)}: a wall can only move along itself")
+        self._areas = {axis: grid.face_areas(axis) for axis, _ in self._inflows + self._outflows}
+        self._fastest: dict[tuple[int, int, int], float] = {}
+        self._impose(list(self._given), 0.0)
+
+    @property
+    def state(self) -> dict[str, Array]:
+        halos = zip((*VELOCITY, "nu_t"), (*self.velocity, self.eddy_viscosity), strict=True)
+        return {f"{name}_boundary": halo.values for name, halo in halos}
+
+    @property
+    def crossing_rate(self) -> float:
+        """The Courant number of a unit step on the faces, which counts before the fluid has begun to move."""
+        return max(self._fastest.values(), default=0.0)
+
+    @property
+    def inflow_speed(self) -> float:
+        return -self._flux(self._inflows) / sum(self._areas[a].sum() for a, _ in self._inflows) if self._inflows else 0
+
+    def _flux(self, faces: list[tuple[int, int]]) -> float:
+        """Out of the box."""
+        return sum((2 * s - 1) * float(np.sum(self._areas[a] * self.velocity[a].get(a, s))) for a, s in faces)
+
+    def _impose(self, keys: list[tuple[int, int, int]], time: float) -> None:
+        grid = self._grid
+        for axis, side, i in keys:
+            lines = grid.positions(i)
+            lines[axis] = grid.edges(axis)[[-side]]
+            with np.errstate(all="ignore"):
+                (values,) = evaluate([self._given[axis, side, i]], [*np.ix_(*lines), np.float64(time)].__getitem__)
+            if not np.all(np.abs(values) < 1e15):
+                raise InputError(
+                    f"boundaries.{self._keys.name(axis, side)}.{VELOCITY[i]} is not finite at t = {time:g}"
+                )
+            self.velocity[i].set(axis, side, values)
+            if not time and not grid.is_flat(i):
+                self._fastest[axis, side, i] = float(np.max(np.abs(values) / grid.along(i, grid.widths(i))))
+        if keys and self._inflows and not self._outflows:
+            gross = sum(float(np.sum(self._areas[a] * np.abs(self.velocity[a].get(a, s)))) for a, s in self._inflows)
+            if abs(net := self._flux(self._inflows)) > 100 * np.finfo(grid.precision).eps * gross:
+                raise InputError(
+                    f"boundaries: a net volume of {-net:.4g} per unit time enters a closed box at t = {time:g}; "
+                    "add an outflow face, or balance the inflows"
+                )
+
+    def start(self, velocity: list[Array]) -> None:
+        """Let each outflow begin with the velocity next to it."""
+        for axis, side in self._outflows:
+            self.velocity[axis].set(axis, side, self._grid.layer(velocity[axis], axis, -side))
+        self._balance()
+
+    def advance(self, velocity: list[Array], time: float, span: float) -> None:
+        """Set the values for the end of a stage. An outflow follows ∂u/∂t + c ∂u/∂n = 0, with c its mean speed."""
+        self._impose(self._changing, time)
+        for axis, side in self._outflows:
+            speed = max(self._flux([(axis, side)]), 0) / self._areas[axis].sum()
+            courant = min(speed * span / self._grid.widths(axis)[-side], 1)
+            inner = self._grid.layer(velocity[axis], axis, -1 if side else 1)
+            self.velocity[axis].set(axis, side, (1 - courant) * self.velocity[axis].get(axis, side) + courant * inner)
+        self._balance()
+
+    def _balance(self) -> None:
+        """As much must leave as enters, or the pressure has no solution."""
+        if self._outflows:
+            excess = self._flux(self._inflows + self._outflows) / sum(self._areas[a].sum() for a, _ in self._outflows)
+            for axis, side in self._outflows:
+                self.velocity[axis].set(axis, side, self.velocity[axis].get(axis, side) - (2 * side - 1) * excess)
+
+    def _sliding(self, velocity: list[Array], axis: int, side: int, cells: int) -> list[Array]:
+        """The two components along a wall and relative to it, at the centres so many cells from the first."""
+        layer, found = cells if side == 0 else -1 - cells, []
+        for i in (i for i in AXES if i != axis):
+            lower, upper = (self._grid.layer(velocity[i], axis, layer, step) for step in (None, i))
+            found.append((lower + upper) / 2 - self.velocity[i].get(axis, side))
+        return found
+
+    def model_walls(self, velocity: list[Array]) -> None:
+        """Give each modelled wall the eddy viscosity with which it carries the stress of the law of the wall."""
+        for axis, side in self.modelled:
+            heights = np.abs(self._grid.centres(axis) - self._grid.edges(axis)[-side])[:: 1 - 2 * side]
+            cells = int(np.argmin(np.abs(heights - (self._keys.face(axis, side).model_height or 0))))
+            first, matched = (np.hypot(*self._sliding(velocity, axis, side, n)) for n in (0, cells))
+            values = wall_viscosity(first, heights[0], matched, heights[cells], self._viscosity)
+            self.eddy_viscosity.set(axis, side, values)
+
+    def wall_shear(self, velocity: list[Array]) -> float:
+        """The size of each wall's mean stress, over the density; averaged over the walls."""
+        stresses = []
+        for axis, side in self.walls:
+            areas = self._grid.face_areas(axis)
+            weights = (self._viscosity + self.eddy_viscosity.get(axis, side)) * (areas / areas.sum())
+            along = (np.sum(weights * u) for u in self._sliding(velocity, axis, side, 0))
+            stresses.append(2 * np.hypot(*along) / self._grid.widths(axis)[-side])
+        return float(np.mean(stresses))

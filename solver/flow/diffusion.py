@@ -1,0 +1,71 @@
+"""The implicit half of Crank–Nicolson diffusion across the planes: (1 − weight · ν ∂²) u = what is there."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from solver.kernels.halo import Halo
+from solver.kernels.stencil import Stencils
+from solver.kernels.team import Team
+from surrogate_net.arrays import Array
+from surrogate_net.codegen.runtime import kernel, point
+
+_STRIP = 512
+
+
+@point
+def _combine(values: Array, other: Array, own: float, factor: float, count: int) -> None:
+    for m in range(count):
+        values[m] = own * values[m] + factor * other[m]
+
+
+@kernel
+def _solve(
+    field: Array, first: int, last: int, layout: Array, couplings: Array, weight: float, signs: Array, work: Array
+) -> None:
+    """Thomas's algorithm, on strips first to last − 1. The halo planes hold sign · (their neighbour) + a known part."""
+    planes, plane, size = layout[0], layout[3], layout[1] * layout[4]
+    below, above, inverse, one = work[0], work[1], work[2], work.dtype.type(1)
+    bottom, top = int(signs[0] == 0), planes - 1  # a component normal to the wall is known in plane 0
+    for k in range(bottom, planes):
+        below[k], above[k] = weight * couplings[0, k], weight * couplings[1, k]
+        pivot = 1.0 + below[k] * (1 - signs[0] * (k == bottom)) + above[k] * (1 - signs[1] * (k == top))
+        inverse[k] = 1 / (pivot - below[k] * above[k - 1] * inverse[k - 1] if k > bottom else pivot)
+    for strip in range(first, last):
+        start, count = layout[5] + strip * _STRIP, min(_STRIP, size - strip * _STRIP)
+        for end, ghost, link in ((bottom, bottom - 1, below[bottom]), (top, planes, above[top])):
+            own = one - link * work.dtype.type(signs[int(end < ghost)])
+            _combine(field[start + end * plane :], field[start + ghost * plane :], own, link, count)
+        for k in range(bottom + 1, planes):
+            _combine(
+                field[start + k * plane :], field[start + (k - 1) * plane :], one, below[k] * inverse[k - 1], count
+            )
+        for k in range(top, bottom - 1, -1):
+            link = above[k] * inverse[k] if k < top else one - one
+            _combine(field[start + k * plane :], field[start + (k + 1) * plane :], inverse[k], link, count)
+
+
+class ImplicitDiffusion:
+    def __init__(self, stencils: Stencils, team: Team, halos: list[Halo]) -> None:
+        self._grid, self._team, self._halos, axis = stencils.grid, team, halos, stencils.grid.order[0]
+        widths, gaps = stencils.lines["width", axis], stencils.lines["gap", axis]
+        viscosity = stencils.settings["viscosity"]
+        along = viscosity / widths[1:-1] / np.array([gaps[1:-1], gaps[2:]])
+        normal = viscosity / gaps[1:-1] / np.array([widths[:-2], widths[1:-1]])
+        self._couplings = [normal if i == axis else along for i in range(3)]
+        self._signs = [np.array([halo.sign(axis, side) for side in (0, 1)]) for halo in halos]
+        self._work = np.zeros((team.size, 3, self._grid.shape[0]), self._grid.precision)
+
+    def solve(self, velocity: list[Array], weight: float) -> None:
+        layout = self._grid.layout
+
+        def solve(member: int, first: int, last: int) -> None:
+            for u, couplings, signs in zip(velocity, self._couplings, self._signs, strict=True):
+                _solve(u, first, last, layout, couplings, weight, signs, self._work[member])
+
+        def fill(_: int, first: int, last: int) -> None:
+            for u, halo in zip(velocity, self._halos, strict=True):
+                halo.fill(u, first, last)
+
+        self._team.share(solve, -(-int(layout[1] * layout[4]) // _STRIP))
+        self._team.share(fill, self._grid.shape[0])

@@ -1,0 +1,117 @@
+"""Averages over time and over the homogeneous axes: means, Reynolds stresses with the modelled part, and spectra."""
+
+from __future__ import annotations
+
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import xarray
+
+from solver.flow import equations
+from solver.flow.equations import U
+from solver.flow.simulation import Simulation
+from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
+from solver.kernels.stencil import field
+from solver.kernels.sweep import Accumulation
+from solver.statistics.spectra import Shells, line_spectrum, line_wavenumbers
+from surrogate_net.arrays import Array
+from surrogate_net.symbolic.expr import Expr
+
+_PAIRS = {VELOCITY[i] + VELOCITY[j]: (i, j) for i, j in combinations_with_replacement(AXES, 2)}
+_SPECTRA_EVERY = 5  # samples
+
+
+def _expressions(simulation: Simulation) -> dict[str, Expr]:
+    """Products are formed where the scheme forms them, and only then moved to the centres."""
+    s = simulation.stencils
+    found = {"p": field("p"), "nu_t": simulation.nu_t}
+    for i, name in enumerate(VELOCITY):
+        found |= {name: s.to_centre(U[i], i), f"{name}_lower": U[i], name + name: s.to_centre(U[i] * U[i], i)}
+    for name, (i, j) in _PAIRS.items():
+        stress = -equations.to_edge(s, simulation.nu_t, i, j) * equations.deformation(s, i, j)
+        if i != j:
+            found[name] = s.to_centre(s.to_centre(equations.advective_flux(s, i, j), i), j)
+            stress = s.to_centre(s.to_centre(stress, i), j)
+        found[f"{name}_model"] = stress
+    return found
+
+
+class Averages:
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation, self._keys, grid = simulation, simulation.case.statistics, simulation.grid
+        self._axes = simulation.surroundings.homogeneous
+        self._shells = Shells(grid) if simulation.case.is_plain_box and not simulation.case.bodies else None
+        self._lines = [a for a in self._axes if grid.is_plain(a) and not grid.is_flat(a) and not self._shells]
+        # The weights of the samples and of those with spectra, and the number of samples.
+        self.state: dict[str, Array] = {"weights": np.zeros(3)}
+        self._sums: Accumulation | None = None
+        if self._keys.start is not None:
+            self._names, over_rows = _expressions(simulation), grid.order[1] in self._axes
+            values, arguments = list(self._names.values()), [*VELOCITY, "nu_t", "p"]
+            self._sums = Accumulation("averages", simulation.stencils, simulation.team, arguments, values, over_rows)
+            self.state["sums"], self._rows = self._sums.sums, grid.shape[1] if over_rows else 1
+
+    def restore(self, state: dict[str, Array]) -> None:
+        if self._sums:
+            self._sums.sums[:] = state["sums"]
+        self.state = state | ({"sums": self._sums.sums} if self._sums else {})
+
+    def _spectra(self) -> dict[str, Array]:
+        grid = self._simulation.grid
+        velocity = [grid.view(u) for u in self._simulation.velocity]
+        found = {"spectrum": self._shells(velocity)} if self._shells else {}
+        for axis in self._lines:
+            found[f"spectrum_{AXIS_NAMES[axis]}"] = np.array(
+                [line_spectrum(grid, u, axis, self._axes) for u in velocity]
+            )
+        return found
+
+    def sample(self, dt: float) -> None:
+        """Call it after each step."""
+        simulation, weights = self._simulation, self.state["weights"]
+        for number, station in enumerate(self._keys.stations):
+            if self._shells and simulation.time == station.time:
+                self.state[f"station_{number}"] = self._spectra()["spectrum"]
+        if (
+            self._sums
+            and dt
+            and simulation.time >= (self._keys.start or 0)
+            and simulation.steps % self._keys.every == 0
+        ):
+            self._sums.add(dt, *simulation.velocity, simulation.eddy_viscosity, simulation.current_pressure())
+            with_spectra = weights[2] % _SPECTRA_EVERY == 0
+            for name, values in self._spectra().items() if with_spectra else ():
+                self.state[name] = self.state.get(name, 0) + dt * values
+            weights += dt, dt * with_spectra, 1
+
+    def _means(self, sums: Accumulation) -> dict[str, Array]:
+        grid, totals = self._simulation.grid, sums.totals() / (self.state["weights"][0] * self._rows)
+        means = {name: grid.mean(total, self._axes) for name, total in zip(self._names, totals, strict=True)}
+        for name, (i, j) in _PAIRS.items():
+            means[name] = means[name] - means[name[0]] * means[name[1]]
+            if i == j:  # the mean differs between the cell's two faces, and that is no fluctuation
+                means[name] -= (means.pop(f"{name[0]}_lower") - means[name[0]]) ** 2
+        return means | {"p": means["p"] - grid.mean(means["p"])}
+
+    def dataset(self) -> xarray.Dataset | None:
+        """On the cells' centres, along the axes that were not averaged over; None if nothing was gathered."""
+        grid, (_, spectra_weight, samples) = self._simulation.grid, self.state["weights"]
+        kept = [axis for axis in AXES if axis not in self._axes]
+        coordinates: dict[str, Any] = {AXIS_NAMES[axis]: grid.centres(axis) for axis in kept}
+        data: dict[str, Any] = {}
+        if self._sums and samples:
+            names = list(coordinates)[::-1]
+            data = {name: (names, mean.squeeze(self._axes).T) for name, mean in self._means(self._sums).items()}
+            for axis, letter in ((axis, AXIS_NAMES[axis]) for axis in self._lines):
+                values = self.state[f"spectrum_{letter}"].squeeze(tuple(1 + a for a in self._axes if a != axis))
+                names = [f"k_{letter}" if a == axis else AXIS_NAMES[a] for a in sorted([axis, *kept])]
+                data[f"spectrum_{letter}"] = ["component", *names], values / spectra_weight
+                coordinates |= {f"k_{letter}": line_wavenumbers(grid, axis), "component": list(VELOCITY)}
+            if self._shells:
+                data["spectrum"] = "k", self.state["spectrum"] / spectra_weight
+        if passed := [n for n in range(len(self._keys.stations)) if f"station_{n}" in self.state]:
+            data["station_spectrum"] = ("station", "k"), [self.state[f"station_{n}"] for n in passed]
+            coordinates["station"] = [self._keys.stations[n].time for n in passed]
+        coordinates |= {"k": self._shells.wavenumbers} if self._shells else {}
+        return xarray.Dataset(data, coordinates, {"samples": int(samples)}) if data else None

@@ -1,0 +1,57 @@
+"""The columns of the time series that depend on the kind of flow: wall stress, forces on bodies, and probes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from solver.flow.simulation import Simulation
+from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY, Grid
+from surrogate_net.arrays import Array
+
+
+def reference_speed(simulation: Simulation) -> float:
+    case = simulation.case
+    bulk = float(np.linalg.norm(case.forcing.bulk_velocity or 0))
+    return case.reference.speed or bulk or abs(simulation.start_inflow) or 1.0
+
+
+def reference_length(simulation: Simulation) -> float:
+    return simulation.case.reference.length or simulation.bodies.shapes[0].length
+
+
+def _around(grid: Grid, point: tuple[float, ...], component: int) -> tuple[Array, Array]:
+    """The indices and weights that interpolate a component at a point, with the halo's help."""
+    indices, weights = np.array([grid.layout[5]]), np.ones(1)
+    for axis in AXES:
+        edges, widths = grid.edges(axis), grid.widths(axis, halo=True)
+        line = edges if axis == component else np.append(edges[0] - widths[0], edges) + widths / 2
+        place = np.interp(point[axis], line, np.arange(len(line)))
+        below = min(int(place), len(line) - 2)
+        indices = np.add.outer(indices, (below - (axis != component) + np.arange(2)) * grid.strides[axis]).ravel()
+        weights = np.outer(weights, [below + 1 - place, place - below]).ravel()
+    return indices, weights
+
+
+class Monitors:
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation, case, bodies = simulation, simulation.case, simulation.bodies
+        self._probes = {
+            f"probe_{number}_{VELOCITY[i]}": (i, *_around(simulation.grid, point, i))
+            for number, point in enumerate(case.statistics.probes)
+            for i in AXES
+        }
+        if bodies.shapes:
+            self._force_unit = (case.reference.area or bodies.area) * reference_speed(simulation) ** 2 / 2
+
+    def __call__(self) -> dict[str, float]:
+        simulation, forces = self._simulation, self._simulation.bodies.forces
+        row = {f"force_{AXIS_NAMES[i]}": float(simulation.driver.force[i]) for i in simulation.driver.axes}
+        if simulation.boundaries.walls:
+            row["wall_shear"] = simulation.boundaries.wall_shear(simulation.velocity)
+        parts = {"": forces.sum(axis=0)} | ({f"_{n}": f for n, f in enumerate(forces)} if len(forces) > 1 else {})
+        for suffix, force in parts.items() if len(forces) else ():
+            drag, lift, _ = (force / self._force_unit).tolist()
+            row |= {f"drag_coefficient{suffix}": drag, f"lift_coefficient{suffix}": lift}
+        for name, (i, indices, weights) in self._probes.items():
+            row[name] = float(simulation.velocity[i][indices] @ weights)
+        return row
