@@ -106,6 +106,7 @@ def spectra(result: Result, simulation: Simulation) -> Figure | None:
         for axes, name in zip(figure.axes, names, strict=True):
             lines = statistics[name].sel(place, method="nearest")
             axes.loglog(lines[f"k_{name[-1]}"], np.maximum(lines.to_numpy().T, 1e-30), label=list(VELOCITY))
+            axes.xaxis.set_minor_formatter("")
             axes.legend(frameon=False)
         return figure
     if not case.is_plain_box or case.bodies:
