@@ -4,8 +4,11 @@ import re
 
 import numpy as np
 
+import solver
 import surrogate_net
-from benchmarks.closure_networks import square, symmetric, turbulent_gradients
+from benchmarks.closure_networks import gradients, square, symmetric, turbulent_gradients
+from solver.runs.march import March
+from solver.runs.output import dataset
 
 ROWS = 160_000
 
@@ -39,16 +42,18 @@ def step_viscosity(folder):
 
 
 def channel_coefficient(folder):
-    """Six strains and three velocities: a turbulent flow's strain and Gaussian speeds, at the file's own spreads."""
+    """Six strains and three velocities, from a run of its own channel: 4 × 2 × 2 m, at 0.1335 m/s."""
     scaling = {"input_mean": "mean[:9]", "input_std": "std[:9]", "output_mean": "mean[9]", "output_std": "std[9]"}
     network = surrogate_net.load(folder / "ML_LES.npz", activations="relu,identity", **scaling)
     mean, deviation = (np.load(folder / "ML_LES.npz")[name] for name in ("mean", "std"))
     np.testing.assert_allclose((network(mean[None, :9]) - mean[9]) / deviation[9], 0.816491, atol=1e-6)
-    strain = symmetric(turbulent_gradients()[:ROWS])[:, *np.triu_indices(3)]
-    x = np.hstack([strain, np.random.default_rng(0).normal(size=(ROWS, 3))])
-    x *= deviation[:9] / x.std(axis=0)
-    x[:, 5] = -x[:, 0] - x[:, 3]
-    return network, mean[:9] + x
+    settings = {"grid.cells": [40, 50, 30], "grid.size": [4, 2, 2], "grid.stretch.y": "tanh(1.7*(2*s - 1))"}
+    simulation, rows = solver.Simulation(solver.load_case("channel_395", settings, closure="smagorinsky")), []
+    for end in (40, 45, 50):
+        next(row for row in March(simulation) if row["time"] > end)
+        velocity = [dataset(simulation)[f"{name}_centre"].to_numpy().T.ravel() for name in "uvw"]
+        rows.append(np.column_stack([symmetric(gradients(simulation))[:, *np.triu_indices(3)], *velocity]))
+    return network, 0.1335 * np.random.default_rng(0).permutation(np.vstack(rows))
 
 
 def subgrid_stress(folder):

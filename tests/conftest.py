@@ -4,6 +4,7 @@ import pytest
 import solver
 import surrogate_net
 from solver.cli import main
+from solver.setup.case import Case, overridden
 
 
 def pytest_addoption(parser):
@@ -47,3 +48,14 @@ def trained(samples):
     a, b, c = samples.T
     target = 0.5 + 0.2 * np.sin(a + 0.3 * b) + 0.1 * c * a
     return surrogate_net.train(surrogate_net.Network.random([3, 5, 2, 1]), samples, target[:, None], steps=3000)
+
+
+@pytest.fixture(scope="session")
+def case():
+    """Make a case from a few settings: by default fluid at rest in a periodic box that is no cube."""
+
+    def make(**settings):
+        base = {"grid.cells": [12, 10, 14], "grid.size": [3, 2, 4], "fluid.viscosity": 0.01, "time.steps": 3}
+        return Case.parse(overridden({"name": "test"}, base | {k.replace("__", "."): v for k, v in settings.items()}))
+
+    return make

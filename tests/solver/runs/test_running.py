@@ -17,7 +17,7 @@ def test_a_run_writes_fields_series_and_summary(command, tmp_path):
     folder = tmp_path / "é 1"
     fields, summary = xarray.load_dataset(folder / "final.nc"), json.loads((folder / "summary.json").read_text())
     series = np.genfromtxt(folder / "series.csv", delimiter=",", names=True)
-    assert set(fields) == {"u", "v", "w", "p", "nu_t"}
+    assert set(fields) == {"u", "v", "w", "p", "nu_t", "u_centre", "v_centre", "w_centre"}
     assert (fields.u.dims, fields.u.shape) == (("z", "y", "x_face"), (14, 10, 12))
     assert float(fields.time) == summary["time"] == series["time"][-1] == 1
     assert series["kinetic_energy"][-1] == pytest.approx(sum(float((fields[u] ** 2).mean()) for u in "uvw") / 2)

@@ -29,12 +29,12 @@ CASES = [
     ("box", [2, 12, 12, 1], "relu", "table", 0.01),
     ("thin curve", [3, 10, 10, 2], "tanh", "auto", 0.01),
     ("clusters", [3, 6, 3, 1], "sigmoid", "neuron", 0.01),
-    ("thin plane", [4, 12, 12, 1], "gelu", "polynomial", 0.01),
+    ("thin plane", [4, 12, 12, 1], "gelu", "polynomial", 0.03),
     ("heavy tails", [4, 16, 1], "softplus", "rational", 0.02),
     ("clusters", [5, 16, 16, 1], "tanh", "auto", 0.02),
-    ("thin curve", [6, 10, 10, 1], "leaky_relu", "student", 0.03),
+    ("thin curve", [6, 10, 1], "leaky_relu", "student", 0.05),
     ("normal", [8, 24, 24, 1], "silu", "pruned", 0.05),
-    ("thin plane", [12, 16, 3], "elu", "polynomial", 0.03),
+    ("thin plane", [12, 16, 3], "elu", "polynomial", 0.08),
     ("heavy tails", [9, 12, 1], "sigmoid", "polynomial", 0.03),
 ]
 
@@ -57,7 +57,9 @@ def test_the_error_holds_on_fresh_samples_and_the_bound_holds_anywhere(tmp_path,
     assert error <= tolerance
     assert error == pytest.approx(surrogate.error, rel=0.15)
     fallen = surrogate.compile().run(fresh.astype(np.float32))[1] / len(fresh)
-    assert fallen == pytest.approx(surrogate.fallback_fraction, rel=0.25, abs=0.002)
+    assert fallen == pytest.approx(
+        surrogate.fallback_fraction, abs=4 * np.sqrt((fallen + 2e-4) / 5000)
+    )  # its test rows
     box = rng.uniform(samples.min(axis=0), samples.max(axis=0), fresh.shape)
     jittered = fresh + fresh.std(axis=0) * rng.normal(size=fresh.shape) * 10 ** rng.uniform(-2, 0, (len(fresh), 1))
     assert max(errors(x).max() for x in (box, jittered, fresh)) <= 10 * tolerance

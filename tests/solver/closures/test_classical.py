@@ -1,0 +1,81 @@
+"""The classical closures against their published formulas, written with matrices."""
+
+import numpy as np
+import pytest
+
+from solver import Simulation
+from solver.closures.quantities import quantities
+
+ROUGH = {"initial__noise": 1, "closure__mode": "exact"}
+
+
+def square(a):
+    return np.sum(a * a, axis=(-1, -2))
+
+
+def symmetric(a):
+    return (a + a.mT) / 2
+
+
+def gradient(simulation):
+    named = quantities(simulation.stencils)
+    values = simulation.stencils.evaluate([named[f"d{u}d{x}"] for u in "uvw" for x in "xyz"], simulation.state)
+    return np.stack(values, axis=-1).reshape(*simulation.grid.cells, 3, 3)
+
+
+def published(name, g, h):
+    delta, s, beta = np.prod(h) ** (1 / 3), symmetric(g), (g * h) @ (g * h).mT
+    if name == "vreman":
+        return 0.07 * np.sqrt((np.linalg.trace(beta) ** 2 - square(beta)) / 2 / square(g))
+    if name == "amd":
+        return 0.3 * np.maximum(-np.sum(beta * s, axis=(-1, -2)), 0) / square(g)
+    if name == "wale":
+        sd = square(symmetric(g @ g) - np.linalg.trace(g @ g)[..., None, None] * np.eye(3) / 3)
+        return (0.5 * delta) ** 2 * sd**1.5 / (square(s) ** 2.5 + sd**1.25)
+    a, b, c = np.moveaxis(np.linalg.svd(g, compute_uv=False), -1, 0)
+    return (1.35 * delta) ** 2 * c * (a - b) * (b - c) / a**2
+
+
+@pytest.mark.parametrize(("precision", "limit"), [("float64", 1e-8), ("float32", 1e-3)])
+@pytest.mark.parametrize("name", ["vreman", "amd", "wale", "sigma"])
+def test_it_follows_its_formula_and_is_zero_at_rest_and_in_shear(case, name, precision, limit):
+    keys = {"closure__name": name, "closure__precision": precision}
+    simulation = Simulation(case(**keys, **ROUGH))
+    expected = published(name, gradient(simulation), np.array([3 / 12, 2 / 10, 4 / 14]))
+    np.testing.assert_allclose(simulation.fields()["nu_t"], expected, atol=limit * expected.max())
+    for u in ("0", "100*sin(pi*y)"):
+        assert np.abs(Simulation(case(**keys, initial__u=u)).fields()["nu_t"]).max() < 1e-9
+
+
+def test_smagorinsky_is_damped_by_the_distance_from_a_wall_that_may_move(case):
+    walls = {"y_low": "wall", "y_high": {"kind": "wall", "u": 2}}
+    simulation = Simulation(case(boundaries=walls, closure__name="smagorinsky", initial__u="y", fluid__viscosity=0.01))
+    distance = np.minimum(simulation.grid.centres(1), 2 - simulation.grid.centres(1))
+    delta = (3 * 2 * 4 / simulation.grid.count) ** (1 / 3)
+    expected = (0.17 * delta * (1 - np.exp(-distance * np.sqrt(1 / 0.01) / 26))) ** 2
+    np.testing.assert_allclose(simulation.fields()["nu_t"][0, :, 0], expected)
+
+
+@pytest.mark.parametrize("walls", [False, True])
+def test_the_dynamic_coefficient_follows_germano_and_lilly(case, walls):
+    keys = {"boundaries__y": "wall" if walls else "periodic", "time__steps": 4, "initial__noise_scale": 0.7}
+    simulation = Simulation(case(closure__name="dynamic", **keys, **ROUGH))
+    for _ in range(20):
+        simulation.advance(0.01)
+    grid, axes = simulation.grid, (0, 2) if walls else (0, 1, 2)
+
+    def smooth(a):
+        for axis in axes:
+            a = (2 * a + np.roll(a, 1, axis) + np.roll(a, -1, axis)) / 4
+        return a
+
+    def stress(s):
+        return np.sqrt(2 * square(s))[..., None, None] * s
+
+    u = np.stack([(grid.view(a) + grid.view(a, grid.step(i))) / 2 for i, a in enumerate(simulation.velocity)], -1)
+    s = symmetric(gradient(simulation))
+    resolved = smooth(u[..., None] * u[..., None, :]) - smooth(u)[..., None] * smooth(u)[..., None, :]
+    m = 2 * (smooth(stress(s)) - 4 ** (len(axes) / 3) * stress(smooth(s)))
+    ratio = np.sum(resolved * m, axis=(-1, -2)).mean(axes, keepdims=True) / square(m).mean(axes, keepdims=True)
+    assert ratio.max() > 1e-4
+    np.testing.assert_allclose(simulation.fields()["nu_t"], np.maximum(ratio, 0) * np.sqrt(2 * square(s)), atol=1e-12)
