@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import sys
 
@@ -25,6 +26,8 @@ for command in (*_FLOWS, models.simplify, models.explain, models.export):
 
 def main(arguments: list[str] | None = None) -> None:
     logging.basicConfig(format="warning: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks × or ± must not cost the results
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="eddyfold")
     except (InputError, RunError, OSError) as error:

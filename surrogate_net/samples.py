@@ -44,7 +44,7 @@ def load_samples(path: Path | str, network: Network, columns: Sequence[str] = ()
     """
     with reading(path):
         table, names = {".npy": _npy, ".npz": _npz}.get(Path(path).suffix.lower(), _text)(Path(path), network, columns)
-        picked = _pick(table, names, network, columns)
+        picked = _pick(table.shape[1], names, network, columns)
         rows = as_rows(table[:, picked], network.inputs, "samples")
         if not np.isfinite(rows).all():
             row, column = np.argwhere(~np.isfinite(rows))[0]
@@ -52,13 +52,13 @@ def load_samples(path: Path | str, network: Network, columns: Sequence[str] = ()
         return rows, network if network.has_input_names or not names else network.with_names([names[n] for n in picked])
 
 
-def _pick(table: Array, names: list[str], network: Network, columns: Sequence[str]) -> list[int]:
+def _pick(width: int, names: list[str], network: Network, columns: Sequence[str]) -> list[int]:
     def find(name: str) -> int | None:
         found = [n for n, own in enumerate(names) if own == name]
         found = found or [n for n, own in enumerate(names) if own.lower() == name.lower()]
         if len(found) > 1:
             raise InputError(f"several columns are called {name!r}")
-        return found[0] if found else int(name) if name.isdecimal() and int(name) < table.shape[1] else None
+        return found[0] if found else int(name) if name.isdecimal() and int(name) < width else None
 
     wanted = list(columns or network.input_names)
     if len(wanted) != network.inputs:
@@ -68,11 +68,10 @@ def _pick(table: Array, names: list[str], network: Network, columns: Sequence[st
         return found
     if columns or (names and network.has_input_names):
         missing = next(name for name in wanted if find(name) is None)
-        raise InputError(f"{unknown('column', missing, names or map(str, range(table.shape[1])))}. Use --columns")
-    data = [n for n in range(table.shape[1]) if not names or names[n]]  # pandas gives its index no name
-    if len(data) != network.inputs:
-        raise InputError(f"it has {len(data)} columns for {network.inputs} inputs; choose them with --columns")
-    return data
+        raise InputError(f"{unknown('column', missing, names or map(str, range(width)))}. Use --columns")
+    if width != network.inputs:
+        raise InputError(f"it has {width} columns for {network.inputs} inputs; choose them with --columns")
+    return list(range(width))
 
 
 def _matrix(array: Array) -> _Table:
@@ -91,57 +90,54 @@ def _npy(path: Path, network: Network, columns: Sequence[str]) -> _Table:
 def _npz(path: Path, network: Network, columns: Sequence[str]) -> _Table:
     """An array for each input, or a table. Among several tables, only one may be as wide as the inputs."""
     arrays = read_npz(path)
-    wanted = columns or network.input_names
+    names = list(columns or network.input_names)
     tables = [name for name, array in arrays.items() if array.ndim > 1 and array.shape[-1] == network.inputs]
-    if len(columns) == 1 and columns[0] in tables and network.inputs > 1:
-        raise InputError(f"--columns picks single columns; save {columns[0]} alone, as a .npy file")
-    named = [name for name in arrays if name in wanted] if set(wanted) <= set(arrays) else []
-    if not named and (len(tables) == 1 or len(arrays) == 1):
-        return _matrix(arrays[(tables or list(arrays))[0]])
-    named = named or list(arrays)
-    if len(tables) > 1 and not set(wanted) <= set(arrays):
-        raise InputError(f"any of {', '.join(tables)} could be the samples; save one alone, as a .npy file")
-    if len({arrays[name].shape for name in named}) != 1:
+    if not set(names) <= set(arrays):
+        if len(tables) > 1:
+            raise InputError(f"any of {', '.join(tables)} could be the samples; save one alone, as a .npy file")
+        if tables or len(arrays) == 1:
+            return _matrix(arrays[(tables or list(arrays))[0]])
+        names = list(arrays)
+    if len({arrays[name].shape for name in names}) != 1:
         raise InputError(f"it holds neither a table of {network.inputs} columns nor an array of one shape for each")
-    return np.column_stack([arrays[name].ravel() for name in named]), named
+    return np.column_stack([arrays[name].ravel() for name in names]), names
+
+
+def _is_comment(line: str) -> bool:
+    return bool(re.match(r"\s*#(?!DIV/0!|N/A|VALUE!|NUM!|REF!|NAME\?)", line))
 
 
 def _text(path: Path, network: Network, columns: Sequence[str]) -> _Table:
-    """The header is the last line before the numbers, if it is as wide as they are. It may start with #."""
+    """The header is the line above the numbers with the most different cells, of those as wide. It may start with #."""
     lines = [(n, line) for n, line in enumerate(read_text(path, MAX_BYTES).splitlines(), 1) if line.strip(' \t,;|"')]
-    last = next((line for _, line in reversed(lines) if re.search(r"\d", line) and line.lstrip()[0] != "#"), "")
+    last = next((line for _, line in reversed(lines) if re.search(r"\d", line) and not _is_comment(line)), "")
     separator = next((mark for mark in ";\t|," if mark in last), None)
 
     def cells(line: str) -> list[str]:
-        line = line.lstrip("# ").replace("−", "-")
+        line = (line.lstrip("# ") if _is_comment(line) else line).replace("−", "-")
         parts = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if separator else line.split()
         return [part.strip() for part in parts]
 
     def is_data(line: str) -> bool:
-        return line.lstrip()[0] != "#" and any(map(_NUMBER.fullmatch, cells(line)))
+        found = [] if _is_comment(line) else [cell for cell in cells(line) if cell]
+        if found == [str(n) for n in range(network.inputs)] and line is lines[0][1]:
+            return False  # the header that pandas gives unnamed columns
+        return sum(bool(_NUMBER.fullmatch(cell)) for cell in found) >= min(network.inputs, len(found) / 2) > 0
 
-    width = len(cells(last))
-    first = next((n for n, (_, line) in enumerate(lines) if len(cells(line)) == width and is_data(line)), None)
-    if first is None:
+    first, width = next((n for n, (_, line) in enumerate(lines) if is_data(line)), len(lines)), len(cells(last))
+    rows = [(number, cells(line)) for number, line in lines[first:] if not _is_comment(line)]
+    if not rows:
         raise InputError("it holds no rows of numbers")
-    if [cell for cell in cells(lines[first][1]) if cell] == [str(n) for n in range(network.inputs)]:
-        first += 1  # the header that pandas gives unnamed columns
-    above = cells(lines[first - 1][1]) if first else []
-    if first and len(above) != width and all(map(_NUMBER.fullmatch, above)):
-        raise InputError(f"line {lines[first - 1][0]} has {len(above)} values, and the others {width}")
-    names = above if len(above) == width else []
-    rows = [(number, cells(line)) for number, line in lines[first:] if line.lstrip()[0] != "#"]
-    used = [
-        n
-        for n in range(width)
-        if (names and names[n]) or (not names and any(row[n : n + 1] != [""] for _, row in rows))
-    ]
-    names = [names[n] for n in used] if names and not all(names[n].isdecimal() for n in used) else []
-    picked = _pick(np.empty((0, len(used))), names, network, columns)
-    table = np.zeros((len(rows), len(used)))
-    for row, (number, values) in enumerate(rows):
+    for number, values in rows:
         if len(values) != width:
-            raise InputError(f"line {number} has {len(values)} values, and the others {width}")
+            raise InputError(f"line {number} has {len(values)} values, and the last has {width}")
+    above = [found for _, line in lines[:first] if len(found := cells(line)) == width]
+    header = max(above, key=lambda found: len(set(found) - {""}), default=[])
+    # pandas gives its index no name.
+    used = [n for n in range(width) if (not header or header[n]) and any(values[n] for _, values in rows)]
+    names = [header[n] for n in used] if header and not all(header[n].isdecimal() for n in used) else []
+    picked, table = _pick(len(used), names, network, columns), np.zeros((len(rows), len(used)))
+    for row, (number, values) in enumerate(rows):
         table[row, picked] = [_value(values[used[n]], number, separator) for n in picked]
     return table, names
 

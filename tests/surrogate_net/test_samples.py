@@ -18,6 +18,7 @@ ROWS = [[1.5, -2e-3], [3.0, 4.25]]
         ",b,note,a\n0,-0.002,first,1.5\n1,4.25,second,3\n",
         ",0,1\n0,1.5,-0.002\n1,3,4.25\n",
         '"a"\t"b"\n"1.5"\t"-0.002"\n"3"\t"4.25"\n',
+        "Run 7,,\na,gap,b\n-,-,-\n1.5,,-0.002\n3,,4.25\n",
         "1.5,-0.002,\n3,4.25,\n",
     ],
 )
@@ -35,6 +36,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("1,2\n3,\n4,5\n", PLAIN, "line 2: '' is not a plain number"),
         ('1,"1,234"\n', PLAIN, "'1,234' is not a plain number"),
         ("a,b\n1,2\n3,nan\n", NAMED, "row 2 has nan for b"),
+        ("1,2\n#N/A,3\n4,5\n", PLAIN, "line 2: '#N/A'"),
         ("", PLAIN, "no rows"),
     ],
 )

@@ -117,7 +117,8 @@ def test_a_modelled_wall_carries_the_stress_of_the_law_of_the_wall(case, height)
     profile = 0.05 * speed_in_wall_units(np.minimum(y, 2 - y) * 0.05 / 1e-5)[:, None]
     simulation.set_velocity([0.6 * profile, np.zeros(1), 0.8 * profile])
     before = simulation.fields()["w"].mean()
-    assert next(iter(march := March(simulation)))["wall_shear"] == pytest.approx(0.05**2, rel=1e-4)
+    march = March(simulation)
+    assert next(iter(march))["wall_shear"] == pytest.approx(0.05**2, rel=1e-4)
     list(march)
     assert (before - simulation.fields()["w"].mean()) / 1e-3 == pytest.approx(0.8 * 0.05**2, rel=1e-3)
 
