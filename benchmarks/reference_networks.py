@@ -56,18 +56,27 @@ def channel_coefficient(folder):
     return network, 0.1335 * np.random.default_rng(0).permutation(np.vstack(rows))
 
 
-def subgrid_stress(folder):
-    """The form of Prakash et al. 2022: the strain's eigenvalues, the vorticity in its frame, and ν/(Δ² |g|)."""
+def stress_network(folder):
     w1, b1, w2, b2 = (np.loadtxt(folder / f"{name}.dat", skiprows=1) for name in ("w1", "b1", "w2", "b2"))
     layers = [(w1.reshape(6, 20).T, b1, "leaky_relu(0.3)"), (w2.reshape(20, 6).T, b2, "identity")]
     network = surrogate_net.Network.from_layers(layers)
     expected = [0.072832, 0.030054, 0.043327, 0.472879, 0.417675, 0.759791]
     np.testing.assert_allclose(network([[0.5, 0.1, -0.6, 0.3, 0.4, 0.01]])[0], expected, atol=1e-6)
-    g = turbulent_gradients()[:ROWS]
-    size = np.sqrt(square(g))[:, None]
-    values, frames = np.linalg.eigh(symmetric(g))
-    vorticity = np.abs(np.einsum("ni,nij->nj", (g - g.mT)[:, [2, 0, 1], [1, 2, 0]], frames))
-    return network, np.hstack([values[:, ::-1], vorticity[:, [2, 0]], np.full((ROWS, 1), 0.02)]) / size
+    return network
+
+
+def stress_inputs(g, viscous):
+    """Those of Prakash et al. 2022, with `viscous` = ν/Δ²; and the strain's axes, as columns."""
+    values, axes = (a[..., ::-1].copy() for a in np.linalg.eigh(symmetric(g)))
+    vorticity = (g - g.mT)[:, [2, 0, 1], [1, 2, 0]]
+    axes *= np.where(np.vecmat(vorticity, axes) < 0, -1, 1)[:, None, :]
+    axes[..., 1] = np.cross(axes[..., 2], axes[..., 0])
+    columns = [values, np.vecmat(vorticity, axes)[:, :2], np.full((len(g), 1), viscous)]
+    return np.hstack(columns) / np.sqrt(square(g))[:, None], axes
+
+
+def subgrid_stress(folder):
+    return stress_network(folder), stress_inputs(turbulent_gradients()[:ROWS], 0.02)[0]
 
 
 NETWORKS = {reader.__name__: reader for reader in (step_viscosity, channel_coefficient, subgrid_stress)}

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from solver.commands import flows, models
+from solver.commands import flows, models, results
 from solver.errors import RunError
 from surrogate_net.errors import InputError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_FLOWS = (flows.run, flows.compare, flows.diff, flows.validate, flows.train)
+_FLOWS = (flows.run, flows.compare, flows.validate, flows.train, results.diff, results.plot, results.dump)
 for command in (*_FLOWS, models.simplify, models.explain, models.export):
     app.command()(command)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -108,8 +109,15 @@ def _is_comment(line: str) -> bool:
 
 
 def _text(path: Path, network: Network, columns: Sequence[str]) -> _Table:
-    """The header is the line above the numbers with the most different cells, of those as wide. It may start with #."""
-    lines = [(n, line) for n, line in enumerate(read_text(path, MAX_BYTES).splitlines(), 1) if line.strip(' \t,;|"')]
+    return text_table(read_text(path, MAX_BYTES), network.inputs, partial(_pick, network=network, columns=columns))
+
+
+def text_table(text: str, needed: int, pick: Callable[[int, list[str]], list[int]]) -> _Table:
+    """A table of at least `needed` columns. Only those that `pick(width, names)` lists are read, and need be numbers.
+
+    The header is the line above the numbers with the most different cells, of those as wide. It may start with #.
+    """
+    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"')]
     last = next((line for _, line in reversed(lines) if re.search(r"\d", line) and not _is_comment(line)), "")
     separator = next((mark for mark in ";\t|," if mark in last), None)
 
@@ -120,9 +128,9 @@ def _text(path: Path, network: Network, columns: Sequence[str]) -> _Table:
 
     def is_data(line: str) -> bool:
         found = [] if _is_comment(line) else [cell for cell in cells(line) if cell]
-        if found == [str(n) for n in range(network.inputs)] and line is lines[0][1]:
+        if found == [str(n) for n in range(needed)] and line is lines[0][1]:
             return False  # the header that pandas gives unnamed columns
-        return sum(bool(_NUMBER.fullmatch(cell)) for cell in found) >= min(network.inputs, len(found) / 2) > 0
+        return sum(bool(_NUMBER.fullmatch(cell)) for cell in found) >= min(needed, len(found) / 2) > 0
 
     first, width = next((n for n, (_, line) in enumerate(lines) if is_data(line)), len(lines)), len(cells(last))
     rows = [(number, cells(line)) for number, line in lines[first:] if not _is_comment(line)]
@@ -136,7 +144,7 @@ def _text(path: Path, network: Network, columns: Sequence[str]) -> _Table:
     # pandas gives its index no name.
     used = [n for n in range(width) if (not header or header[n]) and any(values[n] for _, values in rows)]
     names = [header[n] for n in used] if header and not all(header[n].isdecimal() for n in used) else []
-    picked, table = _pick(len(used), names, network, columns), np.zeros((len(rows), len(used)))
+    picked, table = pick(len(used), names), np.zeros((len(rows), len(used)))
     for row, (number, values) in enumerate(rows):
         table[row, picked] = [_value(values[used[n]], number, separator) for n in picked]
     return table, names

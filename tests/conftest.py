@@ -1,14 +1,15 @@
+import textwrap
+
 import numpy as np
 import pytest
 
 import solver
 import surrogate_net
 from solver.cli import main
+from solver.closures.quantities import quantities
 from solver.setup.case import Case, overridden
 
-
-def pytest_addoption(parser):
-    parser.addoption("--regenerate", action="store_true", help="rewrite the stored fields of the regression tests")
+pytest_plugins = ["pytester", "solver.testing"]
 
 
 @pytest.fixture
@@ -59,3 +60,28 @@ def case():
         return Case.parse(overridden({"name": "test"}, base | {k.replace("__", "."): v for k, v in settings.items()}))
 
     return make
+
+
+@pytest.fixture
+def closure_file(tmp_path):
+    """Write a closure file from its text, with any network beside it as model.json."""
+
+    def write(text, network=None, name="own.toml"):
+        if network:
+            network.save(tmp_path / "model.json")
+        (tmp_path / name).write_text('network = "model.json"\n' * bool(network) + textwrap.dedent(text))
+        return str(tmp_path / name)
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def gradient():
+    """g[x, y, z, i, j] = ∂u_i/∂x_j, as closures see it."""
+
+    def of(simulation):
+        named = quantities(simulation.stencils)
+        values = simulation.stencils.evaluate([named[f"d{u}d{x}"] for u in "uvw" for x in "xyz"], simulation.state)
+        return np.stack(values, axis=-1).reshape(*simulation.grid.cells, 3, 3)
+
+    return of

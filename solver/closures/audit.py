@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from solver.closures.definition import Output
+from solver.closures.point import point_on
+from solver.closures.tensors import contract
 from solver.kernels.team import one_blas_thread
 from surrogate_net.arrays import Array
-from surrogate_net.symbolic.expr import Expr, substitute, variable
-from surrogate_net.symbolic.formula import Formula, input_variables
+from surrogate_net.symbolic.expr import ZERO
+from surrogate_net.symbolic.formula import Formula
 
 if TYPE_CHECKING:
     from solver.flow.simulation import Simulation
@@ -26,18 +26,22 @@ def viscosity_error(found: Array, exact: Array, viscosity: float) -> float:
 
 
 class Sample(NamedTuple):
-    """What the closure sees at some nodes: the network's inputs, and the other parts of the ν_t formula."""
+    """What the closure sees at some nodes: the network's inputs, and the other parts of its results."""
 
     inputs: Array
     parts: Array
-    formula: Formula  # from those parts and the network's outputs to ν_t
+    ending: Formula  # from those parts and the network's outputs to the results
     viscosity: float
+    strain: float  # the RMS of |S|, if the closure gives a stress
 
-    def eddy_viscosity(self, outputs: Array) -> Array:
-        return self.formula.predict(np.hstack([self.parts, outputs]))[:, 0]
+    def results(self, outputs: Array) -> Array:
+        """A row for ν_t, and then one for each component of any stress."""
+        return self.ending.predict(np.hstack([self.parts, outputs])).T
 
-    def error(self, model: Callable[[Array], Array], exact: Array) -> float:
-        return viscosity_error(self.eddy_viscosity(model(self.inputs)), exact, self.viscosity)
+    def error(self, found: Array, exact: Array) -> float:
+        """The larger of the errors in ν_t and in any stress, whose floor is 0.01 ν |S|."""
+        stress = viscosity_error(found[1:], exact[1:], self.viscosity * self.strain) if len(exact) > 1 else 0.0
+        return max(viscosity_error(found[0], exact[0], self.viscosity), stress)
 
 
 def random_nodes(simulation: Simulation, count: int, stream: int) -> tuple[Array, ...]:
@@ -49,20 +53,20 @@ def random_nodes(simulation: Simulation, count: int, stream: int) -> tuple[Array
 
 def sample(simulation: Simulation, nodes: tuple[Array, ...]) -> Sample:
     """Computed with NumPy in float64, independently of the compiled kernel."""
-    kernel = simulation.closure
-    outputs: list[Expr] = [variable(Output(c)) for c in range(len(kernel.closure.formulas.outputs))]
-    columns = input_variables(len(kernel.parts) + len(outputs))
-    formula = substitute([kernel.formula], dict(zip(kernel.parts + outputs, columns, strict=True)))
-    values = np.array(simulation.stencils.evaluate(kernel.inputs + kernel.parts, simulation.state, nodes)).T
-    inputs, parts = np.hsplit(values, [len(kernel.inputs)])
-    return Sample(inputs, parts, Formula(len(columns), tuple(formula)), simulation.case.fluid.viscosity)
+    said, s = simulation.closure.expressions, simulation.stencils
+    strain = point_on(s).strain
+    squared = 2 * contract(strain, strain) if simulation.closure.stress else ZERO
+    *values, squares = s.evaluate([*said.inputs, *said.parts, squared], simulation.state, nodes)
+    inputs, parts = np.hsplit(np.array(values).T, [len(said.inputs)])
+    return Sample(inputs, parts, said.ending, simulation.case.fluid.viscosity, float(np.sqrt(squares.mean())))
 
 
 def audit(simulation: Simulation) -> float:
-    """The error of the stored ν_t against the NumPy forward pass, on a sample of nodes."""
-    network, nodes = simulation.closure.closure.network, random_nodes(simulation, AUDITED_NODES, stream=3)
-    assert network is not None
-    seen = sample(simulation, nodes)
-    stored = simulation.grid.view(simulation.eddy_viscosity)[nodes]
+    """The error of the stored results against the NumPy forward pass, on a sample of nodes, before any smoothing."""
+    kernel, nodes = simulation.closure, random_nodes(simulation, AUDITED_NODES, stream=3)
+    assert kernel.closure.network is not None
+    seen, state = sample(simulation, nodes), simulation.state
+    stored = np.array([simulation.grid.view(state[name])[nodes] for name in kernel.unsmoothed or kernel.results])
     with one_blas_thread():
-        return viscosity_error(stored, seen.eddy_viscosity(network.predict(seen.inputs)), seen.viscosity)
+        exact = seen.results(kernel.closure.network.predict(seen.inputs))
+    return seen.error(seen.results(stored.T) if kernel.unsmoothed else stored, exact)

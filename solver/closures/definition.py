@@ -1,105 +1,112 @@
-"""A closure: a formula for the eddy viscosity, which may use the outputs of a network."""
+"""A closure: formulas for the eddy viscosity and the subgrid stress, which may use the outputs of a network."""
 
 from __future__ import annotations
 
 import hashlib
-import keyword
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from solver.closures.quantities import NO_WALLS, Walls, quantities
+import numpy as np
+
+from solver.closures.formulas import Expressions, Formulas
+from solver.closures.point import Walls, point_on
 from solver.kernels.grid import Grid
 from solver.kernels.stencil import Cell, Stencils
 from solver.setup.files import locate, read_toml
-from solver.setup.values import FormulaText
-from surrogate_net.errors import InputError
+from solver.setup.values import Real
+from surrogate_net.arrays import Array
+from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import reading
-from surrogate_net.formats.loading import load
+from surrogate_net.formats.loading import load, network_of
 from surrogate_net.network.network import Network
 from surrogate_net.schema import Schema
 from surrogate_net.simplifier.surrogate import Surrogate
-from surrogate_net.symbolic.expr import Expr, variable, variables
-from surrogate_net.symbolic.parse import parse
+from surrogate_net.symbolic.expr import variables
 
-_ANY_GRID, _ANY_WALLS = Stencils(Grid((2, 2, 2), (1, 1, 1)), 0), Walls({}, True)
-
-
-class Output(NamedTuple):
-    """The variable for one of the network's outputs."""
-
-    column: int
+_ANY_POINT = point_on(Stencils(Grid((2, 2, 2), (1, 1, 1)), 0), Walls({}, True))
+_Scaling = float | list[float] | str | None
 
 
-class Formulas(Schema):
-    """The part of a closure file that a training recipe shares."""
+class _Import(Schema):
+    """The keywords of `surrogate_net.load`."""
 
-    definitions: dict[str, FormulaText] = {}
-    inputs: dict[str, FormulaText] = {}
-    outputs: list[str] = []
-    viscosity: FormulaText
-
-    def expressions(self, stencils: Stencils, walls: Walls = NO_WALLS) -> tuple[list[Expr], Expr]:
-        """The network's inputs, and the eddy viscosity in terms of its outputs, as point functions."""
-        names = quantities(stencils, walls)
-
-        def read(place: str, text: str) -> Expr:
-            with reading(place):
-                return parse(text, names)
-
-        def define(name: str, value: Expr) -> None:
-            if name in names or name == "pi":
-                raise InputError(f"the name {name!r} is taken already; choose another")
-            if not name.isidentifier() or keyword.iskeyword(name):
-                raise InputError(f"{name!r} cannot be used in a formula; use letters, digits and _")
-            names[name] = value
-
-        for name, text in self.definitions.items():
-            define(name, read(f"definitions.{name}", text))
-        inputs = [read(f"inputs.{name}", text) for name, text in self.inputs.items()]
-        for column, name in enumerate(self.outputs):
-            define(name, variable(Output(column)))
-        return inputs, read("viscosity", self.viscosity)
+    activations: list[str] | str = []
+    order: list[str] | None = None
+    layout: str | None = None
+    input_mean: _Scaling = None
+    input_std: _Scaling = None
+    output_mean: _Scaling = None
+    output_std: _Scaling = None
 
 
-class _File(Formulas):
+class ClosureFile(Formulas):
     version: Literal[1] = 1
     description: str = ""
     network: str | None = None
+    load: _Import = _Import()
     surrogate: str | None = None
+    ranges: dict[str, tuple[Real, Real]] = {}
     training: dict[str, Any] = {}  # a record of how the network was made, which nothing depends on
 
 
 @dataclass(frozen=True)
 class Closure:
     name: str
-    formulas: Formulas
+    formulas: ClosureFile
     network: Network | None = None
     surrogate: Surrogate | None = None
     fit_seconds: float | None = None  # that the surrogate took, if known
 
     def __post_init__(self) -> None:
-        self.formulas.expressions(_ANY_GRID, _ANY_WALLS)
-        inputs, outputs = list(self.formulas.inputs), self.formulas.outputs
+        file, inputs = self.formulas, list(self.formulas.inputs)
+        if file.viscosity is None and not file.stress:
+            raise InputError("give a `viscosity`, a `stress`, or both")
+        if self._anywhere.outputs and not self._anywhere.uses_network:
+            raise InputError("neither `viscosity` nor `stress` uses the network's `outputs`")
+        if shared := set(inputs) & {*file.outputs, *self._anywhere.results}:
+            raise InputError(f"{shared.pop()!r} cannot name both an input and an output")
+        for name, (low, high) in file.ranges.items():
+            if name not in inputs:
+                raise unknown("input in `ranges`", name, inputs)
+            if low > high:
+                raise InputError(f"ranges.{name}: write the low end first")
         if self.network is None:
-            if inputs or outputs or self.surrogate:
-                raise InputError("`inputs`, `outputs` and `surrogate` need a `network`")
+            for key in ("inputs", "outputs", "surrogate", "smoothing", "load"):
+                if getattr(file, key) != ClosureFile.model_fields[key].default:
+                    raise InputError(f"`{key}` needs a `network`")
             return
         _match(inputs, self.network.input_names, "inputs")
-        _match(outputs, self.network.output_names, "outputs")
+        _match(file.outputs, self.network.output_names, "outputs")
         if self.surrogate and self.surrogate.network.hash != self.network.hash:
             raise InputError("the surrogate was fitted to another network; simplify this one again")
 
-    @property
+    @cached_property
+    def _anywhere(self) -> Expressions:
+        return self.formulas.expressions(_ANY_POINT)
+
+    @cached_property
     def is_dynamic(self) -> bool:
-        inputs, viscosity = self.formulas.expressions(_ANY_GRID, _ANY_WALLS)
-        return Cell("dynamic_coefficient") in variables([*inputs, viscosity])
+        return Cell("dynamic_coefficient") in variables([*self._anywhere.inputs, *self._anywhere.results.values()])
+
+    @property
+    def more_fields(self) -> int:
+        """How many it stores beside ν_t."""
+        return len(self._anywhere.results) - 1 + len(self.formulas.outputs) * self.formulas.smoothing
+
+    @property
+    def ranges(self) -> dict[str, Array]:
+        """(low, high) of each input whose training range is known, from the file or else the network's scaling."""
+        scaled = None if self.network is None else self.network.input_ranges
+        found = {} if scaled is None else dict(zip(self.formulas.inputs, scaled, strict=True))
+        return found | {name: np.array(limits) for name, limits in self.formulas.ranges.items()}
 
     @property
     def hash(self) -> str:
-        """SHA-256 of the formulas and the network, which between them decide the exact eddy viscosity."""
-        text = self.formulas.model_dump_json(include=set(Formulas.model_fields))
+        """SHA-256 of the formulas and the network, which between them decide the exact results."""
+        text = self.formulas.model_dump_json(include=set(Formulas.model_fields), exclude_defaults=True)
         return hashlib.sha256((text + (self.network.hash if self.network else "")).encode()).hexdigest()
 
 
@@ -114,12 +121,11 @@ def load_closure(name: str | Path) -> Closure:
     """A shipped closure by name, or a closure file. Paths within a file start from its folder."""
     path = locate("closure", name)
     with reading(path):
-        file = _File.parse(read_toml(path))
-        network = load(path.parent / file.network) if file.network else None
-        fitted = load(path.parent / file.surrogate) if file.surrogate else network
+        file = ClosureFile.parse(read_toml(path))
+        model = load(path.parent / file.network, **file.load.model_dump()) if file.network else None
+        fitted = load(path.parent / file.surrogate) if file.surrogate else model
         surrogate = fitted if isinstance(fitted, Surrogate) else None
         if file.surrogate and not surrogate:
             raise InputError(f"{file.surrogate} holds a network but no surrogate")
-        network = network.network if isinstance(network, Surrogate) else network
-        seconds = file.training.get("fit_seconds")
+        network, seconds = network_of(model) if model else None, file.training.get("fit_seconds")
         return Closure(path.stem, file, network, surrogate, seconds if isinstance(seconds, float) else None)

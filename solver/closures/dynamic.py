@@ -10,11 +10,12 @@ where ⟨⟩ is the mean along the homogeneous axes, or over the whole box if th
 
 from __future__ import annotations
 
-from itertools import combinations_with_replacement
+from functools import partial
 
 import numpy as np
 
 from solver.closures.quantities import quantities
+from solver.flow.equations import UPPER
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.kernels.halo import Halo
 from solver.kernels.stencil import Cell, Stencils, field
@@ -22,8 +23,6 @@ from solver.kernels.sweep import Sweep
 from solver.kernels.team import Team
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import Expr, rewrite, total, variable
-
-_PAIRS = list(combinations_with_replacement(AXES, 2))
 
 
 class DynamicCoefficient:
@@ -34,17 +33,11 @@ class DynamicCoefficient:
         filtered = [axis for axis in moving if axis not in s.grid.walled]
         filtered = filtered if len(filtered) > 1 else moving
 
-        def smooth(value: Expr) -> Expr:
-            for axis in filtered:
-                value = 2 * value + s.shift(value, axis, -1) + s.shift(value, axis, 1)
-            return value / 4 ** len(filtered)
-
+        smooth = partial(s.filtered, axes=filtered)
         named = quantities(s)
-        stresses = [
-            named["delta"] ** 2 * named["strain"] * named[f"s{AXIS_NAMES[i]}{AXIS_NAMES[j]}"] for i, j in _PAIRS
-        ]
+        stresses = [named["delta"] ** 2 * named["strain"] * named[f"s{AXIS_NAMES[i]}{AXIS_NAMES[j]}"] for i, j in UPPER]
         centred, hats = ([f"{u}_{role}" for u in VELOCITY] for role in ("centre", "hat"))
-        models = [f"model_{i}{j}" for i, j in _PAIRS]
+        models = [f"model_{i}{j}" for i, j in UPPER]
         first = dict(zip(centred + models, [*(named[u] for u in VELOCITY), *stresses], strict=True))
         first |= {hat: smooth(field(u)) for hat, u in zip(hats, VELOCITY, strict=True)}
 
@@ -60,8 +53,8 @@ class DynamicCoefficient:
         )
         coarse = rewrite(stresses, on_hats)
         m = [2 * (smooth(field(model)) - ratio * stress) for model, stress in zip(models, coarse, strict=True)]
-        weights = [1 + (i != j) for i, j in _PAIRS]
-        resolved = [smooth(u[i] * u[j]) - u_hat[i] * u_hat[j] for i, j in _PAIRS]
+        weights = [1 + (i != j) for i, j in UPPER]
+        resolved = [smooth(u[i] * u[j]) - u_hat[i] * u_hat[j] for i, j in UPPER]
         second = {
             "above": total(w * a * b for w, a, b in zip(weights, resolved, m, strict=True)),
             "below": total(w * a * a for w, a in zip(weights, m, strict=True)),

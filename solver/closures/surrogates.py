@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from solver import __version__
 from solver.closures.audit import Sample, random_nodes, sample
 from solver.closures.definition import Closure, load_closure
 from solver.flow.simulation import Simulation
@@ -13,16 +19,26 @@ from solver.runs.march import March, Row
 from solver.runs.progress import Bars
 from solver.setup.case import Case
 from surrogate_net.arrays import Array
+from surrogate_net.codegen.cache import cache_folder
 from surrogate_net.errors import InputError
+from surrogate_net.formats.loading import load
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.search import simplify
 from surrogate_net.simplifier.surrogate import Surrogate
+
+log = logging.getLogger("eddyfold")
 
 _INTERVALS, _NODES, _ROWS = 20, 8192, 400_000
 # Of the tolerance: the audit's small sample scatters, and other flows differ from the sampled ones.
 _MARGIN = 0.7
 _MAX_LOOSENING, _MAX_FALLBACK = 3, 0.0005
 _SHORT_RUN = 600  # steps
+# The keys of a case that change neither its flow nor the fit.
+_INCIDENTAL: Any = {
+    "name": True,
+    "output": True,
+    "statistics": {"start", "every", "probes"},
+    "closure": {"name", "mode"},
+}
 
 
 def sampled(rows: Iterable[Row], march: March, samples: list[Sample]) -> Iterator[Row]:
@@ -36,12 +52,13 @@ def sampled(rows: Iterable[Row], march: March, samples: list[Sample]) -> Iterato
 
 
 def fitting_rows(network: Network, samples: Sequence[Sample], seed: int) -> Array:
-    """Half the rows are drawn evenly, and half by how far an error in the outputs would move their ν_t."""
+    """Half the rows are drawn evenly, and half by how far an error in the outputs would move their results."""
     rng, rows = np.random.default_rng(seed), []
     for seen in samples:
         outputs = network(seen.inputs)
         nudged = outputs + 1e-3 * (np.abs(outputs).mean(axis=0) + 1e-12)
-        leverage = (seen.eddy_viscosity(nudged) - seen.eddy_viscosity(outputs)) ** 2
+        changes = (seen.results(nudged) - seen.results(outputs)) ** 2
+        leverage = np.sum(changes / np.maximum(changes.sum(axis=1, keepdims=True), 1e-300), axis=0)
         chances = 1 / len(outputs) + (leverage / leverage.sum() if leverage.any() else 0 * leverage)
         rows.append(rng.choice(seen.inputs, _ROWS // len(samples), p=chances / chances.sum()))
     return np.vstack(rows)
@@ -50,11 +67,14 @@ def fitting_rows(network: Network, samples: Sequence[Sample], seed: int) -> Arra
 def fit_surrogate(
     network: Network, samples: Sequence[Sample], tolerance: float, method: str = "auto", seed: int = 0
 ) -> Surrogate:
-    """The cheapest surrogate whose ν_t is within `tolerance` on each of the samples."""
-    exact = [seen.eddy_viscosity(network(seen.inputs)) for seen in samples]
+    """The cheapest surrogate whose results are within `tolerance` on each of the samples."""
+    from surrogate_net.simplifier.search import simplify  # slow to import, and most runs fit nothing
+
+    exact = [seen.results(network(seen.inputs)) for seen in samples]
 
     def accept(model: Callable[[Array], Array]) -> bool:
-        return all(s.error(model, nu_t) <= _MARGIN * tolerance for s, nu_t in zip(samples, exact, strict=True))
+        pairs = zip(samples, exact, strict=True)
+        return all(seen.error(seen.results(model(seen.inputs)), right) <= _MARGIN * tolerance for seen, right in pairs)
 
     rows = fitting_rows(network, samples, seed)
     # ν_t's error is measured against its size, and the simplifier's against the outputs' spread.
@@ -84,8 +104,41 @@ def fit_to_case(
             f"the closure {given.name!r} is not for this network, so the case cannot give its inputs; "
             "add --closure with a closure file that names it"
         )
-    network = network.with_names(list(given.formulas.inputs), given.formulas.outputs)
-    closure = Closure(given.name, given.formulas, network)
-    samples = sample_run(case.with_settings({"time.steps": case.time.steps or _SHORT_RUN}), closure, threads, bars)
+    return _fit(case, replace(given, network=network, surrogate=None), tolerance, method, seed, threads, bars)
+
+
+def _short(case: Case) -> Case:
+    return case.with_settings(
+        {"time.steps": min(_SHORT_RUN if case.time.steps is None else case.time.steps, _SHORT_RUN)}
+    )
+
+
+def _fit(
+    case: Case, closure: Closure, tolerance: float, method: str, seed: int, threads: int | None, bars: Bars
+) -> Surrogate:
+    assert closure.network is not None
+    samples = sample_run(_short(case), closure, threads, bars)
+    network = closure.network.with_names(list(closure.formulas.inputs), closure.formulas.outputs)
     with bars.working("Fitting and probing candidates"):
         return fit_surrogate(network, samples, tolerance, method, seed)
+
+
+def ready_closure(case: Case, threads: int | None, bars: Bars) -> Closure:
+    """The case's closure. If it needs a surrogate and has none, one is fitted on a short run, or comes from the cache.
+
+    The cache is keyed by the case too, so that no result depends on which cases were run before.
+    """
+    closure = load_closure(case.closure.name)
+    if closure.network is None or closure.surrogate or case.closure.mode != "surrogate":
+        return closure
+    key = __version__ + closure.hash + _short(case).model_dump_json(exclude=_INCIDENTAL)
+    path, surrogate = cache_folder() / "surrogates" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json", None
+    with suppress(InputError):
+        surrogate = load(path)
+    if not isinstance(surrogate, Surrogate):
+        _fit(case, closure, case.closure.tolerance, "auto", case.seed, threads, bars).save(path)
+        surrogate = load(path)  # as later runs will see it
+    assert isinstance(surrogate, Surrogate)
+    if surrogate.shortcut is None:
+        log.warning("the network of %r runs exact: %s", closure.name, surrogate.description)
+    return replace(closure, surrogate=surrogate)

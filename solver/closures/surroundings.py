@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from solver.bodies.immersed import Bodies
 from solver.closures.dynamic import DynamicCoefficient
-from solver.closures.quantities import Walls
+from solver.closures.point import Walls
 from solver.flow.boundaries import Boundaries
+from solver.flow.equations import PAIRS, STRESS
 from solver.kernels.grid import AXES
+from solver.kernels.halo import Halo
 from solver.kernels.stencil import Stencils
 from solver.kernels.team import Team
 from solver.setup.case import Case
@@ -23,7 +25,7 @@ class Surroundings:
         formulas = {wall: case.boundaries.face(*wall).velocity for wall in boundaries.walls}
         speeds = {wall: [formula_in(text, "xyzt") for text in texts] for wall, texts in formulas.items()}
         steady = {wall: [u if u.is_constant else ZERO for u in found] for wall, found in speeds.items()}
-        self.walls = Walls(steady, bool(case.bodies))
+        self.walls, self._solid = Walls(steady, bool(case.bodies)), case.boundaries.of_kind("wall", "slip")
 
     @property
     def homogeneous(self) -> tuple[int, ...]:
@@ -31,12 +33,22 @@ class Surroundings:
         varying = max((shape.dimensions for shape in self._bodies.shapes), default=0)
         return tuple(axis for axis in AXES[varying:] if axis not in self.stencils.grid.bounded)
 
+    def halo(self, name: str) -> Halo:
+        """For a field that a closure writes. No wall or slip face carries a modelled shear stress."""
+        if name == "nu_t":
+            return self.boundaries.eddy_viscosity
+        halo = Halo(self.stencils.grid)
+        for axis, side in self._solid:
+            if name in (STRESS[pair] for pair in PAIRS if axis in pair):
+                halo.fix(axis, side, on_face=False)
+        return halo
+
     def field(self, name: str) -> Array:
         grid = self.stencils.grid
         if name not in self.fields:
             (self.fields[name],) = grid.zeros(1)
             if name == "body_distance":
                 grid.view(self.fields[name])[:] = self._bodies.distance()
-            else:
+            elif name == "dynamic_coefficient":
                 self.dynamic = DynamicCoefficient(self.stencils, self.team, self.homogeneous, self.fields[name])
         return self.fields[name]

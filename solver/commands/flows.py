@@ -67,19 +67,6 @@ def compare(
     print(f"The report is {out / 'report.html'}")
 
 
-def diff(
-    run_a: Annotated[Path, typer.Argument(help="A run's folder, or a .nc file.")],
-    run_b: Annotated[Path, typer.Argument(help="The same for another run.")],
-    tolerance: Annotated[
-        float, typer.Option(metavar="T", help="On each field's largest difference over its RMS.")
-    ] = 1e-9,
-) -> None:
-    """Compare the fields of two runs. Exits with 1 past the tolerance."""
-    difference = solver.diff(run_a, run_b, tolerance)
-    print(difference)
-    raise typer.Exit(0 if difference.passed else 1)
-
-
 def train(
     recipe: Annotated[str, typer.Argument(help="A recipe file, or the shipped recipe: network.")],
     settings: Settings = None,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import solver
 import surrogate_net
 from solver.commands.flows import ClosureName, Settings, Threads
 from surrogate_net.errors import InputError, unknown
@@ -161,19 +162,29 @@ def explain(
 
 def export(
     file: Model,
-    to: Annotated[str, typer.Option(metavar="c|fortran|python")],
-    name: Annotated[str, typer.Option("--name", metavar="NAME", help="Of the function.")],
+    to: Annotated[str, typer.Option(metavar="c|fortran|python|openfoam")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="Of the function, or of the OpenFOAM model.")],
     output: Output,
     precision: Annotated[str, typer.Option(metavar="float64|float32")] = "float64",
-    exact: Annotated[
-        bool, typer.Option("--exact", help="The network itself, though the file has a surrogate.")
-    ] = False,
+    exact: Annotated[bool, typer.Option("--exact", help="The network itself, and no surrogate.")] = False,
+    case: Annotated[str | None, typer.Option("--case", metavar="CASE", help="To fit a closure's surrogate on.")] = None,
+    settings: Settings = None,
+    threads: Threads = None,
     described: Import = None,
 ) -> None:
-    """Write a network, or a surrogate with its guard, as source code that depends on nothing."""
+    """Write a network, a guarded surrogate or a whole closure as source code that depends on nothing."""
+    from solver.setup.case import parse_settings
     from surrogate_net.formats.loading import network_of
 
     _spare(output, file)
-    model = _load(file, described)
-    paths = surrogate_net.export(network_of(model) if exact else model, output, to.lower(), name, precision)
-    print(f"Wrote {' and '.join(map(str, paths))}")
+    if _is_closure(file):
+        if described:
+            raise InputError("--with describes a model file; a closure has a `load` table for that")
+        keys: dict[str, Any] = {"exact": exact, "case": case, "settings": parse_settings(settings or [])}
+        paths = solver.export(file, output, to.lower(), name, precision, **keys, threads=threads, progress=True)
+    elif case or to.lower() == "openfoam":
+        raise InputError("--case and --to openfoam need a closure file, which says how the network gives nu_t")
+    else:
+        model = _load(file, described)
+        paths = surrogate_net.export(network_of(model) if exact else model, output, to.lower(), name, precision)
+    print(f"Wrote {', '.join(map(str, paths))}")

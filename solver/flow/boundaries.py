@@ -90,6 +90,12 @@ class Boundaries:
             self.velocity[axis].set(axis, side, self._grid.layer(velocity[axis], axis, -side))
         self._balance()
 
+    def adopt(self, lower: list[Array], centres: list[Array], time: float) -> None:
+        self._impose(self._changing, time)
+        for axis, side in self._outflows:
+            face, centre = (values[axis].take([-side], axis) for values in (lower, centres))
+            self.velocity[axis].set(axis, side, 2 * centre - face if side else face)
+
     def advance(self, velocity: list[Array], time: float, span: float) -> None:
         """Set the values for the end of a stage. An outflow follows ∂u/∂t + c ∂u/∂n = 0, with c its mean speed."""
         self._impose(self._changing, time)

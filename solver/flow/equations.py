@@ -1,6 +1,6 @@
 """The terms of the equations as point functions: second-order central differences in divergence form.
 
-    ∂u_i/∂t = −∂(u_i u_j)/∂x_j + ∂[(ν + ν_t)(∂u_i/∂x_j + ∂u_j/∂x_i)]/∂x_j − ∂p/∂x_i,    ∂u_j/∂x_j = 0
+    ∂u_i/∂t = −∂(u_i u_j)/∂x_j + ∂[(ν + ν_t)(∂u_i/∂x_j + ∂u_j/∂x_i)]/∂x_j − ∂τ_ij/∂x_j − ∂p/∂x_i,    ∂u_j/∂x_j = 0
 
 A flux ii sits at the cell's centre, and a flux ij on the edge where its lower i and j faces meet. The carried
 velocity is a plain average, and the carrying one an average of volume fluxes (Verstappen & Veldman 2003), so on any
@@ -9,14 +9,16 @@ grid advection moves energy about and never changes its total.
 
 from __future__ import annotations
 
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 
-from solver.kernels.grid import AXES, VELOCITY
+from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.kernels.stencil import VISCOSITY, Stencils, field
 from surrogate_net.symbolic.expr import Expr, call, total
 
 U = tuple(map(field, VELOCITY))
 PAIRS = tuple(combinations(AXES, 2))
+UPPER = {(i, j): AXIS_NAMES[i] + AXIS_NAMES[j] for i, j in combinations_with_replacement(AXES, 2)}
+STRESS = {place: f"tau_{pair}" for place, pair in UPPER.items()}  # the fields of a closure that gives a stress
 
 
 def to_edge(s: Stencils, value: Expr, i: int, j: int) -> Expr:
@@ -46,11 +48,17 @@ def deformation(s: Stencils, i: int, j: int) -> Expr:
     return s.slope_at_face(U[i], j) + s.slope_at_face(U[j], i)
 
 
-def acceleration(s: Stencils, viscosity: Expr, eddy_viscosity: Expr, i: int) -> Expr:
+def given_stress(s: Stencils, i: int, j: int) -> Expr:
+    """τ_ij, which is stored at the centres, where flux ij sits."""
+    return to_edge(s, field(STRESS[min(i, j), max(i, j)]), i, j)
+
+
+def acceleration(s: Stencils, viscosity: Expr, eddy_viscosity: Expr, i: int, has_stress: bool) -> Expr:
     """∂u_i/∂t without the pressure gradient."""
 
     def flux(j: int) -> Expr:
-        return (viscosity + to_edge(s, eddy_viscosity, i, j)) * deformation(s, i, j) - advective_flux(s, i, j)
+        viscous = (viscosity + to_edge(s, eddy_viscosity, i, j)) * deformation(s, i, j)
+        return viscous - advective_flux(s, i, j) - given_stress(s, i, j) * has_stress
 
     return total(s.slope_at_face(flux(j), j) if j == i else s.slope_at_centre(flux(j), j) for j in AXES)
 
@@ -87,6 +95,12 @@ def dissipation(s: Stencils, viscosity: Expr) -> Expr:
     """Its mean is exactly the rate at which the scheme's viscous term removes kinetic energy."""
     normal = 0.5 * viscosity * total(deformation(s, i, i) ** 2 for i in AXES)
     return normal + total(per_cell(s, to_edge(s, viscosity, i, j) * deformation(s, i, j) ** 2, i, j) for i, j in PAIRS)
+
+
+def stress_dissipation(s: Stencils) -> Expr:
+    """The same for τ_ij."""
+    normal = 0.5 * total(given_stress(s, i, i) * deformation(s, i, i) for i in AXES)
+    return -normal - total(per_cell(s, given_stress(s, i, j) * deformation(s, i, j), i, j) for i, j in PAIRS)
 
 
 def crossing_rate(s: Stencils) -> Expr:

@@ -55,7 +55,7 @@ def _from_spectrum(table: SpectrumKeys, grid: Grid, seed: int) -> list[Array]:
 
 
 def _from_run(path: str, grid: Grid) -> list[Array]:
-    from solver.runs.difference import open_fields
+    from solver.runs.stored import open_fields
 
     fields, found = open_fields(Path(path)), []
     for i in AXES:

@@ -11,11 +11,12 @@ where the projection does not commute with the rest, which is with that term, an
 
 from __future__ import annotations
 
+from functools import cache, partial
 from typing import NamedTuple
 
 from solver.flow.diffusion import ImplicitDiffusion
 from solver.flow.driving import Driver
-from solver.flow.equations import U, acceleration, diffusion_along
+from solver.flow.equations import STRESS, U, acceleration, diffusion_along
 from solver.kernels.grid import AXES, VELOCITY
 from solver.kernels.halo import Halo
 from solver.kernels.stencil import VISCOSITY, Stencils, argument, field
@@ -50,43 +51,53 @@ class Terms(NamedTuple):
     pressure: Array | None  # the last stage's, if it is used
 
 
+def _stage(s: Stencils, team: Team, terms: Terms, has_stress: bool) -> Sweep:
+    old, new, kept = ([f"{u}_{role}" for u in VELOCITY] for role in ("old", "new", "kept"))
+    own, gain, memory, viscous, span, _, growth, *force = map(argument, _WEIGHTS)
+    results: dict[str, Expr] = {}
+    for i in AXES:
+        rate = acceleration(s, VISCOSITY, terms.eddy_viscosity, i, has_stress) + growth * U[i] * terms.driver.amplifies
+        value = own * U[i] + memory * field(old[i]) + force[i] * (i in terms.driver.axes)
+        if terms.implicit_axis is not None:
+            implicit = diffusion_along(s, i, terms.implicit_axis)
+            rate, value = rate - implicit, value + viscous * implicit
+        if terms.pressure is not None:
+            value -= span * s.slope_at_face(field("p"), i)
+        results |= {new[i]: value + gain * rate, kept[i]: rate}
+    arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress, "p", *old, *new, *kept, *_WEIGHTS]
+    return Sweep("momentum", s, team, arguments, results, new, dict.fromkeys(kept, "remember"))
+
+
 class Momentum:
+    """`modelled` is what a closure writes: ν_t, and then the six components of τ if it gives them."""
+
     def __init__(self, s: Stencils, team: Team, terms: Terms, halos: list[Halo], storage: list[Array]) -> None:
         """`storage` is six fields, which hold nothing between steps."""
         self._spare, self._old, self._halos, self._terms = storage[:3], storage[3:], halos, terms
-        old, new, kept = ([f"{u}_{role}" for u in VELOCITY] for role in ("old", "new", "kept"))
-        own, gain, memory, viscous, span, _, growth, *force = map(argument, _WEIGHTS)
-        results: dict[str, Expr] = {}
-        for i in AXES:
-            rate = acceleration(s, VISCOSITY, terms.eddy_viscosity, i) + growth * U[i] * terms.driver.amplifies
-            value = own * U[i] + memory * field(old[i]) + force[i] * (i in terms.driver.axes)
-            if terms.implicit_axis is not None:
-                implicit = diffusion_along(s, i, terms.implicit_axis)
-                rate, value = rate - implicit, value + viscous * implicit
-            if terms.pressure is not None:
-                value -= span * s.slope_at_face(field("p"), i)
-            results |= {new[i]: value + gain * rate, kept[i]: rate}
-        arguments = [*VELOCITY, "nu_t", "p", *old, *new, *kept, *_WEIGHTS]
-        self._sweep = Sweep("momentum", s, team, arguments, results, new, dict.fromkeys(kept, "remember"))
+        self._sweep = cache(partial(_stage, s, team, terms))
         self._implicit = None if terms.implicit_axis is None else ImplicitDiffusion(s, team, halos)
 
-    def _apply(self, velocity: list[Array], nu_t: Array, old: list[Array], halos: list[Halo], *weights: float) -> None:
-        pressure = nu_t if self._terms.pressure is None else self._terms.pressure
-        self._sweep(*velocity, nu_t, pressure, *old, *self._spare, *self._old, *weights, halos=halos)
+    def _apply(
+        self, velocity: list[Array], modelled: list[Array], old: list[Array], halos: list[Halo], *weights: float
+    ) -> None:
+        pressure = modelled[0] if self._terms.pressure is None else self._terms.pressure
+        self._sweep(len(modelled) > 1)(
+            *velocity, *modelled, pressure, *old, *self._spare, *self._old, *weights, halos=halos
+        )
 
-    def predict(self, velocity: list[Array], eddy_viscosity: Array, stage: Stage, dt: float) -> None:
+    def predict(self, velocity: list[Array], modelled: list[Array], stage: Stage, dt: float) -> None:
         """Replace the fields in `velocity` by those of the next stage, still to be projected."""
         span, driver = stage.fraction * dt, self._terms.driver
         weights = 1.0, stage.gain * dt, stage.memory * dt, span / 2, span, float(stage.end < 1), driver.growth
         old = self._old if stage.memory else velocity  # which is in cache
-        self._apply(velocity, eddy_viscosity, old, self._halos, *weights, *(span * driver.force).tolist())
+        self._apply(velocity, modelled, old, self._halos, *weights, *(span * driver.force).tolist())
         velocity[:], self._spare = self._spare, velocity[:]
         if self._implicit:
             self._implicit.solve(velocity, span / 2)
 
-    def acceleration(self, velocity: list[Array], eddy_viscosity: Array) -> list[Array]:
+    def acceleration(self, velocity: list[Array], modelled: list[Array]) -> list[Array]:
         """∂u/∂t without pressure, in fields that the next step overwrites. Call it between steps only."""
         driver, halos = self._terms.driver, [halo.with_zeros() for halo in self._halos]
         weights = 0.0, 1.0, 0.0, 1.0, 0.0, 0.0, driver.growth, *driver.force.tolist()
-        self._apply(velocity, eddy_viscosity, velocity, halos, *weights)
+        self._apply(velocity, modelled, velocity, halos, *weights)
         return self._spare

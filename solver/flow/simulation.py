@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cache, partial
 from time import perf_counter
-from typing import NamedTuple
 
 import numpy as np
 import psutil
 
 from solver.bodies.immersed import Bodies
 from solver.closures.definition import Closure, load_closure
-from solver.closures.kernel import EddyViscosity
+from solver.closures.kernel import ClosureKernel
 from solver.closures.surroundings import Surroundings
-from solver.flow import equations
 from solver.flow.boundaries import Boundaries
 from solver.flow.driving import Driver
 from solver.flow.initial import initial_velocity
-from solver.flow.momentum import ADVECTION_LIMIT, DIFFUSION_LIMIT, RK3_STAGES, Momentum, Terms
+from solver.flow.measures import Measures, measuring
+from solver.flow.momentum import RK3_STAGES, Momentum, Terms
 from solver.flow.pressure import Pressure
 from solver.kernels.grid import VELOCITY, Grid
-from solver.kernels.stencil import VISCOSITY, Stencils, field
-from solver.kernels.sweep import Reduction
+from solver.kernels.stencil import Stencils, field
 from solver.kernels.team import Team
 from solver.setup.case import Case
 from solver.setup.meshing import grid_of
@@ -37,24 +35,10 @@ _MORE_FIELDS = 12  # the pressure, its pivots, the distance to bodies, and the c
 _DYNAMIC_FIELDS, _AVERAGED_FIELDS = 15, 42
 
 
-class Measures(NamedTuple):
-    """Means over the box, and the largest rates in it."""
-
-    kinetic_energy: float
-    viscous_dissipation: float
-    model_dissipation: float
-    mean_eddy_viscosity: float
-    crossing_rate: float
-    diffusion_rate: float
-
-    @property
-    def stable_step(self) -> float:
-        rate = self.crossing_rate / ADVECTION_LIMIT + self.diffusion_rate / DIFFUSION_LIMIT
-        return 1 / rate if rate else math.inf
-
-
 def _require_memory(case: Case, grid: Grid, closure: Closure) -> None:
-    needed = (_FIELDS + _MORE_FIELDS + _DYNAMIC_FIELDS * closure.is_dynamic) * grid.field_bytes
+    needed = (
+        _FIELDS + _MORE_FIELDS + _DYNAMIC_FIELDS * closure.is_dynamic + 3 * closure.more_fields
+    ) * grid.field_bytes
     if case.statistics.start is not None:
         rows_kept = grid.order[1] in grid.bounded or case.bodies
         needed += _AVERAGED_FIELDS * 8 * grid.count // (1 if rows_kept else grid.shape[1])
@@ -95,13 +79,11 @@ class Simulation:
         slow = grid.order[0]
         implicit = slow if slow in grid.walled and slow in grid.stretched and case.time.implicit_diffusion else None
         total = grid.zeros(1)[0] if implicit is not None or case.bodies else None
-        self.nu_t = nu_t = ZERO if self.closure.is_absent else field("nu_t")
-        self.momentum = Momentum(s, self.team, Terms(nu_t, self.driver, implicit, total), halos, storage[3:])
+        self.nu_t = ZERO if self.closure.is_absent else field("nu_t")
+        terms = Terms(self.nu_t, self.driver, implicit, total)
+        self.momentum = Momentum(s, self.team, terms, halos, storage[3:])
         self.pressure = Pressure(s, self.team, halos, potential, total, self.driver.held)
-        means = [equations.kinetic_energy(s), *(equations.dissipation(s, nu) for nu in (VISCOSITY, nu_t)), nu_t]
-        means = [equations.volume_weighted(s, mean) for mean in means]
-        maxima = [equations.crossing_rate(s), equations.diffusion_rate(s, nu_t, implicit)]
-        self._measures = Reduction("measures", s, self.team, [*VELOCITY, "nu_t"], means, maxima)
+        self._measuring = cache(partial(measuring, s, self.team, terms))
 
         self.set_velocity(start or [np.zeros(1)] * 3)
         # Each kernel compiles on its first call, which must not fall in a timed step.
@@ -113,7 +95,15 @@ class Simulation:
     def use_closure(self, closure: Closure, mode: str) -> None:
         """Take effect from the next stage. A flow that was set up without eddy viscosity cannot gain one."""
         precision = self.case.closure.precision or self.case.precision
-        self.closure = EddyViscosity(closure, mode, precision, self.surroundings)
+        self.closure = ClosureKernel(closure, mode, precision, self.surroundings)
+
+    def update_closure(self) -> None:
+        self.closure.update(self.velocity, out=self.eddy_viscosity)
+
+    @property
+    def modelled(self) -> list[Array]:
+        """ν_t, and then the six components of the closure's stress if it gives one."""
+        return [self.eddy_viscosity, *self.closure.stress.values()]
 
     def set_velocity(self, components: Iterable[Array]) -> None:
         """Take the part of u, v and w, each indexed [x, y, z], that is divergence-free and fits the boundaries."""
@@ -126,9 +116,20 @@ class Simulation:
             self.bodies.hold(self.velocity, 0.0)
             self.pressure.project(self.velocity, 0.0, self.driver.adjust(self.velocity, 0.0))
         self._settle()
-        self.closure.update(self.velocity, out=self.eddy_viscosity)
+        self.update_closure()
         if (total := self.pressure.total) is not None:
             total[:] = 0 if self.case.bodies else self._solved_pressure()
+
+    def adopt(self, lower: list[Array], centres: list[Array], time: float) -> None:
+        """Take a stored velocity as it is: on each cell's lower faces, and at the centres, which give the outflows."""
+        for target, values in zip(self.velocity, lower, strict=True):
+            self.grid.view(target)[:] = values
+        self.time = time
+        self.boundaries.adopt(lower, centres, time)
+        for target, halo in zip(self.velocity, self.boundaries.velocity, strict=True):
+            halo.fill(target)
+        self._settle()
+        self.update_closure()
 
     def _settle(self) -> None:
         """What changes slowly enough to be worked out once a step."""
@@ -142,14 +143,14 @@ class Simulation:
         for stage in RK3_STAGES:
             span = stage.fraction * dt
             self.boundaries.advance(self.velocity, self.time + stage.end * dt, span)
-            self.momentum.predict(self.velocity, self.eddy_viscosity, stage, dt)
+            self.momentum.predict(self.velocity, self.modelled, stage, dt)
             self.bodies.hold(self.velocity, span, dt)
             self._lap("momentum")
             self.pressure.project(self.velocity, span, self.driver.adjust(self.velocity, span))
             self._lap("pressure")
             if stage.end == 1:
                 self._settle()
-            self.closure.update(self.velocity, out=self.eddy_viscosity)
+            self.update_closure()
             self._lap("closure")
         self.time += dt
         self.steps += 1
@@ -159,7 +160,7 @@ class Simulation:
         self.seconds[part] += self._clock - start
 
     def measure(self) -> Measures:
-        measures = Measures(*self._measures(*self.velocity, self.eddy_viscosity))
+        measures = Measures(*self._measuring(bool(self.closure.stress))(*self.velocity, *self.modelled))
         return measures._replace(crossing_rate=max(measures.crossing_rate, self.boundaries.crossing_rate))
 
     @property
@@ -189,14 +190,16 @@ class Simulation:
         return float(np.abs(self.grid.view(self.pressure.divergence(self.velocity))).max())
 
     def _solved_pressure(self) -> Array:
-        return self.pressure.solve(self.momentum.acceleration(self.velocity, self.eddy_viscosity))
+        return self.pressure.solve(self.momentum.acceleration(self.velocity, self.modelled))
 
     def current_pressure(self) -> Array:
         """Up to a constant, in a field that the next step overwrites: the last stage's if that is kept."""
         return self._solved_pressure() if self.pressure.total is None else self.pressure.total
 
     def fields(self) -> dict[str, Array]:
-        """Copies of u, v, w, p and ν_t, indexed [x, y, z]. The pressure has mean 0."""
-        fields = {name: self.grid.view(self.state[name]).copy("K") for name in (*VELOCITY, "nu_t")}
+        """Copies of u, v, w, p, ν_t and any stress, indexed [x, y, z]. The pressure has mean 0."""
+        fields = {
+            name: self.grid.view(self.state[name]).copy("K") for name in (*VELOCITY, "nu_t", *self.closure.stress)
+        }
         pressure = self.grid.view(self.current_pressure())
         return fields | {"p": pressure - self.grid.mean(pressure).astype(pressure.dtype)}

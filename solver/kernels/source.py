@@ -37,7 +37,7 @@ class KernelSource:
     """Arithmetic is in `precision`, which may differ from that of the fields."""
 
     def __init__(self, stencils: Stencils, precision: str, libm: bool = False) -> None:
-        self._stencils, self._precision = stencils, precision
+        self._stencils, self.precision = stencils, precision
         self._printer = NumbaPrinter(precision, libm)
         self.lanes = min(register_lanes(precision), PACK_LIMIT)
         self._numbers: list[float] = []
@@ -92,11 +92,11 @@ class KernelSource:
         head += [f"line_length = max(planes, rows, columns) + {PACK_LIMIT}"] * bool(self._lines)
         function = define("kernel", "sweep", ["first", "last", "layout", "numbers", "lines", *arguments], head + body)
         imports = ["from solver.kernels.halo import fill_plane", *imports]
-        source = self._printer.module(f"The {name} kernel, in {self._precision}.", [function], imports)
+        source = self._printer.module(f"The {name} kernel, in {self.precision}.", [function], imports)
 
         grid = self._stencils.grid
-        lines = np.zeros((len(self._lines), max(grid.cells) + PACK_LIMIT), self._precision)
+        lines = np.zeros((len(self._lines), max(grid.cells) + PACK_LIMIT), self.precision)
         for row, values in zip(lines, self._lines, strict=True):
             row[: len(values)] = values
-        tables = grid.layout, np.array(self._numbers, self._precision), lines.ravel()
+        tables = grid.layout, np.array(self._numbers, self.precision), lines.ravel()
         return load_module(name, source, halo), tables

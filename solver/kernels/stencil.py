@@ -113,6 +113,12 @@ class Stencils:
     def to_centre(self, value: Expr, axis: int) -> Expr:
         return 0.5 * (value + self.shift(value, axis, 1))
 
+    def filtered(self, value: Expr, axes: Sequence[int]) -> Expr:
+        """With weights ¼, ½, ¼ along each of `axes`."""
+        for axis in (moving := [axis for axis in axes if not self.grid.is_flat(axis)]):
+            value = 2 * value + self.shift(value, axis, -1) + self.shift(value, axis, 1)
+        return value / 4 ** len(moving)
+
     def slope_at_face(self, value: Expr, axis: int) -> Expr:
         return (value - self.shift(value, axis, -1)) * (1 / self.gap(axis))
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from solver.closures.audit import Sample, viscosity_error
+from solver.closures.audit import Sample, random_nodes, sample
 from solver.closures.definition import Closure, load_closure
-from solver.closures.kernel import FREE_NETWORK, EddyViscosity
+from solver.closures.kernel import FREE_NETWORK, ClosureKernel
 from solver.closures.surrogates import fit_surrogate, sampled
 from solver.flow.simulation import Simulation
 from solver.reports import timing
@@ -40,7 +40,8 @@ class Comparison:
     series: dict[str, dict[str, Array]] = field(default_factory=dict, repr=False)
     errors: dict[str, list[tuple[float, float]]] = field(default_factory=dict, repr=False)  # (time, error)
     chosen_time: float = 0.0  # when dissipation peaks in a decaying flow, and otherwise the end
-    viscosity: dict[str, Array] = field(default_factory=dict, repr=False)  # on the exact run's flow at that time
+    shown: str = "nu_t"
+    viscosity: dict[str, Array] = field(default_factory=dict, repr=False)  # that field, on the exact flow at that time
 
     def __str__(self) -> str:
         summary = self.summary
@@ -62,7 +63,7 @@ class _Study:
     def __init__(self, case: Case, closure: Closure, threads: int | None, bars: Bars) -> None:
         self._bars = bars
         self.seconds: dict[str, dict[str, float | None]] = {"compile": {}, "fit": {}}
-        self.kernels: dict[str, EddyViscosity] = {}
+        self.kernels: dict[str, ClosureKernel] = {}
         start = perf_counter()
         with bars.working("Compiling the solver"):
             self.simulation = Simulation(case.with_settings({"closure.mode": "exact"}), threads, closure)
@@ -77,7 +78,7 @@ class _Study:
         with self._bars.working(f"Compiling: {name}"):
             self.simulation.use_closure(closure, mode)
             self.kernels[name], self.result.closures[name] = self.simulation.closure, closure
-            self.eddy_viscosity(name)
+            self.results(name)
         self.seconds["compile"][name] = perf_counter() - start
 
     def add_surrogate(self, name: str, method: str, samples: list[Sample]) -> None:
@@ -91,10 +92,14 @@ class _Study:
         self.seconds["fit"][name] = closure.fit_seconds
         self.add(name, closure, "surrogate")
 
-    def eddy_viscosity(self, name: str) -> Array:
-        """That kernel's ν_t on the present flow, in a field that the next call overwrites."""
-        self.kernels[name].update(self.simulation.velocity, out=self._spare)
-        return self.simulation.grid.view(self._spare)
+    def results(self, name: str) -> Array:
+        """That kernel's ν_t and any stress on the present flow, whose own closure is left as it was."""
+        simulation, kernel = self.simulation, self.kernels[name]
+        kernel.update(simulation.velocity, out=self._spare)
+        found = np.array([simulation.grid.view(values) for values in (self._spare, *kernel.stress.values())])
+        if simulation.closure.stress or simulation.closure.unsmoothed:  # the kernels share those fields
+            simulation.update_closure()
+        return found
 
     def _restart(self, name: str) -> March:
         timing.start_from(self.simulation, self._start, self.kernels[name])
@@ -121,9 +126,10 @@ class _Study:
         for row in self._bars.follow(f"Running: {name}", march):
             rows.append(row)
             if checked and (due := int(march.fraction_done * _ERROR_CHECKS)) > done:
-                exact, done = self.eddy_viscosity("exact").copy("K"), due
+                exact, done = self.results("exact"), due
+                seen = sample(self.simulation, random_nodes(self.simulation, 1024, stream=3))
                 for other in checked:
-                    error = viscosity_error(self.eddy_viscosity(other), exact, self.result.case.fluid.viscosity)
+                    error = seen.error(self.results(other), exact)
                     self.result.errors.setdefault(other, []).append((row["time"], error))
         self.result.series[name] = columns(rows)
         return march
@@ -169,7 +175,10 @@ def compare(
     study.run("smagorinsky")
 
     simulation.restore(study.chosen)
-    result.viscosity = {name: study.eddy_viscosity(name).copy("K") for name in ("exact", "surrogate")}
+    shown = result.shown = "tau_xy" if learned.formulas.stress else "nu_t"
+    result.viscosity = {
+        name: study.results(name)[study.kernels[name].results.index(shown)] for name in ("exact", "surrogate")
+    }
     runs = timing.summarise(timing.time_steps(simulation, study.chosen, study.kernels, bars))
     for name, errors in result.errors.items():
         runs[name] |= {
@@ -206,7 +215,9 @@ def _notes(result: Comparison, march: March) -> list[str]:
     notes = []
     if not result.viscosity["exact"].any():
         why = ", as the shipped closure's is in any two-dimensional flow" * (1 in result.case.grid.cells)
-        notes.append(f"The eddy viscosity is zero in this flow{why}. These figures say nothing about the network.")
+        notes.append(
+            f"The closure's {result.shown} is zero in this flow{why}. These figures say nothing about the network."
+        )
     if march.exact_from_step is not None:
         notes.append(f"The surrogate failed its audit, and its run was exact from step {march.exact_from_step}.")
     for name, label in (("neuron", "per-neuron surrogate"), ("surrogate", "surrogate")):

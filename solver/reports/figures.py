@@ -67,5 +67,6 @@ def viscosity(result: Comparison) -> Figure:
     plane = result.plane
     exact, surrogate = (plane.cut(result.viscosity[name]) for name in ("exact", "surrogate"))
     top, gap = float(np.abs(exact).max()), float(np.abs(surrogate - exact).max())
-    shown = [(exact, "$\\nu_t$, exact", False, top), (surrogate, "$\\nu_t$, best surrogate", False, top)]
+    symbol, signed = "$\\nu_t$" if result.shown == "nu_t" else "$\\tau_{xy}$", bool(exact.min() < 0)
+    shown = [(exact, f"{symbol}, exact", signed, top), (surrogate, f"{symbol}, best surrogate", signed, top)]
     return plane.figure([*shown, (surrogate - exact, "Surrogate − exact", True, gap)])

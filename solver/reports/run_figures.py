@@ -15,7 +15,7 @@ from solver.statistics.headline import channel_axis, wall_units
 from solver.statistics.spectra import Shells
 
 if TYPE_CHECKING:
-    from solver.runs.running import Result
+    from solver.runs.stored import Result
 
 
 def panels(*titles: str, **shared: Any) -> Figure:

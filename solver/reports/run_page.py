@@ -10,7 +10,8 @@ from solver.flow.simulation import Simulation
 from solver.reports.page import write_page
 from solver.reports.run_figures import FIGURES
 from solver.reports.slices import Plane, write_animation
-from solver.runs.running import Result, figures_in_words
+from solver.runs.running import figures_in_words
+from solver.runs.stored import Result
 
 
 def write_run_report(result: Result, simulation: Simulation, folder: Path) -> None:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from solver.bodies.shapes import Section
 from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
-from solver.runs.difference import open_fields
+from solver.runs.stored import open_fields
 from surrogate_net.arrays import Array
 from surrogate_net.files import replacing
 

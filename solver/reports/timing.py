@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from solver.closures.audit import audit
-from solver.closures.kernel import FREE_NETWORK, EddyViscosity
+from solver.closures.kernel import FREE_NETWORK, ClosureKernel
 from solver.flow.simulation import Simulation
 from solver.runs.progress import Bars
 from surrogate_net.arrays import Array
@@ -27,10 +27,10 @@ ROUNDS = 21
 _UPDATES_PER_ROUND = 1_500_000
 
 
-def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: EddyViscosity) -> None:
+def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: ClosureKernel) -> None:
     simulation.restore(state)
     simulation.closure = kernel
-    kernel.update(simulation.velocity, out=simulation.eddy_viscosity)
+    simulation.update_closure()
 
 
 def _one_round(simulation: Simulation, steps: int) -> dict[str, float]:
@@ -53,7 +53,7 @@ def _one_round(simulation: Simulation, steps: int) -> dict[str, float]:
 
 
 def time_steps(
-    simulation: Simulation, state: Mapping[str, Array], kernels: Mapping[str, EddyViscosity], bars: Bars
+    simulation: Simulation, state: Mapping[str, Array], kernels: Mapping[str, ClosureKernel], bars: Bars
 ) -> dict[str, dict[str, Array]]:
     """For each kernel, the time of each round: "total", "closure", "pressure" and "momentum"."""
     steps = int(np.clip(_UPDATES_PER_ROUND / simulation.grid.count, 1, 20))

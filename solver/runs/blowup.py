@@ -5,14 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from solver.errors import RunError
-from solver.flow.simulation import Measures, Simulation
+from solver.flow.measures import Measures
+from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXES, VELOCITY
 
 
 def blow_up(simulation: Simulation, step: int, last: Measures | None) -> RunError:
     """`last` holds the measures from before the step that went wrong, if there was one."""
     grid, time = simulation.grid, simulation.case.time
-    eddy_viscosity = grid.view(simulation.eddy_viscosity)
+    modelled = {name: grid.view(simulation.state[name]) for name in simulation.closure.results}
     speeds = np.array([np.abs(grid.view(u)) for u in simulation.velocity])
     closure = f"the closure {simulation.closure.closure.name!r}"
     # argmax finds the first NaN, if there is one.
@@ -21,12 +22,12 @@ def blow_up(simulation: Simulation, step: int, last: Measures | None) -> RunErro
 
     if time.dt and last and time.dt > last.stable_step:
         cause = f"time.dt = {time.dt:g} is past the stable step; lower it, or leave it out for an adaptive step"
-    elif not np.isfinite(eddy_viscosity).all():
-        cell = list(np.unravel_index(np.argmax(np.abs(eddy_viscosity)), grid.cells))
-        what = f"nu_t is {eddy_viscosity[tuple(cell)]}"
+    elif broken := [name for name, values in modelled.items() if not np.isfinite(values).all()]:
+        cell = list(np.unravel_index(np.argmax(np.abs(modelled[broken[0]])), grid.cells))
+        what = f"{broken[0]} is {modelled[broken[0]][tuple(cell)]}"
         cause = f"{closure} divides by zero, overflows, or takes the root or log of a negative number"
-    elif eddy_viscosity.min() < -simulation.case.fluid.viscosity:
-        cause = f"{closure} makes the total viscosity negative (nu_t reaches {eddy_viscosity.min():.3g})"
+    elif last and last.model_dissipation < 0:
+        cause = f"{closure} feeds energy into the flow; add an eddy viscosity, or raise it"
     else:
         cause = "the flow changed faster than the step could follow; lower time.safety or time.dt"
     place = ", ".join(f"{grid.centres(axis)[cell[axis]]:.4g}" for axis in AXES)

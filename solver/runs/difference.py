@@ -1,88 +1,126 @@
-"""`diff`: how far the fields of two runs are apart."""
+"""`diff`: how far the fields of two runs are apart, or their statistics."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import xarray
 
+from solver.flow.equations import STRESS
+from solver.kernels.grid import VELOCITY
+from solver.runs.stored import FIELDS, Fields, Record, Run, open_fields, open_run
 from surrogate_net.arrays import Array
-from surrogate_net.errors import InputError
-from surrogate_net.files import reading
+from surrogate_net.errors import InputError, unknown
 
-FIELDS = ("u", "v", "w", "p", "nu_t")
+TOLERANCE, STANDARD_ERRORS = 1e-9, 4.0
+_ALL_FIELDS = (*FIELDS, *STRESS.values())
 # A velocity component that should be zero holds only rounding errors, which have no size of their own.
 _LEAST_SHARE_OF_SPEED = 1e-3
+_ROUNDING = {"float64": 1e-10, "float32": 1e-5}  # the least error of a statistic, over its size
 
-Source = xarray.Dataset | Path | str
+Tolerance = float | Mapping[str, float]
 
 
 @dataclass(frozen=True)
 class Difference:
-    """`fields` holds each field's largest difference over its RMS. `problem` says why there are none."""
+    """`fields` holds each one's difference, in the `measure`. `problem` says why there are none."""
 
-    tolerance: float
+    measure: str
     fields: dict[str, float] = field(default_factory=dict)
+    tolerances: dict[str, float] = field(default_factory=dict)
     problem: str | None = None
 
     @property
     def passed(self) -> bool:
-        return self.problem is None and all(value <= self.tolerance for value in self.fields.values())
+        return self.problem is None and all(value <= self.tolerances[name] for name, value in self.fields.items())
 
     def __str__(self) -> str:
         if self.problem:
             return f"FAILED: {self.problem}"
-        lines = [
-            f"{name:<5}{size:10.3e}{'  too large' * (size > self.tolerance)}" for name, size in self.fields.items()
-        ]
-        verdict = "OK: all within" if self.passed else "FAILED: past"
-        return "\n".join([*lines, f"{verdict} the tolerance of {self.tolerance:g} (largest difference over RMS)"])
+        width, lines = max(map(len, self.fields)), []
+        for name, size in self.fields.items():
+            verdict = "within" if size <= self.tolerances[name] else "too large for"
+            lines.append(f"{name:<{width}} {size:10.3g}  {verdict} {self.tolerances[name]:g}")
+        return "\n".join([*lines, f"{'OK' if self.passed else 'FAILED'}: the figures are {self.measure}"])
 
 
-def open_fields(source: Source) -> xarray.Dataset:
-    """The fields in a run's folder, or in one netCDF file."""
-    if isinstance(source, xarray.Dataset):
-        return source
-    path = Path(source, "final.nc") if Path(source).is_dir() else Path(source)
-    with reading(path):
-        path.stat()
-        try:
-            fields = xarray.load_dataset(path, engine="h5netcdf")
-        except OSError:
-            raise InputError("not a whole netCDF-4 file") from None
-        if missing := [name for name in (*FIELDS, "time") if name not in fields.variables]:
-            raise InputError(f"not the fields of a run: it has no {missing[0]!r}")
-    return fields
+def _tolerances(tolerance: Tolerance) -> dict[str, float]:
+    given = dict(tolerance) if isinstance(tolerance, Mapping) else {"default": tolerance}
+    for name, value in given.items():
+        if name not in (*_ALL_FIELDS, "default"):
+            raise unknown("field", name, (*_ALL_FIELDS, "default"))
+        if not value >= 0:
+            raise InputError(f"the tolerance must be 0 or more, not {value}")
+    return {name: given.get(name, given.get("default", TOLERANCE)) for name in _ALL_FIELDS}
 
 
-def diff(a: Source, b: Source, tolerance: float = 1e-9) -> Difference:
-    """Compare two runs field by field. The RMS is the larger of the two runs', and the mean pressure is ignored."""
-    if not tolerance >= 0:
-        raise InputError(f"the tolerance must be 0 or more, not {tolerance}")
-    runs = open_fields(a), open_fields(b)
-    if problem := _mismatch(*runs):
-        return Difference(tolerance, problem=problem)
-    pairs = {name: [run[name].to_numpy().astype(np.float64) for run in runs] for name in FIELDS}
+def diff(a: Fields, b: Fields, tolerance: Tolerance = TOLERANCE) -> Difference:
+    """Compare two runs field by field. The RMS is the larger of the two runs', and the mean pressure is ignored.
+
+    `tolerance` may be one for each field, as in {"nu_t": 1e-3, "default": 1e-6}.
+    """
+    tolerances, runs, measure = _tolerances(tolerance), (open_fields(a), open_fields(b)), "largest differences over RMS"
+    names = [name for name in _ALL_FIELDS if name in runs[0] or name in runs[1]]
+    if problem := _mismatch(*runs, names):
+        return Difference(measure, problem=problem)
+    pairs = {name: [run[name].to_numpy().astype(np.float64) for run in runs] for name in names}
     pairs["p"] = [p - p.mean() for p in pairs["p"]]
     sizes = {name: max(map(_rms, pair)) for name, pair in pairs.items()}
-    speed = max(sizes[name] for name in "uvw")
-    floors = dict.fromkeys("uvw", _LEAST_SHARE_OF_SPEED * speed) | {"p": _LEAST_SHARE_OF_SPEED * speed**2}
+    speed, stress = (max(sizes.get(name, 0) for name in group) for group in ("uvw", STRESS.values()))
+    floors = dict.fromkeys("uvw", speed) | dict.fromkeys(STRESS.values(), stress) | {"p": speed**2, "nu_t": 0}
     largest = {name: float(np.abs(first - second).max()) for name, (first, second) in pairs.items()}
-    return Difference(tolerance, {n: d and d / max(sizes[n], floors.get(n, 0)) for n, d in largest.items()})
+    found = {name: d and d / max(sizes[name], _LEAST_SHARE_OF_SPEED * floors[name]) for name, d in largest.items()}
+    return Difference(measure, found, tolerances)
+
+
+def _estimates(run: Record) -> dict[str, tuple[Array, Array]]:
+    """Each headline figure and profile that has a sampling error, with that error or else that of rounding."""
+    errors, rounding = run.summary["sampling_errors"], _ROUNDING[run.summary["case"]["precision"]]
+    found = {
+        name: (run.summary[name], error, abs(run.summary[name])) for name, error in errors.items() if error is not None
+    }
+    if (profiles := run.statistics) is not None and "u_error" in profiles:
+        speed = max(float(np.sqrt(profiles[u] ** 2 + abs(profiles[u + u])).max()) for u in VELOCITY)
+        for name in (str(name) for name in profiles if f"{name}_error" in profiles):
+            size = float(abs(profiles[name]).max()) if name == "nu_t" else speed ** (2 - (name in VELOCITY))
+            found[name] = profiles[name].to_numpy(), profiles[f"{name}_error"].to_numpy(), size
+    return {name: (np.asarray(v), np.maximum(e, rounding * size + 1e-300)) for name, (v, e, size) in found.items()}
+
+
+def diff_statistics(a: Run, b: Run, tolerance: float = STANDARD_ERRORS) -> Difference:
+    """Compare two runs' averages, in standard errors of their difference. For a profile, that is an RMS along it."""
+    runs, measure = (open_run(a), open_run(b)), "differences in standard errors"
+    (first, second), limit = map(_estimates, runs), _tolerances(tolerance)["u"]
+    if not first and not second:
+        return Difference(measure, problem="neither run has averages with a sampling error; set statistics.start")
+    if alone := sorted(set(first) ^ set(second)):
+        return Difference(measure, problem=f"only one run has {alone[0]} with a sampling error")
+    if "u" in first:
+        one, other = (run.statistics["u"].coords for run in runs if run.statistics is not None)
+        if set(one) != set(other) or not all(_same_places(one[axis], other[axis]) for axis in one):
+            return Difference(measure, problem="the grids differ, so the profiles do not lie at the same places")
+    found = {n: _rms((value - second[n][0]) / np.hypot(error, second[n][1])) for n, (value, error) in first.items()}
+    return Difference(measure, found, dict.fromkeys(found, limit))
+
+
+def _same_places(a: xarray.DataArray, b: xarray.DataArray) -> bool:
+    return a.shape == b.shape and np.allclose(a, b, rtol=0, atol=1e-9 * float(abs(a).max()))
 
 
 def _rms(values: Array) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-def _mismatch(a: xarray.Dataset, b: xarray.Dataset) -> str | None:
-    for name in FIELDS:
+def _mismatch(a: xarray.Dataset, b: xarray.Dataset, names: list[str]) -> str | None:
+    for name in names:
+        if name not in a or name not in b:
+            return f"only one run has {name}: their closures differ"
         if a[name].shape != b[name].shape:
             return f"the grids differ: {list(a[name].shape[::-1])} and {list(b[name].shape[::-1])} cells"
         for axis in a[name].dims:
-            if axis not in b[name].dims or not np.allclose(a[axis], b[axis], rtol=1e-9, atol=0):
+            if axis not in b[name].dims or not _same_places(a[axis], b[axis]):
                 return f"the grids differ: their {axis} coordinates are not the same"
         for which, run in (("first", a), ("second", b)):
             if not np.isfinite(run[name]).all():

@@ -9,9 +9,11 @@ from time import perf_counter
 from typing import Any
 
 from solver.closures.audit import audit
+from solver.closures.extrapolation import MOST, extrapolation
 from solver.errors import RunError
+from solver.flow.measures import Measures
 from solver.flow.pressure import NotFiniteError
-from solver.flow.simulation import Measures, Simulation
+from solver.flow.simulation import Simulation
 from solver.runs.blowup import blow_up
 from solver.statistics.monitors import Monitors
 
@@ -20,7 +22,7 @@ log = logging.getLogger("eddyfold")
 # A run has blown up once the stable step is this many times smaller than a fixed step, or than it first was.
 _PAST_FIXED_STEP, _PAST_FIRST_STEP = 30, 1e6
 
-_KEPT = ("seconds", "worst_audit", "exact_from_step", "_first_step")
+_KEPT = ("seconds", "worst_audit", "exact_from_step", "extrapolation", "_first_step")
 
 Row = dict[str, float]
 
@@ -36,11 +38,12 @@ class March:
         self.seconds = 0.0  # in steps, measures and audits; without compilation, or what the caller does
         self.worst_audit: float | None = None
         self.exact_from_step: int | None = None
+        self.extrapolation: dict[str, Any] | None = None
         self._first_kernel, self._first_step = simulation.closure, math.inf
         self._monitors, self._resumed = Monitors(simulation), progress is not None
         self._stops = sorted({*(s.time for s in simulation.case.statistics.stations), self._time.end or math.inf})
         if progress:
-            self.seconds, self.worst_audit, self.exact_from_step, self._first_step = (progress[key] for key in _KEPT)
+            vars(self).update({key: progress[key] for key in _KEPT})
             self._first_kernel.counts[:2] = progress["nodes"]
             if self.exact_from_step is not None:
                 simulation.use_closure(simulation.closure.closure, "exact")
@@ -121,7 +124,23 @@ class March:
         self.seconds += perf_counter() - start
         return measures
 
+    def _check_ranges(self) -> None:
+        kernel, start = self.simulation.closure, perf_counter()
+        if not (kernel.uses_network and kernel.closure.ranges):
+            return
+        warned = self.extrapolation and self.extrapolation["far_outside"] > MOST
+        self.extrapolation, finding = extrapolation(self.simulation, self.extrapolation)
+        self.seconds += perf_counter() - start
+        if finding and not self._closure.allow_extrapolation:
+            raise RunError(
+                f"{finding}. If the network expects other units, give `scales.length` and `scales.velocity` in the "
+                "closure file. Otherwise check its `inputs` and `ranges`, or set closure.allow_extrapolation = true"
+            )
+        if finding and not warned:
+            log.warning("%s", finding)
+
     def _audit(self) -> None:
+        self._check_ranges()
         simulation, start = self.simulation, perf_counter()
         if not simulation.closure.uses_surrogate:
             return
@@ -130,7 +149,7 @@ class March:
         self.worst_audit = max(self.worst_audit or 0.0, error)
         if error > self._closure.tolerance:
             finding = (
-                f"at step {simulation.steps} (t = {simulation.time:.6g}) the surrogate's nu_t was {error:.2%} "
+                f"at step {simulation.steps} (t = {simulation.time:.6g}) the surrogate's result was {error:.2%} "
                 f"from the exact network's, past the tolerance of {self._closure.tolerance:.2%}"
             )
             if self._closure.on_audit_failure == "fail":
@@ -138,4 +157,4 @@ class March:
             log.warning("%s; the run goes on with the exact network", finding)
             self.exact_from_step = simulation.steps
             simulation.use_closure(simulation.closure.closure, "exact")
-            simulation.closure.update(simulation.velocity, out=simulation.eddy_viscosity)
+            simulation.update_closure()

@@ -15,6 +15,7 @@ import cpuinfo
 import xarray
 
 from solver import __version__
+from solver.flow.equations import STRESS
 from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from surrogate_net.errors import InputError
@@ -22,6 +23,7 @@ from surrogate_net.files import reading, replacing, write_text
 
 FORMAT_VERSION = 1
 _LONG_NAMES = {"p": "kinematic pressure", "nu_t": "eddy viscosity"}
+_LONG_NAMES |= {name: f"subgrid stress {name[-2:]}, apart from the eddy viscosity's" for name in STRESS.values()}
 RUN_FILES = (
     r"final\.nc|series\.csv|summary\.json|snapshot_\d+\.nc|statistics\.nc|checkpoint\.npz|report\.html|animation\.gif"
 )
@@ -75,6 +77,7 @@ def dataset(simulation: Simulation) -> xarray.Dataset:
         "format_version": FORMAT_VERSION,
         "step": simulation.steps,
         "case": simulation.case.model_dump_json(exclude_none=True),
+        "closure_hash": simulation.closure.closure.hash,
     }
     return xarray.Dataset(fields, coordinates | {"time": simulation.time}, attributes)
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray
 
+from solver.closures.surrogates import ready_closure
 from solver.errors import RunError
 from solver.flow.simulation import Simulation
 from solver.runs import checkpoint, output
@@ -17,23 +17,13 @@ from solver.runs.checkpoint import Checkpoint
 from solver.runs.march import March, Row
 from solver.runs.progress import Bars
 from solver.runs.recording import recorded, rewind
+from solver.runs.stored import Result
 from solver.setup.case import Case, load_case
 from solver.statistics.averages import Averages
 from solver.statistics.headline import headline
 from solver.statistics.surface import surface_pressure
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
-
-
-@dataclass(frozen=True)
-class Result:
-    """What final.nc, series.csv, summary.json and statistics.nc hold, and the folder that they are in, if any."""
-
-    fields: xarray.Dataset
-    series: dict[str, Array] = field(repr=False)
-    summary: dict[str, Any] = field(repr=False)
-    statistics: xarray.Dataset | None = field(repr=False)
-    folder: Path | None
 
 
 def run(
@@ -58,8 +48,9 @@ def run(
         raise InputError("resuming needs the run's folder, and cannot go with --overwrite")
     saved = Checkpoint.read(folder, case) if resume and folder and (folder / checkpoint.NAME).exists() else None
     earlier = output.earlier_results(folder, output.RUN_FILES, overwrite) if folder and not saved else []
+    ready = saved.closure if saved else ready_closure(case, threads, bars)
     with bars.working("Setting up and compiling"):
-        simulation = Simulation(case, threads, saved.closure, saved.flow) if saved else Simulation(case, threads)
+        simulation = Simulation(case, threads, ready, saved.flow if saved else None)
         averages = Averages(simulation)
     march, rows = March(simulation, saved.progress["march"] if saved else None), []
     steps = _averaged(bars.follow(case.name, march), averages)
@@ -109,7 +100,7 @@ def _result(march: March, series: dict[str, Array], statistics: xarray.Dataset |
         "sampling_errors": {name: figure.error for name, figure in figures.items()},
         "max_divergence": simulation.max_divergence(),
     }
-    return Result(fields, series, summary | summarise(march), statistics, folder)
+    return Result(series, summary | summarise(march), statistics, folder, fields)
 
 
 def columns(rows: list[Row]) -> dict[str, Array]:
@@ -126,6 +117,7 @@ def summarise(march: March) -> dict[str, Any]:
         "fallback_fraction": march.fallback_fraction,
         "audit_error": march.worst_audit,
         "exact_from_step": march.exact_from_step,
+        "extrapolation": march.extrapolation,
         "threads": simulation.team.size,
         "case": simulation.case.model_dump(mode="json", exclude_none=True),
         "closure_hash": kernel.closure.hash,
@@ -136,4 +128,8 @@ def summarise(march: March) -> dict[str, Any]:
 def figures_in_words(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Each headline figure's name, and its value with any sampling error."""
     errors = summary["sampling_errors"].items()
-    return [(name, f"{summary[name]:.4g}" + (f" ± {error:.2g}" if error else "")) for name, error in errors]
+    found = [(name, f"{summary[name]:.4g}" + (f" ± {error:.2g}" if error else "")) for name, error in errors]
+    if beyond := summary["extrapolation"]:
+        text = "{outside:.1%} of nodes at worst, and {far_outside:.1%} far outside".format(**beyond)
+        found.append(("outside_training_range", text))
+    return found

@@ -103,6 +103,7 @@ class ClosureKeys(Schema):
     tolerance: Positive = 0.01
     audit_every: Count = 25
     on_audit_failure: Literal["exact", "fail"] = "exact"
+    allow_extrapolation: Flag = False
 
 
 class OutputKeys(Schema):

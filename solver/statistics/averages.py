@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,9 @@ from solver.statistics.spectra import Shells, line_spectrum, line_wavenumbers
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import Expr
 
-_PAIRS = {VELOCITY[i] + VELOCITY[j]: (i, j) for i, j in combinations_with_replacement(AXES, 2)}
+_PAIRS = {VELOCITY[i] + VELOCITY[j]: (i, j) for i, j in equations.UPPER}
 _SPECTRA_EVERY = 5  # samples
+_BATCHES = 8  # at least, and fewer than twice as many
 
 
 def _expressions(simulation: Simulation) -> dict[str, Expr]:
@@ -30,6 +30,7 @@ def _expressions(simulation: Simulation) -> dict[str, Expr]:
         found |= {name: s.to_centre(U[i], i), f"{name}_lower": U[i], name + name: s.to_centre(U[i] * U[i], i)}
     for name, (i, j) in _PAIRS.items():
         stress = -equations.to_edge(s, simulation.nu_t, i, j) * equations.deformation(s, i, j)
+        stress += equations.given_stress(s, i, j) * bool(simulation.closure.stress)
         if i != j:
             found[name] = s.to_centre(s.to_centre(equations.advective_flux(s, i, j), i), j)
             stress = s.to_centre(s.to_centre(stress, i), j)
@@ -48,7 +49,7 @@ class Averages:
         self._sums: Accumulation | None = None
         if self._keys.start is not None:
             self._names, over_rows = _expressions(simulation), grid.order[1] in self._axes
-            values, arguments = list(self._names.values()), [*VELOCITY, "nu_t", "p"]
+            values, arguments = list(self._names.values()), [*VELOCITY, *simulation.closure.results, "p"]
             self._sums = Accumulation("averages", simulation.stencils, simulation.team, arguments, values, over_rows)
             self.state["sums"], self._rows = self._sums.sums, grid.shape[1] if over_rows else 1
 
@@ -79,15 +80,36 @@ class Averages:
             and simulation.time >= (self._keys.start or 0)
             and simulation.steps % self._keys.every == 0
         ):
-            self._sums.add(dt, *simulation.velocity, simulation.eddy_viscosity, simulation.current_pressure())
+            self._sums.add(dt, *simulation.velocity, *simulation.modelled, simulation.current_pressure())
             with_spectra = weights[2] % _SPECTRA_EVERY == 0
             for name, values in self._spectra().items() if with_spectra else ():
                 self.state[name] = self.state.get(name, 0) + dt * values
             weights += dt, dt * with_spectra, 1
+            self._end_batch(self._sums)
 
-    def _means(self, sums: Accumulation) -> dict[str, Array]:
-        grid, totals = self._simulation.grid, sums.totals() / (self.state["weights"][0] * self._rows)
-        means = {name: grid.mean(total, self._axes) for name, total in zip(self._names, totals, strict=True)}
+    def _totals(self, sums: Accumulation) -> Array:
+        return np.array([self._simulation.grid.mean(total, self._axes) for total in sums.totals()]) / self._rows
+
+    def _end_batch(self, sums: Accumulation) -> None:
+        """For profiles, keep the running totals at the end of each batch. Batches merge in pairs as the run goes on."""
+        weight, _, samples = self.state["weights"]
+        if len(self._axes) < 2 or samples % 2 ** (int(samples - 1) // (2 * _BATCHES)).bit_length():
+            return
+        for name, value in (("batch_weights", weight), ("batch_totals", self._totals(sums))):
+            kept = np.array([*self.state.get(name, ()), value])
+            self.state[name] = kept[1::2] if len(kept) == 2 * _BATCHES else kept
+
+    def _errors(self) -> dict[str, Array]:
+        """One standard error of each profile, from the scatter of its batches."""
+        if len(self.state.get("batch_weights", ())) < _BATCHES:
+            return {}
+        weights, totals = (np.diff(self.state[name], axis=0, prepend=0) for name in ("batch_weights", "batch_totals"))
+        batches = [self._means(total / weight) for total, weight in zip(totals, weights, strict=True)]
+        share = np.sqrt(weights.mean() / self.state["weights"][0])
+        return {f"{name}_error": share * np.std([b[name] for b in batches], axis=0, ddof=1) for name in batches[0]}
+
+    def _means(self, averages: Array) -> dict[str, Array]:
+        grid, means = self._simulation.grid, dict(zip(self._names, averages, strict=True))
         for name, (i, j) in _PAIRS.items():
             means[name] = means[name] - means[name[0]] * means[name[1]]
             if i == j:  # the mean differs between the cell's two faces, and that is no fluctuation
@@ -96,13 +118,14 @@ class Averages:
 
     def dataset(self) -> xarray.Dataset | None:
         """On the cells' centres, along the axes that were not averaged over; None if nothing was gathered."""
-        grid, (_, spectra_weight, samples) = self._simulation.grid, self.state["weights"]
+        grid, (weight, spectra_weight, samples) = self._simulation.grid, self.state["weights"]
         kept = [axis for axis in AXES if axis not in self._axes]
         coordinates: dict[str, Any] = {AXIS_NAMES[axis]: grid.centres(axis) for axis in kept}
         data: dict[str, Any] = {}
         if self._sums and samples:
             names = list(coordinates)[::-1]
-            data = {name: (names, mean.squeeze(self._axes).T) for name, mean in self._means(self._sums).items()}
+            means = self._means(self._totals(self._sums) / weight) | self._errors()
+            data = {name: (names, mean.squeeze(self._axes).T) for name, mean in means.items()}
             for axis, letter in ((axis, AXIS_NAMES[axis]) for axis in self._lines):
                 values = self.state[f"spectrum_{letter}"].squeeze(tuple(1 + a for a in self._axes if a != axis))
                 names = [f"k_{letter}" if a == axis else AXIS_NAMES[a] for a in sorted([axis, *kept])]

@@ -55,8 +55,11 @@ def channel_axis(case: Case) -> int | None:
     return walls[0][0] if len(walls) == 2 and len(periodic) == 4 and not case.bodies else None
 
 
-def wall_units(case: Case, statistics: xarray.Dataset, re_tau: float) -> dict[str, Array]:
-    """A channel's profiles from wall to centre, with its halves averaged. u is along the mean flow, and v across."""
+def wall_units(case: Case, statistics: xarray.Dataset, re_tau: float, re_tau_error: float = 0) -> dict[str, Array]:
+    """A channel's profiles from wall to centre, with its halves averaged. u is along the mean flow, and v across.
+
+    NAME_error is a profile's sampling error, where the run was long enough. The halves do not count as independent.
+    """
     normal = channel_axis(case)
     assert normal is not None
     stream = max((i for i in AXES if i != normal), key=lambda i: float(np.abs(statistics[VELOCITY[i]]).sum()))
@@ -74,7 +77,14 @@ def wall_units(case: Case, statistics: xarray.Dataset, re_tau: float) -> dict[st
         f"{ours}_rms_plus": np.sqrt(np.abs(folded(own + own))) / u_tau
         for ours, own in zip("uvw", (u, v, w), strict=True)
     }
-    return found | {f"uv{part}_plus": folded(shear + part, -1) / u_tau**2 for part in ("", "_model")}
+    found |= {f"uv{part}_plus": folded(shear + part, -1) / u_tau**2 for part in ("", "_model")}
+    if "u_error" in statistics:
+        own = {"u_plus": folded(f"{u}_error") / u_tau, "uv_plus": folded(f"{shear}_error") / u_tau**2}
+        for ours, letter in zip(("u_rms_plus", "v_rms_plus", "w_rms_plus"), (u, v, w), strict=True):
+            own[ours] = folded(f"{letter * 2}_error") / np.maximum(2 * found[ours] * u_tau**2, 1e-300)
+        for name, error in own.items():
+            found[f"{name}_error"] = np.hypot(error, (1 + (name == "uv_plus")) * found[name] * re_tau_error / re_tau)
+    return found
 
 
 def _channel(simulation: Simulation, shear: Estimate, statistics: xarray.Dataset | None) -> dict[str, Estimate]:
@@ -95,7 +105,11 @@ def _channel(simulation: Simulation, shear: Estimate, statistics: xarray.Dataset
     if bulk := math.hypot(*(grid.mean(u).item() for u in means)):
         found["friction_coefficient"] = Estimate(2 * shear.value / bulk**2, 2 * shear.value * relative / bulk**2)
     if statistics is not None and averaged:
-        found["peak_u_rms_plus"] = Estimate(float(wall_units(case, statistics, re_tau)["u_rms_plus"].max()), None)
+        profiles = wall_units(case, statistics, re_tau, re_tau * relative / 2)
+        peak, errors = profiles["u_rms_plus"].argmax(), profiles.get("u_rms_plus_error")
+        found["peak_u_rms_plus"] = Estimate(
+            float(profiles["u_rms_plus"][peak]), None if errors is None else float(errors[peak])
+        )
     return found
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from solver.closures.audit import random_nodes
-from solver.closures.definition import Output
+from solver.closures.formulas import Output
+from solver.closures.point import point_on
 from solver.flow.simulation import Simulation
 from solver.runs.march import March
 from solver.runs.progress import Bars
@@ -36,13 +37,13 @@ def fine_case(recipe: Recipe) -> Case:
     for ratio in recipe.data.ratios:
         if any(n > 1 and (n % ratio or n < 4 * ratio) for n in case.grid.cells):
             raise InputError(f"data.ratios: {ratio} must divide {list(case.grid.cells)} into 4 cells or more")
-    if len(recipe.closure.outputs) != 1 or not recipe.closure.inputs:
-        raise InputError("closure: training needs at least one input, and exactly one output")
+    if len(recipe.closure.outputs) != 1 or not recipe.closure.inputs or not recipe.closure.viscosity:
+        raise InputError("closure: training needs a viscosity, at least one input, and exactly one output")
     return case
 
 
 def _rows(recipe: Recipe, coarse: Simulation, dissipation: Array, per_viscosity: Array) -> list[Array]:
-    inputs, formula = recipe.closure.expressions(coarse.stencils)
+    inputs, formula = recipe.closure.unlimited(point_on(coarse.stencils))
     at_outputs = [substitute([formula], {variable(Output(0)): as_expr(c)})[0] for c in (1, 0.25)]
     nodes = random_nodes(coarse, recipe.data.rows, stream=5)
     *columns, full, quarter = coarse.stencils.evaluate(inputs + at_outputs, coarse.state, nodes)

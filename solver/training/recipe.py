@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from solver.closures.definition import Formulas
+from solver.closures.formulas import ViscosityFormulas
 from solver.setup.case import overridden
 from solver.setup.files import locate, read_toml, shipped_names
 from solver.setup.values import Count, NotNegative, Positive
@@ -43,7 +43,7 @@ class Recipe(Schema):
     description: str = ""
     seed: Annotated[int, Field(strict=True, ge=0)] = 0
     data: DataKeys
-    closure: Formulas
+    closure: ViscosityFormulas
     fit: FitKeys
     surrogate: SurrogateKeys = SurrogateKeys()
 

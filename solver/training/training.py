@@ -9,7 +9,7 @@ from typing import Any
 
 import tomli_w
 
-from solver.closures.definition import Closure
+from solver.closures.definition import Closure, ClosureFile
 from solver.closures.surrogates import fit_surrogate, sample_run
 from solver.runs import output
 from solver.runs.progress import Bars
@@ -56,7 +56,7 @@ def train(
     # The network is the dear part, so it is safe on disk before anything else is tried.
     network.save(model_file)
     write()
-    closure = Closure(name, plan.closure, network)
+    closure = Closure(name, ClosureFile.parse(plan.closure.model_dump()), network)
     samples = [sample for case in cases for sample in sample_run(case, closure, threads, bars)]
     with bars.working("Fitting the surrogate"):
         start = perf_counter()

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from solver.runs.running import Result
+from solver.runs.stored import Result
 from solver.setup.case import Case
 from solver.setup.values import Positive, Real
 from solver.statistics.headline import wall_units

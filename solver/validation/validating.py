@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from solver.reports.run_figures import panels
 from solver.runs import output
-from solver.runs.running import Result, run
+from solver.runs.running import run
+from solver.runs.stored import Result
 from solver.setup.case import Case, dotted, load_case
 from solver.setup.files import locate, read_toml, shipped_names
 from solver.validation.checks import Check, Plan, Verdict, judge

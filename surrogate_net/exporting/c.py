@@ -167,7 +167,7 @@ class C(Language):
             "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>",
             '#ifdef __cplusplus\n#define restrict __restrict\nextern "C" {\n#endif',
             _HELPERS.format(name=name, real=real, **sizes),
-            *[f"static const volatile int {name}_width = {interface.inputs}; /* so that rows vectorise */"]
+            *[f"static const volatile int {name}_width = {interface.width}; /* so that rows vectorise */"]
             * bool(count),
             *("\n".join(self._constant(*item)) for item in data.items()),
             *("\n".join(self.routine(routine)) for routine in routines),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from surrogate_net.errors import InputError, unknown
@@ -11,55 +12,77 @@ from surrogate_net.exporting.c import C
 from surrogate_net.exporting.fortran import Fortran
 from surrogate_net.exporting.language import Interface, Language
 from surrogate_net.exporting.python import Python
-from surrogate_net.exporting.routines import Routines
+from surrogate_net.exporting.routines import Routines, Wrapping
 from surrogate_net.files import write_text
 from surrogate_net.formats.loading import network_of
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.surrogate import Surrogate
 
 LANGUAGES: dict[str, type[Language]] = {"c": C, "fortran": Fortran, "python": Python}
-_MARK = "Written by eddyfold."
+MARK = "Written by eddyfold."
 
 
-def _about(model: Network | Surrogate, precision: str) -> list[str]:
+def _about(model: Network | Surrogate | None, precision: str, notes: Sequence[str]) -> list[str]:
     """Users' text is cut down to characters that can end no comment."""
-    network = network_of(model)
-    paragraphs = [
-        _MARK,
-        f"{model!r}; in {precision}.".replace("×", "x"),
-        f"Inputs, in order: {', '.join(network.input_names)}",
-        f"Outputs: {', '.join(network.output_names)}",
-        f"The network's SHA-256: {network.hash}",
-    ]
+    paragraphs = [f"{MARK} It works in {precision}.", *notes]
+    if model:
+        paragraphs += [f"{model!r}.".replace("×", "x"), f"The network's SHA-256: {network_of(model).hash}"]
     if isinstance(model, Surrogate) and model.shortcut:
-        paragraphs.insert(2, f"It is trusted in {model.shortcut.guard}. Elsewhere the exact network answers.")
-    safe = (re.sub(r"[^A-Za-z0-9 _.,:;%()'+-]", "_", paragraph) for paragraph in paragraphs)
+        paragraphs.insert(-1, f"It is trusted in {model.shortcut.guard}. Elsewhere the exact network answers.")
+    safe = (re.sub(r"[^A-Za-z0-9 _.,:;%()'=+-]", "_", paragraph) for paragraph in paragraphs)
     return [line for paragraph in safe for line in textwrap.wrap(paragraph, 110)]
 
 
-def export(model: Network | Surrogate, path: Path | str, to: str, name: str, precision: str = "float64") -> list[Path]:
-    """Write the functions `name` and `name_point` in "c", "fortran" or "python". Returns the files; C has a header."""
+def columns_in_words(inputs: Sequence[str], outputs: Sequence[str]) -> list[str]:
+    return [f"Inputs, in order: {', '.join(inputs)}", f"Outputs: {', '.join(outputs)}"]
+
+
+def sources(
+    model: Network | Surrogate | None,
+    path: Path,
+    to: str,
+    name: str,
+    precision: str,
+    notes: Sequence[str],
+    wrapping: Wrapping | None = None,
+) -> dict[Path, str]:
+    """The text of the file, and of any header. With a `wrapping`, there need be no model."""
     if to not in LANGUAGES:
         raise unknown("language", to, LANGUAGES)
     if precision not in ("float64", "float32"):
         raise unknown("precision", precision, ("float64", "float32"))
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
-        raise InputError(f"the name {name!r} must be a letter and then up to 39 letters, digits or underscores")
-    kind, network, path = LANGUAGES[to], network_of(model), Path(path)
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,45}", name):
+        raise InputError(f"the name {name!r} must be a letter and then up to 45 letters, digits or underscores")
+    kind, network = LANGUAGES[to], network_of(model) if model else None
+    width, outputs = (network.inputs, network.outputs) if network else (0, 0)
+    sizes = (wrapping.before.inputs, len(wrapping.after.expressions)) if wrapping else (width, outputs)
 
     def texts(called: str) -> list[str]:
         language = kind(called, precision)
-        code = Routines(language, network, model.shortcut if isinstance(model, Surrogate) else None)
-        interface = Interface(network.inputs, network.outputs, _about(model, precision))
-        return language.files(interface, code.data, code.routines)
+        code = Routines(language, network, model.shortcut if isinstance(model, Surrogate) else None, wrapping)
+        return language.files(Interface(*sizes, _about(model, precision, notes), width), code.data, code.routines)
 
     words = re.findall(r"\b[a-z]\w*", re.sub(kind.comments, "", texts("_")[0]).lower())
     if name in kind.reserved or name.lower() in words:
         raise InputError(f"the name {name!r} has a meaning in {to} or in the exported code; choose another")
-    paths = [path, *(path.with_suffix(suffix) for suffix in kind.header_suffixes)]
-    for header in paths[1:]:
-        if header == path or (header.exists() and _MARK.encode() not in header.read_bytes()):
-            raise InputError(f"{header}: the header goes here, and would replace another file; choose another path")
-    for target, text in zip(paths, texts(name), strict=True):
-        write_text(target, text)
-    return paths
+    if path.suffix in kind.header_suffixes:
+        raise InputError(f"{path}: the header goes here, and would replace another file; choose another path")
+    return dict(zip([path, *(path.with_suffix(suffix) for suffix in kind.header_suffixes)], texts(name), strict=True))
+
+
+def write_files(files: Mapping[Path, str], asked_for: Path) -> list[Path]:
+    """Only the path that was asked for may replace a file that eddyfold did not write."""
+    for path in files:
+        if path != asked_for and path.exists() and MARK.encode() not in path.read_bytes():
+            raise InputError(
+                f"{path}: part of the export goes here, and would replace another file; choose another path"
+            )
+    for path, text in files.items():
+        write_text(path, text)
+    return list(files)
+
+
+def export(model: Network | Surrogate, path: Path | str, to: str, name: str, precision: str = "float64") -> list[Path]:
+    """Write the functions `name` and `name_point` in "c", "fortran" or "python". Returns the files; C has a header."""
+    notes = columns_in_words(network_of(model).input_names, network_of(model).output_names)
+    return write_files(sources(model, Path(path), to, name, precision, notes), Path(path))

@@ -139,8 +139,7 @@ class Fortran(Language):
             "implicit none",
             "private",
             f"public :: {name}, {name}_point",
-            *[f"integer, public, protected :: {name}_width = {interface.inputs} ! so that rows vectorise"]
-            * bool(count),
+            *[f"integer, public, protected :: {name}_width = {interface.width} ! so that rows vectorise"] * bool(count),
             *["integer(int32), parameter :: top_bit = ibset(0_int32, 31)"] * (f"{name}_untrusted" in data),
             *(line for item in data.items() for line in ["", *self._constant(*item)]),
         ]

@@ -24,6 +24,7 @@ class Interface(NamedTuple):
     inputs: int
     outputs: int
     about: Lines
+    width: int  # the number of inputs of the network within
 
 
 @dataclass
@@ -102,6 +103,6 @@ class Language(Printer, ABC):
     def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
         """The text of the source file, and of any header. The last two routines do a point, and rows.
 
-        It defines NAME_width, the number of inputs, and hides its value from the compiler: GCC vectorises a loop over
+        It defines NAME_width, and hides its value from the compiler: GCC vectorises a loop over
         rows of unknown width, and refuses most known widths.
         """

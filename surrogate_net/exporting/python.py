@@ -121,7 +121,7 @@ class Python(Language):
         sizes = {"precision": self.precision, "bits": info.bits, "mantissa": info.nmant, "bias": info.maxexp - 1}
         parts = [
             "\n".join(['"""', *interface.about, '"""', "", _HEAD.format(name=self.name, **sizes)]),
-            *[f"{self.name}_width = {interface.inputs}"] * bool(count),
+            *[f"{self.name}_width = {interface.width}"] * bool(count),
             *("\n".join(self._constant(*item)) for item in data.items()),
             *("\n".join(self.routine(routine)) for routine in routines),
             _PUBLIC.format(name=self.name, point=point.name, rows=rows.name, count=count, **interface._asdict()),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,21 +14,34 @@ from surrogate_net.codegen.elementary import VECTOR
 from surrogate_net.exporting.language import Language, Lines, Routine
 from surrogate_net.network.network import Layer, Network
 from surrogate_net.simplifier.table import Table
-from surrogate_net.symbolic.expr import Expr, call, variable, walk
+from surrogate_net.symbolic.expr import Expr, call, variable, variables, walk
+from surrogate_net.symbolic.formula import Formula
 
 _BLOCK = 256
 _LANE_BYTES = 256  # eight AVX2 registers of sums hide the latency of a multiply-add
 _FEW = 6  # so few rows go one at a time
 
 
+class Wrapping(NamedTuple):
+    """Around a model: `before` gives its inputs and then more values; `after` takes those, and then its outputs."""
+
+    before: Formula
+    after: Formula
+
+
 class Routines:
-    def __init__(self, language: Language, network: Network, shortcut: Shortcut | None) -> None:
-        self._say, self._inputs, self._outputs = language, network.inputs, network.outputs
+    def __init__(
+        self, language: Language, network: Network | None, shortcut: Shortcut | None, wrapping: Wrapping | None
+    ) -> None:
+        self._say, (self._inputs, self._outputs) = language, (network.inputs, network.outputs) if network else (0, 0)
         self.data: dict[str, Array] = {}
         self.routines: list[Routine] = []
-        self._network("exact", network)
+        if network:
+            self._network("network", network)
         if shortcut:
             self._surrogate(shortcut)
+        if wrapping:
+            self._wrap(*wrapping)
 
     def _start(self, name: str, *arguments: str) -> Routine:
         self.routines.append(Routine(f"{self._say.name}_{name}", arguments))
@@ -170,7 +183,7 @@ class Routines:
         own = partial(say.item, "held")
         point.body = [*locate(point, "", own, "cell"), say.assign(fallen, untrusted("cell"))]
         point.body += evaluate(point, own, "") if formula else [say.call(f"{say.name}_student_point", "x", "y")]
-        point.body += say.when(f"{fallen} > 0", [say.call(f"{say.name}_exact_point", "x", "y")])
+        point.body += say.when(f"{fallen} > 0", [say.call(f"{say.name}_network_point", "x", "y")])
 
         # Untrusted rows wait in `places` until there are enough to fill the exact network's lanes.
         rows = self._start("guarded_rows", "n", "x", "y", "fallen")
@@ -185,7 +198,7 @@ class Routines:
         packed_x, packed_y = say.item("packed_x", f"{inputs}*m + c"), say.item("packed_y", f"{outputs}*m + c")
         redo = [
             *self._copy(rows, "packed", inputs, packed_x, say.item("x", f"{inputs}*{place} + c")),
-            say.call(f"{say.name}_exact_rows", "packed", "packed_x", "packed_y"),
+            say.call(f"{say.name}_network_rows", "packed", "packed_x", "packed_y"),
             *self._copy(rows, "packed", outputs, say.item("y", f"{outputs}*{place} + c"), packed_y),
             say.assign(fallen, f"{fallen} + packed"),
             say.assign("packed", "0"),
@@ -200,3 +213,61 @@ class Routines:
             *say.when(f"packed >= {say.least('n - first - count', _BLOCK)}", redo),
         ]
         rows.body = [say.assign(fallen, "0"), say.assign("packed", "0"), *self._loop(rows, "first", "n", body, _BLOCK)]
+
+    def _wrap(self, before: Formula, after: Formula) -> None:
+        """The array `a` holds the model's rows of inputs, then the other values by column, then its rows of outputs."""
+        say, inputs, outputs, inner = self._say, self._inputs, self._outputs, self.routines[-2:]
+        results, columns, fallen = len(after.expressions), len(before.expressions) + outputs, say.item("fallen", 0)
+
+        def in_block(c: int) -> str:
+            if inputs <= c < columns - outputs:
+                return f"{_BLOCK * c} + i"
+            return f"{inputs}*i + {c}" if c < inputs else f"{outputs}*i + {(_BLOCK - 1) * (columns - outputs) + c}"
+
+        def apply(routine: Routine, formula: Formula, sources: list[str], targets: list[str]) -> Lines:
+            used = variables(formula.expressions)
+            routine.scalars |= {f"x{c}": "real" for c in used}
+            lines, values = self._compute(routine, formula.expressions, "x{}".format)
+            return [*(say.assign(f"x{c}", sources[c]) for c in used), *lines, *map(say.assign, targets, values)]
+
+        def items(array: str, place: Callable[[int], str], *limits: int) -> list[str]:
+            return [say.item(array, place(c)) for c in range(*limits)]
+
+        def model(routine: Routine, size: int, *count: str) -> Lines:
+            if not inner:
+                return []
+            callee, answers = inner[len(count)], say.tail("a", str(size * (columns - outputs)))
+            if "fallen" not in callee.arguments:
+                return [say.call(callee.name, *count, "a", answers)]
+            routine.arrays["tally"] = "index", 1
+            total = say.assign(fallen, f"{fallen} + {say.item('tally', 0)}")
+            return [say.call(callee.name, *count, "a", answers, "tally"), total]
+
+        first = self._start("inputs", "n", "x", "y")
+        first.is_finite, first.scalars["width"] = True, "index"
+        given = items("x", "width*i + {}".format, before.inputs)
+        first.body = [say.assign("width", f"{say.name}_width {before.inputs - inputs:+}")]
+        first.body += self._loop(first, "i", "n", apply(first, before, given, items("y", in_block, columns)))
+        last = self._start("results", "n", "x", "y")
+        each = apply(
+            last, after, items("x", in_block, inputs, columns), items("y", f"{results}*i + {{}}".format, results)
+        )
+        last.is_finite, last.body = True, self._loop(last, "i", "n", each)
+
+        point = self._start("whole_point", "x", "y", "fallen")
+        point.arrays["a"] = "real", columns
+        point.body = [
+            say.assign(fallen, "0"),
+            *apply(point, before, items("x", str, before.inputs), items("a", str, columns)),
+            *model(point, 1),
+            *apply(point, after, items("a", str, inputs, columns), items("y", str, results)),
+        ]
+        rows = self._start("whole_rows", "n", "x", "y", "fallen")
+        rows.scalars["count"], rows.arrays["a"] = "index", ("real", _BLOCK * columns)
+        body = [
+            say.assign("count", say.least("n - first", _BLOCK)),
+            say.call(first.name, "count", say.tail("x", f"{before.inputs}*first"), "a"),
+            *model(rows, _BLOCK, "count"),
+            say.call(last.name, "count", "a", say.tail("y", f"{results}*first")),
+        ]
+        rows.body = [say.assign(fallen, "0"), *self._loop(rows, "first", "n", body, _BLOCK)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -67,6 +68,7 @@ class _File(Schema):
     version: Literal[1]
     inputs: list[str] = []
     outputs: list[str] = []
+    input_ranges: list[tuple[float, float]] | None = None
     layers: list[_Layer]
     surrogate: _Surrogate | None = None
 
@@ -79,6 +81,8 @@ def dumps(model: Network | Surrogate) -> str:
     network = model if isinstance(model, Network) else model.network
     data: dict[str, Any] = {"format": "eddyfold model", "version": VERSION}
     data |= {"inputs": network.input_names, "outputs": network.output_names, "layers": _dump_layers(network)}
+    if network.input_ranges is not None:
+        data["input_ranges"] = network.input_ranges.tolist()
     if isinstance(model, Surrogate):
         data["surrogate"] = {"network_hash": network.hash} | {key: getattr(model, key) for key in _FIGURES}
         if model.samples is not None:
@@ -135,6 +139,10 @@ def loads(text: str) -> Network | Surrogate:
         raise InputError(f"written in format version {data['version']} by a newer eddyfold; upgrade to read it")
     file = _File.parse(data)
     network = _network(file.layers).with_names(file.inputs, file.outputs)
+    if file.input_ranges is not None:
+        if len(file.input_ranges) != network.inputs or any(low > high for low, high in file.input_ranges):
+            raise InputError("`input_ranges` must have [low, high] for each input")
+        network = replace(network, input_ranges=np.array(file.input_ranges))
     if (stored := file.surrogate) is None:
         return network
     if stored.network_hash != network.hash:

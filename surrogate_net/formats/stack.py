@@ -14,6 +14,7 @@ from surrogate_net.network.activations import Activation
 from surrogate_net.network.network import MAX_WEIGHTS, Layer, Network
 
 IDENTITY = Activation("identity")
+_SCALED_RANGE = (-3.0, 3.0)  # where a network's scaled inputs are taken to have lain in training
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,13 @@ class Stack:
     layers: tuple[Layer, ...] = ()
     factor: Array | float = 1.0
     offset: Array | float = 0.0
+    input_ranges: Array | None = None
+
+    def _with_ranges(self, limits: ArrayLike) -> Stack:
+        """Note the inputs that the scaling so far takes to these limits. One that it ignores may have any value."""
+        factor, offset = self._per_value(self.factor)[:, None], self._per_value(self.offset)[:, None]
+        found = np.sort((limits - offset) / np.where(factor == 0, 1, factor), axis=1)
+        return replace(self, input_ranges=np.where(factor == 0, (-1e30, 1e30), found))
 
     def _per_value(self, values: ArrayLike) -> Array:
         flat = np.ravel(np.asarray(values, np.float64))
@@ -56,7 +64,9 @@ class Stack:
             merged_size = len(w) * last.weights.shape[1]
             if merged_size <= w.size + last.weights.size:  # a linear bottleneck is cheaper left as it is
                 w, b, layers = w @ last.weights, b + w @ last.bias, layers[:-1]
-        return Stack(len(w), (*layers, Layer(w, b, IDENTITY)))
+        scales_inputs = not self.layers and self.input_ranges is None and np.any(np.abs(self.factor) != 1)
+        ranges = (self._with_ranges(_SCALED_RANGE) if scales_inputs else self).input_ranges
+        return Stack(len(w), (*layers, Layer(w, b, IDENTITY)), input_ranges=ranges)
 
     @property
     def _is_scaled(self) -> bool:
@@ -70,7 +80,7 @@ class Stack:
             return self.dense(np.eye(self.width))
         (weights, bias, _), factor = self.layers[-1], self._per_value(self.factor)
         last = Layer(factor[:, None] * weights, factor * bias + self.offset, IDENTITY)
-        return Stack(self.width, (*self.layers[:-1], last))
+        return Stack(self.width, (*self.layers[:-1], last), input_ranges=self.input_ranges)
 
     def activate(self, name: str | Activation) -> Stack:
         activation = Activation.parse(name)
@@ -82,17 +92,18 @@ class Stack:
             activation = Activation.clip(*np.clip(inner, outer[0], outer[1]).tolist())
         else:
             stack = self._settled()
-        return Stack(self.width, (*stack.layers[:-1], stack.layers[-1]._replace(activation=activation)))
+        return replace(stack, layers=(*stack.layers[:-1], stack.layers[-1]._replace(activation=activation)))
 
     def at_least(self, limits: ArrayLike) -> Stack:
         low = self._per_value(limits)
         return self.scale(1.0, -low).activate(Activation.clip(0, math.inf)).scale(1.0, low)
 
     def then(self, network: Network) -> Stack:
-        stack = self
+        stack = self if self.layers or network.input_ranges is None else self._with_ranges(network.input_ranges)
         for weights, bias, activation in network.layers:
             stack = stack.dense(weights, bias).activate(activation)
         return stack
 
     def network(self) -> Network:
-        return Network.from_layers((self._settled() if self._is_scaled or not self.layers else self).layers)
+        layers = (self._settled() if self._is_scaled or not self.layers else self).layers
+        return replace(Network.from_layers(layers), input_ranges=self.input_ranges)

@@ -51,6 +51,7 @@ class Network:
     layers: tuple[Layer, ...]
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
+    input_ranges: Array | None = None  # (low, high) of each input in training, as far as its scaling tells
 
     @classmethod
     def from_layers(
@@ -160,7 +161,8 @@ class Network:
         return replace(self, layers=tuple(layers))
 
     def with_names(self, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> Network:
-        return Network.from_layers(self.layers, inputs or self.input_names, outputs or self.output_names)
+        named = Network.from_layers(self.layers, inputs or self.input_names, outputs or self.output_names)
+        return replace(named, input_ranges=self.input_ranges)
 
     def with_input_scaling(self, scale: ArrayLike, offset: ArrayLike) -> Network:
         """The network x ↦ self(scale · x + offset), with the scaling folded into the first layer."""

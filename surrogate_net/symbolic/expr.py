@@ -124,6 +124,8 @@ def call(op: str, *operands: Operand) -> Expr:
             raise InputError(f"{op}({', '.join(f'{arg.value:g}' for arg in args)}) is not a finite number")
         return as_expr(value)
     a, b = args[0], args[-1]
+    if op == "select" and (a.is_constant or args[1] is b):
+        return b if a is ZERO else args[1]
     if op == "add" and ZERO in args:
         return a if b is ZERO else b
     if op == "subtract" and (ZERO in args or a is b):

@@ -1,14 +1,9 @@
 """Short runs against stored fields. After a change that is meant to alter them:
 
-pytest tests/regression --regenerate
+pytest tests/regression --update-baselines
 """
 
-from pathlib import Path
-
 import pytest
-
-import solver
-from solver.runs.output import write_fields
 
 # Every component varies along every axis, and no symmetry hides a swapped one.
 START = {
@@ -27,15 +22,12 @@ RUNS = {
     "exact": ({"closure.mode": "exact"}, 1e-10),
     "surrogate": ({"closure.tolerance": 0.1}, 1e-10),
     "float32": ({"closure.mode": "exact", "precision": "float32", "closure.precision": "float32"}, 5e-4),
+    "stress": ({"closure.name": "mixed"}, 1e-10),
     "two_dimensions": ({"closure.name": "smagorinsky", "grid.cells": [20, 14, 1]}, 1e-10),
 }
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_fields_match_the_stored_ones(name, request):
-    (settings, tolerance), stored = RUNS[name], Path(__file__).parent / "fields" / f"{name}.nc"
-    fields = solver.run("taylor_green", settings=START | settings).fields
-    if request.config.getoption("--regenerate"):
-        write_fields(fields, stored)
-    difference = solver.diff(stored, fields, tolerance)
-    assert difference.passed, str(difference)
+def test_fields_match_the_stored_ones(name, baseline):
+    settings, tolerance = RUNS[name]
+    baseline("taylor_green", f"fields/{name}.nc", tolerance, settings=START | settings)

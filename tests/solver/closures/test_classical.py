@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from solver import Simulation
-from solver.closures.quantities import quantities
 
 ROUGH = {"initial__noise": 1, "closure__mode": "exact"}
 
@@ -15,12 +14,6 @@ def square(a):
 
 def symmetric(a):
     return (a + a.mT) / 2
-
-
-def gradient(simulation):
-    named = quantities(simulation.stencils)
-    values = simulation.stencils.evaluate([named[f"d{u}d{x}"] for u in "uvw" for x in "xyz"], simulation.state)
-    return np.stack(values, axis=-1).reshape(*simulation.grid.cells, 3, 3)
 
 
 def published(name, g, h):
@@ -38,7 +31,7 @@ def published(name, g, h):
 
 @pytest.mark.parametrize(("precision", "limit"), [("float64", 1e-8), ("float32", 1e-3)])
 @pytest.mark.parametrize("name", ["vreman", "amd", "wale", "sigma"])
-def test_it_follows_its_formula_and_is_zero_at_rest_and_in_shear(case, name, precision, limit):
+def test_it_follows_its_formula_and_is_zero_at_rest_and_in_shear(case, gradient, name, precision, limit):
     keys = {"closure__name": name, "closure__precision": precision}
     simulation = Simulation(case(**keys, **ROUGH))
     expected = published(name, gradient(simulation), np.array([3 / 12, 2 / 10, 4 / 14]))
@@ -57,7 +50,7 @@ def test_smagorinsky_is_damped_by_the_distance_from_a_wall_that_may_move(case):
 
 
 @pytest.mark.parametrize("walls", [False, True])
-def test_the_dynamic_coefficient_follows_germano_and_lilly(case, walls):
+def test_the_dynamic_coefficient_follows_germano_and_lilly(case, gradient, walls):
     keys = {"boundaries__y": "wall" if walls else "periodic", "time__steps": 4, "initial__noise_scale": 0.7}
     simulation = Simulation(case(closure__name="dynamic", **keys, **ROUGH))
     for _ in range(20):

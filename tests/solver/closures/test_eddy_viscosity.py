@@ -117,7 +117,14 @@ def test_past_the_tolerance_the_run_goes_on_exact_and_says_so(flow, strain_closu
         ('["c"]', '["nu"]', "'nu' is taken"),
         ("model.json", "absent.json", "absent.json: No such file"),
         ('network = "model.json"', 'network = "other.json"\nsurrogate = "model.json"', "another network"),
-        ('network = "model.json"', "", "need a `network`"),
+        ('network = "model.json"', "", "`inputs` needs a `network`"),
+        ("0.05 * c *", "0.05 *", "uses the network's `outputs`"),
+        ('viscosity = "0.05 * c * delta**2 * strain"', "", "give a `viscosity`, a `stress`"),
+        ("viscosity =", "stress.t11 =", "unknown tensor in `stress` 't11'"),
+        ("[inputs]", "ranges.c = [0, 1]\n[inputs]", "unknown input in `ranges` 'c'"),
+        ("[inputs]", "ranges.a = [1, 0]\n[inputs]", "ranges.a: write the low end first"),
+        ("[inputs]", "load.input_men = 1\n[inputs]", "Did you mean 'input_mean'"),
+        ("[inputs]", "scales.length = 0\n[inputs]", "scales.length: should be greater than 0"),
     ],
 )
 def test_a_bad_closure_file_is_named_with_the_cause(strain_closure, old, new, cause):

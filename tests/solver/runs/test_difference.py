@@ -43,3 +43,24 @@ def test_the_command_says_what_differs(command, fields, alter, tolerance, status
     found, printed = command("diff", "a.nc", "b.nc", "--tolerance", tolerance)
     assert found == status
     assert message in printed
+
+
+def test_each_field_may_have_its_own_tolerance(fields):
+    other = changed(changed(fields, "nu_t", 1e-6), "u", 1e-7)
+    assert solver.diff(fields, other, {"nu_t": 1e-3, "default": 1e-6}).passed
+    assert not solver.diff(fields, other, {"nu_t": 1e-3}).passed
+    with pytest.raises(solver.InputError, match="Did you mean 'nu_t'"):
+        solver.diff(fields, other, {"nut": 1})
+
+
+def test_statistics_agree_between_seeds_and_differ_between_flows(command):
+    small = ["--set", "grid.cells=[12,12,12]", "--set", "time.end=300", "--set", "output.report=false"]
+    for out, setting in {"a": "seed=1", "b": "seed=2", "c": "forcing.power=0.3", "d": "time.steps=3"}.items():
+        command("run", "forced_turbulence", "--closure", "smagorinsky", *small, "--set", setting, "--out", out)
+    assert command("diff", "a", "b")[0] == 1
+    status, printed = command("diff", "a", "b", "--statistics")
+    assert (status, "kinetic_energy" in printed, "uv_model" in printed) == (0, True, True), printed
+    assert command("diff", "a", "b", "--statistics", "--tolerance", 0.1)[0] == 1
+    assert command("diff", "a", "c", "--statistics")[0] == 1
+    assert "only one run has" in command("diff", "a", "d", "--statistics")[1]
+    assert "neither run has" in command("diff", "d", "d", "--statistics")[1]

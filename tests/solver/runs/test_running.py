@@ -56,15 +56,15 @@ def test_earlier_results_are_replaced_only_when_asked(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("viscosity", "settings", "cause"),
+    ("closure", "settings", "cause"),
     [
-        ("0", ["--set", "time.dt=4"], "time.dt = 4 is past the stable step"),
-        ("-0.5", [], "makes the total viscosity negative"),
-        ("1e-4 * sqrt(0.1 - w)", [], "root or log of a negative number"),
+        ("viscosity = 0", ["--set", "time.dt=4"], "time.dt = 4 is past the stable step"),
+        ("stress.t1 = 1", [], "feeds energy into the flow"),
+        ("viscosity = '1e-4 * sqrt(0.1 - w)'", [], "root or log of a negative number"),
     ],
 )
-def test_a_blow_up_gives_step_place_and_cause_and_keeps_its_output(command, tmp_path, viscosity, settings, cause):
-    (tmp_path / "closure.toml").write_text(f'viscosity = "{viscosity}"')
+def test_a_blow_up_gives_step_place_and_cause_and_keeps_its_output(command, tmp_path, closure, settings, cause):
+    (tmp_path / "closure.toml").write_text(closure)
     more = ["--set", "time.end=200", "--set", "output.snapshot_every=100", "--closure", "closure.toml", "--out", "a"]
     status, printed = command("run", *SMALL, *more, *settings)
     found = re.search(r"error: the run blew up at step (\d+) .* in cell \[\d+, \d+, \d+\], at \(x, y, z\)", printed)

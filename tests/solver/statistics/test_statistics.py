@@ -49,3 +49,15 @@ def test_the_frequency_of_a_noisy_signal_and_none_for_a_steady_one():
     lift = 0.4 + np.sin(2 * np.pi * 0.137 * time) + 0.4 * np.sin(2 * np.pi * 0.411 * time) + rng.normal(0, 0.5, 5000)
     assert frequency(time, lift).value == pytest.approx(0.137, rel=0.003)
     assert frequency(time, 1e-6 * lift) is None
+
+
+@pytest.mark.parametrize("samples", [8, 16, 100, 333])
+def test_the_error_of_a_profile_is_that_of_independent_samples(case, samples):
+    simulation = solver.Simulation(
+        case(grid__cells=[2, 200, 2], boundaries__y="slip", statistics={"start": 0, "every": 1})
+    )
+    averages, rng = Averages(simulation), np.random.default_rng(0)
+    for _ in range(samples):
+        simulation.set_velocity([rng.normal(3, 2, (200, 1)), 0, 0])
+        averages.sample(0.1)
+    assert np.sqrt(np.mean(averages.dataset()["u_error"] ** 2)) == pytest.approx(2 / samples**0.5, rel=0.06)

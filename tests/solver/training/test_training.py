@@ -14,7 +14,7 @@ from solver.training.recipe import load_recipe
 @pytest.mark.parametrize("ratio", [2, 3, 4])
 def test_filtered_fluxes_give_exactly_the_change_of_the_filtered_velocity(flow, ratio):
     fine = flow((12, 24, 36), fluid__viscosity=0, initial__noise=1)
-    rates = fine.momentum.acceleration(fine.velocity, fine.eddy_viscosity)
+    rates = fine.momentum.acceleration(fine.velocity, fine.modelled)
     for i in range(3):
         expected = 0
         for j in range(3):

@@ -1,0 +1,122 @@
+"""The formulas of a closure: from the quantities at a point to a network's inputs, and on to ν_t and a stress."""
+
+from __future__ import annotations
+
+import keyword
+from typing import NamedTuple
+
+from solver.closures.point import Point
+from solver.closures.quantities import at_point
+from solver.closures.tensors import tensors
+from solver.flow.equations import STRESS
+from solver.setup.values import Flag, FormulaText, Positive
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.files import reading
+from surrogate_net.schema import Schema
+from surrogate_net.symbolic.expr import ZERO, Expr, call, substitute, total, variable, variables, walk
+from surrogate_net.symbolic.formula import Formula, input_variables
+from surrogate_net.symbolic.parse import parse
+
+
+class Output(NamedTuple):
+    """The variable for one of the network's outputs."""
+
+    column: int
+
+
+class Expressions(NamedTuple):
+    inputs: list[Expr]
+    outputs: list[Expr]  # variables
+    results: dict[str, Expr]  # "nu_t", and then any stress
+    definitions: dict[str, Expr]
+
+    @property
+    def uses_network(self) -> bool:
+        return any(isinstance(key, Output) for key in variables(self.results.values()))
+
+    @property
+    def parts(self) -> list[Expr]:
+        """The largest parts of the results that do not need the network, constants aside."""
+        late: set[Expr] = set()
+        for node in (nodes := walk(self.results.values())):
+            if isinstance(node.value, Output) or late.intersection(node.args):
+                late.add(node)
+        used = [*self.results.values(), *(arg for node in nodes if node in late for arg in node.args)]
+        return [part for part in dict.fromkeys(used) if part not in late and not part.is_constant]
+
+    @property
+    def ending(self) -> Formula:
+        """From the parts, and then the network's outputs, to the results."""
+        known = self.parts + self.outputs
+        columns = dict(zip(known, input_variables(len(known)), strict=True))
+        return Formula(len(known), tuple(substitute(list(self.results.values()), columns)))
+
+
+class Scales(Schema):
+    """The case's units of length and of velocity, measured in the closure's units."""
+
+    length: Positive = 1.0
+    velocity: Positive = 1.0
+
+
+class ViscosityFormulas(Schema):
+    """The part of a closure file that a training recipe shares."""
+
+    definitions: dict[str, FormulaText] = {}
+    inputs: dict[str, FormulaText] = {}
+    outputs: list[str] = []
+    viscosity: FormulaText | None = None
+
+    def _names(self, point: Point) -> tuple[dict[str, Expr], list[Expr]]:
+        """All that `viscosity` may name, and the network's inputs."""
+        names = at_point(point)
+
+        def define(name: str, value: Expr) -> None:
+            if name in names or name == "pi":
+                raise InputError(f"the name {name!r} is taken already; choose another")
+            if not name.isidentifier() or keyword.iskeyword(name):
+                raise InputError(f"{name!r} cannot be used in a formula; use letters, digits and _")
+            names[name] = value
+
+        for name, text in self.definitions.items():
+            define(name, _read(f"definitions.{name}", text, names))
+        inputs = [_read(f"inputs.{name}", text, names) for name, text in self.inputs.items()]
+        for column, name in enumerate(self.outputs):
+            define(name, variable(Output(column)))
+        return names, inputs
+
+    def unlimited(self, point: Point) -> tuple[list[Expr], Expr]:
+        """The network's inputs, and the eddy viscosity before it is held above its floor."""
+        names, inputs = self._names(point)
+        return inputs, _read("viscosity", self.viscosity or "0", names)
+
+
+class Formulas(ViscosityFormulas):
+    """All that decides a closure's exact results, but for its network."""
+
+    stress: dict[str, FormulaText] = {}
+    backscatter: Flag = False
+    smoothing: Flag = False
+    scales: Scales = Scales()
+
+    def expressions(self, point: Point) -> Expressions:
+        """The inputs and the definitions are in the closure's units, and the results in those of `point`."""
+        length, speed = self.scales.length, self.scales.velocity
+        names, inputs = self._names(own := point.scaled(length, speed))
+        viscosity = _read("viscosity", self.viscosity or "0", names) / (length * speed)
+        floor = -point.viscosity if self.backscatter else ZERO
+        results = {"nu_t": ZERO if viscosity is ZERO else call("max", viscosity, floor)}
+        if self.stress:
+            known, terms = tensors(own), []
+            for name, text in self.stress.items():
+                if name not in known:
+                    raise unknown("tensor in `stress`", name, known)
+                terms.append((_read(f"stress.{name}", text, names) / speed**2, known[name]))
+            results |= {name: total(c * tensor[place] for c, tensor in terms) for place, name in STRESS.items()}
+        outputs = [names[name] for name in self.outputs]
+        return Expressions(inputs, outputs, results, {name: names[name] for name in self.definitions})
+
+
+def _read(place: str, text: str, names: dict[str, Expr]) -> Expr:
+    with reading(place):
+        return parse(text, names)

@@ -1,0 +1,100 @@
+"""All that a closure can know at one cell's centre. Every named quantity follows from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+from solver.flow.equations import U
+from solver.kernels.grid import AXES
+from solver.kernels.stencil import VISCOSITY, Stencils, field
+from surrogate_net.symbolic.expr import ZERO, Expr, call
+
+FAR = 1e15  # the distance to a wall where there is none
+Tensor = dict[tuple[int, int], Expr]
+
+
+class Walls(NamedTuple):
+    flat: Mapping[tuple[int, int], list[Expr]]  # the velocity of the wall at each (axis, side)
+    bodies: bool
+
+
+NO_WALLS = Walls({}, False)
+
+
+@dataclass(frozen=True)
+class Point:
+    gradient: Tensor  # [i, j] is ∂u_i/∂x_j
+    sizes: list[Expr]
+    delta: Expr
+    viscosity: Expr
+    position: list[Expr]
+    velocity: list[Expr]
+    wall_distance: Expr | None
+    wall_velocity: list[Expr]
+    dynamic_coefficient: Expr
+    is_flat: bool = False
+
+    @property
+    def strain(self) -> Tensor:
+        g = self.gradient
+        return {(i, j): g[i, i] if i == j else 0.5 * (g[min(i, j), max(i, j)] + g[max(i, j), min(i, j)]) for i, j in g}
+
+    @property
+    def vorticity(self) -> list[Expr]:
+        return [self.gradient[(i + 2) % 3, (i + 1) % 3] - self.gradient[(i + 1) % 3, (i + 2) % 3] for i in AXES]
+
+    def scaled(self, length: float, speed: float) -> Point:
+        """In other units, in which the present units of length and speed have these sizes."""
+        return replace(
+            self,
+            gradient={place: speed / length * value for place, value in self.gradient.items()},
+            sizes=[length * size for size in self.sizes],
+            delta=length * self.delta,
+            viscosity=length * speed * self.viscosity,
+            position=[length * x for x in self.position],
+            velocity=[speed * u for u in self.velocity],
+            wall_distance=self.wall_distance and length * self.wall_distance,
+            wall_velocity=[speed * u for u in self.wall_velocity],
+        )
+
+
+def _gradient(s: Stencils, i: int, j: int) -> Expr:
+    """The difference is taken in the fields' precision, so a fast mean flow costs no digits."""
+    if i == j:
+        return call("convert", s.shift(U[i], i, 1) - U[i]) * (1 / s.width(i))
+    across = s.shift(U[i], j, 1) - s.shift(U[i], j, -1)
+    return call("convert", across + s.shift(across, i, 1)) * (0.5 / (s.gap(j) + s.shift(s.gap(j), j, 1)))
+
+
+def _nearest_wall(s: Stencils, walls: Walls) -> tuple[Expr | None, list[Expr]]:
+    found = [(abs(s.position(axis) - s.end(axis, side)), moving) for (axis, side), moving in walls.flat.items()]
+    found += [(call("convert", field("body_distance")), [ZERO] * 3)] * walls.bodies
+    if not found:
+        return None, [ZERO] * 3
+    distance, wall = found[0]
+    for other, moving in found[1:]:
+        pairs = zip(moving, wall, strict=True)
+        wall = [a if a is b else call("select", call("less", other, distance), a, b) for a, b in pairs]
+        distance = call("min", distance, other)
+    return distance, wall
+
+
+def point_on(s: Stencils, walls: Walls = NO_WALLS) -> Point:
+    sizes = [s.width(axis) for axis in AXES if not s.grid.is_flat(axis)]
+    delta = sizes[0] ** (1 / len(sizes))
+    for size in sizes[1:]:
+        delta *= size ** (1 / len(sizes))
+    return Point(
+        {(i, j): _gradient(s, i, j) for i, j in product(AXES, AXES)},
+        [s.width(axis) for axis in AXES],
+        delta,
+        VISCOSITY,
+        [s.position(axis) for axis in AXES],
+        [call("convert", s.to_centre(U[i], i)) for i in AXES],
+        *_nearest_wall(s, walls),
+        call("convert", field("dynamic_coefficient")),
+        is_flat=len(sizes) < 3,
+    )

@@ -1,0 +1,1 @@
+"""A whole closure as source code for other solvers."""

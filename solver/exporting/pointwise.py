@@ -1,0 +1,87 @@
+"""A closure as a function of one row of numbers: the gradient, the cell's sizes, ν, and whatever else it uses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from solver.closures.definition import Closure
+from solver.closures.point import Point
+from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
+from surrogate_net.arrays import Array
+from surrogate_net.errors import InputError
+from surrogate_net.exporting.routines import Wrapping
+from surrogate_net.formats.loading import network_of
+from surrogate_net.network.network import Network
+from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.symbolic.expr import ZERO, Expr, call, substitute, variable, variables
+from surrogate_net.symbolic.formula import Formula
+
+GRADIENT = {(i, j): f"d{VELOCITY[i]}d{AXIS_NAMES[j]}" for i, j in product(AXES, AXES)}
+_SIZES = ("dx", "dy", "dz")
+_ALWAYS = (*GRADIENT.values(), *_SIZES, "nu")
+_IF_USED = ("delta", "wall_distance", *VELOCITY, *AXIS_NAMES, "dynamic_coefficient")
+_CHECKS = 200
+
+
+def _cube_root(x: Expr) -> Expr:
+    """A compiler vectorises no call. Halley's method starts from x^(85/256), within 10% from 1e-30 to 1e30."""
+    root = call("sqrt", call("sqrt", x))
+    for _ in range(3):
+        root = call("sqrt", call("sqrt", x * root))
+    for _ in range(3):
+        root *= (root**3 + 2 * x) / (2 * root**3 + x)
+    return root
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    columns: list[str]
+    results: list[str]
+    wrapping: Wrapping
+
+    @classmethod
+    def of(cls, closure: Closure, own_delta: bool = False) -> Pointwise:
+        """With `own_delta`, the caller gives Δ, and only the columns that are used."""
+        if closure.formulas.smoothing:
+            raise InputError(
+                f"the closure {closure.name!r} smooths its outputs over neighbouring cells, which a function of one "
+                "point cannot do; take `smoothing` out of its file to export the rest"
+            )
+        dx, dy, dz = sizes = list(map(variable, _SIZES))
+        point = Point(
+            gradient={place: variable(name) for place, name in GRADIENT.items()},
+            sizes=sizes,
+            delta=variable("delta") if own_delta else _cube_root(dx * dy * dz),
+            viscosity=variable("nu"),
+            position=list(map(variable, AXIS_NAMES)),
+            velocity=list(map(variable, VELOCITY)),
+            wall_distance=variable("wall_distance"),
+            wall_velocity=[ZERO] * 3,
+            dynamic_coefficient=variable("dynamic_coefficient"),
+        )
+        said = closure.formulas.expressions(point)
+        used = variables(early := [*said.inputs, *said.parts])
+        if not used:
+            raise InputError(f"the closure {closure.name!r} is a constant, so there is nothing to export")
+        columns = [name for name in (*_ALWAYS, *_IF_USED) if name in used or (name in _ALWAYS and not own_delta)]
+        before = substitute(early, {variable(name): variable(c) for c, name in enumerate(columns)})
+        return cls(columns, list(said.results), Wrapping(Formula(len(columns), tuple(before)), said.ending))
+
+    def predict(self, model: Network | Surrogate | None, rows: Array) -> Array:
+        inputs, parts = np.hsplit(self.wrapping.before.predict(rows), [network_of(model).inputs if model else 0])
+        return self.wrapping.after.predict(np.hstack([parts, model(inputs)]) if model else parts)
+
+    def check_rows(self) -> Array:
+        """Fluid at rest, pure shear, and then random gradients without divergence, on cells of many shapes."""
+        rng = np.random.default_rng(0)
+        gradient = rng.normal(size=(_CHECKS, 3, 3))
+        gradient -= np.linalg.trace(gradient)[:, None, None] * np.eye(3) / 3
+        gradient[:2] = 0
+        gradient[1, 0, 1] = 1
+        values = {name: rng.uniform(0.02, 0.2, _CHECKS) for name in self.columns}
+        values |= {name: gradient[:, i, j] for (i, j), name in GRADIENT.items()}
+        values["nu"] = 10 ** rng.uniform(-5, -3, _CHECKS)
+        return np.column_stack([values[name] for name in self.columns]).astype(np.float32).astype(np.float64)

@@ -1,0 +1,52 @@
+"""What is measured after each step: the energy and its sinks, and the rates that limit the next step."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from solver.closures.point import point_on
+from solver.closures.tensors import contract
+from solver.flow import equations
+from solver.flow.equations import STRESS
+from solver.flow.momentum import ADVECTION_LIMIT, DIFFUSION_LIMIT, Terms
+from solver.kernels.grid import AXES, VELOCITY
+from solver.kernels.stencil import VISCOSITY, Stencils, field
+from solver.kernels.sweep import Reduction
+from solver.kernels.team import Team
+from surrogate_net.symbolic.expr import Expr, call, total
+
+
+class Measures(NamedTuple):
+    """Means over the box, and the largest rates in it."""
+
+    kinetic_energy: float
+    viscous_dissipation: float
+    model_dissipation: float
+    mean_eddy_viscosity: float
+    crossing_rate: float
+    diffusion_rate: float
+
+    @property
+    def stable_step(self) -> float:
+        rate = self.crossing_rate / ADVECTION_LIMIT + self.diffusion_rate / DIFFUSION_LIMIT
+        return 1 / rate if rate else math.inf
+
+
+def _viscosity_like_stress(s: Stencils) -> Expr:
+    """|τ| / |∇u|, held below (the box's length) √|τ| for a stress that does not vanish with the gradient."""
+    point, stress = point_on(s), {place: field(name) for place, name in STRESS.items()}
+    size, rate = call("sqrt", contract(stress, stress)), call("sqrt", total(g * g for g in point.gradient.values()))
+    length = total(s.end(axis, 1) - s.end(axis, 0) for axis in AXES if not s.grid.is_flat(axis))
+    return size / (call("max", rate, call("sqrt", size) / length) + 1e-30)
+
+
+def measuring(s: Stencils, team: Team, terms: Terms, has_stress: bool) -> Reduction:
+    """From the velocity and the closure's fields to the values of `Measures`."""
+    nu_t = terms.eddy_viscosity
+    modelled = equations.dissipation(s, nu_t) + equations.stress_dissipation(s) * has_stress
+    means = [equations.kinetic_energy(s), equations.dissipation(s, VISCOSITY), modelled, nu_t]
+    limiting = abs(nu_t) + _viscosity_like_stress(s) if has_stress else nu_t
+    maxima = [equations.crossing_rate(s), equations.diffusion_rate(s, limiting, terms.implicit_axis)]
+    arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress]
+    return Reduction("measures", s, team, arguments, [equations.volume_weighted(s, mean) for mean in means], maxima)

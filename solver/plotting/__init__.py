@@ -1,0 +1,1 @@
+"""Figures for publication: several runs and published curves together."""

@@ -1,0 +1,163 @@
+"""`plot`: runs and reference files in one figure, with the numbers beside it."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from solver.plotting.curves import PANELS, Curve, run_curves
+from solver.plotting.references import reference_curves
+from solver.runs.stored import Record, Run, open_run
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.files import replacing, write_text
+
+_FORMATS = (".pdf", ".svg", ".png")
+_HEADER = ("panel", "source", "part", "x", "y", "standard_error")
+_BAND = 2  # standard errors
+_DASHES, _MARKERS = ("--", ":", "-."), "os^v"
+_FEW_POINTS = 30  # a reference with so few is drawn as points
+
+
+class _Source(NamedTuple):
+    label: str
+    curves: list[Curve]
+    is_run: bool
+
+
+def _plain(label: str) -> str:
+    return label.replace("$", r"\$")
+
+
+def _run_labels(runs: list[Record]) -> list[str]:
+    """The folders' names, or else as much as tells the runs apart."""
+    for labels in (
+        [
+            run.folder.resolve().name if run.folder else Path(run.summary["case"]["closure"]["name"]).stem
+            for run in runs
+        ],
+        [str(run.folder) for run in runs if run.folder],
+    ):
+        if len(set(labels)) == len(runs):
+            return labels
+    return [f"run {n}" for n in range(1, len(runs) + 1)]
+
+
+def _draw(axes: Axes, name: str, sources: list[_Source]) -> dict[str, Line2D]:
+    panel, lines = PANELS[name], {}
+    present = [(n, source) for n, source in enumerate(sources) if any(curve.panel == name for curve in source.curves)]
+    for n, source in present:
+        number = sum(not other.is_run for m, other in present if m < n)
+        for curve in (curve for curve in source.curves if curve.panel == name):
+            if not panel.along:
+                axes.bar_label(axes.barh(n, curve.y[0], color=f"C{n}"), fmt="%.1f", padding=3)
+                continue
+            shown = (curve.x > 0 if panel.x_scale == "log" else curve.x > -np.inf) & (
+                curve.y > 0 if panel.y_scale == "log" else True
+            )
+            style = (
+                f"C{n}-"
+                if source.is_run
+                else "k" + (_MARKERS[number % 4] if len(curve.x) <= _FEW_POINTS else _DASHES[number % 3])
+            )
+            (lines[source.label],) = axes.plot(curve.x[shown], curve.y[shown], style, linewidth=1.2, markersize=3)
+            if curve.error is not None:
+                low, high = (curve.y + sign * _BAND * curve.error for sign in (-1, 1))
+                axes.fill_between(curve.x, low, high, color=lines[source.label].get_color(), alpha=0.25, linewidth=0)
+    axes.spines[["top", "right"]].set_visible(False)
+    if not panel.along:
+        axes.set(
+            xlabel=panel.y_label, yticks=[n for n, _ in present], yticklabels=[_plain(s.label) for _, s in present]
+        )
+        axes.margins(x=0.2)
+        axes.invert_yaxis()
+        return lines
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xscale=panel.x_scale, yscale=panel.y_scale)
+    ours = [curve for _, source in present if source.is_run for curve in source.curves if curve.panel == name]
+    if panel.x_scale == "log":
+        axes.xaxis.set_minor_formatter("")
+        axes.set_xlim(left=0.7 * min(curve.x[0] for curve in ours) if ours else None)
+    if ours and name in ("wall_shear", "drag_coefficient", "lift_coefficient"):
+        # The jolt of an impulsive start would flatten all that follows.
+        later = np.concatenate([curve.y[curve.x >= 0.02 * curve.x[-1]] for curve in ours])
+        if margin := 0.08 * np.ptp(later):
+            axes.set_ylim(later.min() - margin, later.max() + margin)
+    return lines
+
+
+def _table(sources: list[_Source], names: Sequence[str]) -> str:
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(_HEADER)
+    for name in names:
+        for source in sources:
+            # A spreadsheet would take a label that starts like a formula for one.
+            label = "'" * source.label.startswith(("=", "+", "-", "@")) + source.label
+            for curve in (curve for curve in source.curves if curve.panel == name):
+                blank = [""] * len(curve.y)
+                numbers = (
+                    curve.x.tolist() if PANELS[name].along else blank,
+                    curve.y.tolist(),
+                    blank if curve.error is None else curve.error.tolist(),
+                )
+                writer.writerows((name, label, curve.part, *row) for row in zip(*numbers, strict=True))
+    return text.getvalue()
+
+
+def _require_room(out: Path, table: Path) -> None:
+    if out.suffix.lower() not in _FORMATS:
+        raise unknown("kind of figure", out.suffix, _FORMATS)
+    if table.exists():
+        with table.open("rb") as file:
+            if file.readline(100).strip() != ",".join(_HEADER).encode():
+                raise InputError(f"{table}: the numbers go here, and would replace another file; choose another name")
+
+
+def plot(
+    runs: Sequence[Run],
+    references: Sequence[Path | str] = (),
+    *,
+    panels: Sequence[str] = (),
+    labels: Sequence[str] = (),
+    out: Path | str | None = None,
+) -> Figure:
+    """By default, every panel that a run has a curve for. `out` is a PDF, SVG or PNG file, and gets a CSV beside it.
+
+    `labels` are for the runs and then the references, as far as they go.
+    """
+    if out:
+        _require_room(Path(out), Path(out).with_suffix(".csv"))
+    opened, paths = list(map(open_run, runs)), list(map(Path, references))
+    usual = [*_run_labels(opened), *(path.name for path in paths)]
+    if len(labels) > len(usual):
+        raise InputError(f"there are {len(labels)} labels for {len(usual)} runs and references")
+    curves = [*(list(run_curves(run)) for run in opened), *map(reference_curves, paths)]
+    sources = [_Source(label, curves[n], n < len(opened)) for n, label in enumerate([*labels, *usual[len(labels) :]])]
+    held = [name for name in PANELS if any(curve.panel == name for own in curves for curve in own)]
+    for name in panels:
+        if name not in held:
+            raise unknown("panel for these runs", name, held)
+    if not (names := list(panels or held)):
+        raise InputError("there is nothing to plot: give at least one run")
+
+    columns = min(len(names), 2 if len(names) == 4 else 3 + (len(names) > 9))
+    rows = math.ceil(len(names) / columns)
+    figure, lines = Figure((3.7 * max(columns, 1.3), 2.8 * rows + 0.5), layout="constrained"), dict[str, Line2D]()
+    for place, name in enumerate(names, 1):
+        lines |= _draw(figure.add_subplot(rows, columns, place), name, sources)
+    if shown := [label for label in dict.fromkeys(source.label for source in sources) if label in lines]:
+        handles, texts = [lines[label] for label in shown], list(map(_plain, shown))
+        figure.legend(handles, texts, loc="outside lower center", ncols=1 + columns, frameon=False)
+    if out:
+        with replacing(Path(out)) as scratch, matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3
+            figure.savefig(scratch, dpi=200)
+        write_text(Path(out).with_suffix(".csv"), _table(sources, names))
+    return figure
