@@ -88,7 +88,7 @@ def test_between_walls_the_step_is_second_order_in_time_and_dissipation_is_the_l
 
 
 def test_diffusion_across_a_resolved_channel_does_not_set_the_step_and_the_bulk_speed_holds():
-    settings = {"grid.cells": [12, 160, 10], "time.steps": 20, "precision": "float64", "closure.name": "none"}
+    settings = {"grid.cells": [12, 180, 10], "time.steps": 20, "precision": "float64", "closure.name": "none"}
     implicit, explicit = (
         solver.run("channel_180", settings=settings | {"time.implicit_diffusion": flag}) for flag in (True, False)
     )

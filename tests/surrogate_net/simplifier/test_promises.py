@@ -34,7 +34,7 @@ CASES = [
     ("clusters", [5, 16, 16, 1], "tanh", "auto", 0.02),
     ("thin curve", [6, 10, 1], "leaky_relu", "student", 0.05),
     ("normal", [8, 24, 24, 1], "silu", "pruned", 0.05),
-    ("thin plane", [12, 16, 3], "elu", "polynomial", 0.08),
+    ("thin plane", [12, 16, 3], "elu", "student", 0.05),
     ("heavy tails", [9, 12, 1], "sigmoid", "polynomial", 0.03),
 ]
 
@@ -57,9 +57,8 @@ def test_the_error_holds_on_fresh_samples_and_the_bound_holds_anywhere(tmp_path,
     assert error <= tolerance
     assert error == pytest.approx(surrogate.error, rel=0.15)
     fallen = surrogate.compile().run(fresh.astype(np.float32))[1] / len(fresh)
-    assert fallen == pytest.approx(
-        surrogate.fallback_fraction, abs=4 * np.sqrt((fallen + 2e-4) / 5000)
-    )  # its test rows
+    scatter = np.sqrt((fallen + 2e-4) / 5000)  # over its test rows
+    assert fallen == pytest.approx(surrogate.fallback_fraction, abs=4 * scatter)
     box = rng.uniform(samples.min(axis=0), samples.max(axis=0), fresh.shape)
     jittered = fresh + fresh.std(axis=0) * rng.normal(size=fresh.shape) * 10 ** rng.uniform(-2, 0, (len(fresh), 1))
     assert max(errors(x).max() for x in (box, jittered, fresh)) <= 10 * tolerance
