@@ -54,7 +54,7 @@ def subgrid_stress(source, file):
     assert gap < 1e-10 * np.abs(expected).max(), gap
     summary = solver.run(case, "surrogate", progress=True).summary
     found = {key: summary[key] for key in ("steps", "time", "audit_error", "exact_from_step", "fallback_fraction")}
-    return found | {"largest_gap_to_numpy": gap / np.abs(expected).max()}
+    return found | {"largest_gap_to_numpy": float(gap / np.abs(expected).max())}
 
 
 def main(folder):

@@ -1,6 +1,7 @@
 """The dynamic Smagorinsky coefficient (Germano et al. 1991, with Lilly's least squares), worked out once a step.
 
-With ^ a test filter of weights ¼, ½, ¼, and α its width over the grid's,
+With ^ a test filter of weights ¼, ½, ¼, and α its width over the grid's (√6 along each filtered axis,
+as for the box filter of the same second moment),
 
     L_ij = (u_i u_j)^ − û_i û_j,    M_ij = 2 [(Δ² |S| S_ij)^ − α² Δ² |Ŝ| Ŝ_ij],
     C = max(⟨L_ij M_ij⟩ / ⟨M_ij M_ij⟩, 0),
@@ -47,7 +48,7 @@ class DynamicCoefficient:
             )
 
         ratio, u, u_hat = (
-            4 ** (len(filtered) / len(moving)),
+            6 ** (len(filtered) / len(moving)),
             list(map(field, centred)),
             [smooth(field(c)) for c in centred],
         )

@@ -119,7 +119,7 @@ def _fit(
     assert closure.network is not None
     samples = sample_run(_short(case), closure, threads, bars)
     network = closure.network.with_names(list(closure.formulas.inputs), closure.formulas.outputs)
-    with bars.working("Fitting and probing candidates"):
+    with bars.working("Fitting the closure's surrogate"):
         return fit_surrogate(network, samples, tolerance, method, seed)
 
 

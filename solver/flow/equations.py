@@ -110,7 +110,14 @@ def crossing_rate(s: Stencils) -> Expr:
 
 
 def diffusion_rate(s: Stencils, eddy_viscosity: Expr, implicit_axis: int | None) -> Expr:
-    """The decay rate of the shortest wave that the grid holds, by the explicit terms."""
+    """The decay rate of the shortest wave that the grid holds, by the explicit terms.
+
+    Across the thin cells of an implicit axis only shear counts, with ν_t as it is on the edges: the normal strain
+    there is minus the sum of the others, so it has no short waves of its own.
+    """
     moving = [i for i in AXES if not s.grid.is_flat(i)]
     rate = abs(VISCOSITY + eddy_viscosity) * total(4 / s.width(i) ** 2 for i in moving if i != implicit_axis)
-    return rate if implicit_axis is None else rate + abs(eddy_viscosity) * (8 / s.width(implicit_axis) ** 2)
+    if (j := implicit_axis) is None:
+        return rate
+    first, second = (abs(s.to_centre(to_edge(s, eddy_viscosity, i, j), j)) for i in AXES if i != j)
+    return rate + call("max", first, second) * (4 / s.width(j) ** 2)

@@ -104,11 +104,17 @@ class Transforms:
         return forward, backward
 
     def _products(self, values: Array, matrices: dict[int, Array]) -> list[Step]:
-        """Each goes to a buffer or back from it."""
-        source = values[:, 0] if values.shape[1] == 1 else values
-        target, steps = np.zeros(source.shape, source.dtype) if matrices else source, list[Step]()
-        for axis, matrix in matrices.items():
-            factors = (source, matrix.T) if axis == self._grid.order[2] else (matrix, source)
-            steps.append(partial(np.matmul, *factors, out=target))
-            source, target = target, source
-        return [*steps, partial(np.copyto, target, source)] if len(steps) % 2 else steps
+        """From the planes to a buffer, and back."""
+        if not matrices:
+            return []
+        (_, middle, fast), (count, rows, columns) = self._grid.order, values.shape
+        spacing = values.strides[0] // values.strides[1]  # in rows, from one plane to the next
+        buffer = np.zeros((count, spacing, columns), values.dtype)
+        there: Step = partial(np.copyto, buffer[:, :rows], values)
+        if fast in matrices:
+            # One tall product, over the halo rows too, is much faster than one for each plane.
+            tall = as_strided(values, ((count - 1) * spacing + rows, columns), values.strides[1:])
+            there = partial(np.matmul, tall, matrices[fast].T.copy(), out=buffer.reshape(-1, columns)[: len(tall)])
+        if middle in matrices:
+            return [there, partial(np.matmul, matrices[middle], buffer[:, :rows], out=values)]
+        return [there, partial(np.copyto, values, buffer[:, :rows])]

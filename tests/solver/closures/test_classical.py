@@ -68,7 +68,7 @@ def test_the_dynamic_coefficient_follows_germano_and_lilly(case, gradient, walls
     u = np.stack([(grid.view(a) + grid.view(a, grid.step(i))) / 2 for i, a in enumerate(simulation.velocity)], -1)
     s = symmetric(gradient(simulation))
     resolved = smooth(u[..., None] * u[..., None, :]) - smooth(u)[..., None] * smooth(u)[..., None, :]
-    m = 2 * (smooth(stress(s)) - 4 ** (len(axes) / 3) * stress(smooth(s)))
+    m = 2 * (smooth(stress(s)) - 6 ** (len(axes) / 3) * stress(smooth(s)))
     ratio = np.sum(resolved * m, axis=(-1, -2)).mean(axes, keepdims=True) / square(m).mean(axes, keepdims=True)
     assert ratio.max() > 1e-4
     np.testing.assert_allclose(simulation.fields()["nu_t"], np.maximum(ratio, 0) * np.sqrt(2 * square(s)), atol=1e-12)

@@ -127,3 +127,12 @@ def test_linear_forcing_feeds_in_its_power(case):
     series = solver.run(case(forcing__power=0.3, initial__noise=0.5, time__steps=50, time__dt=0.002)).series
     gain = series["kinetic_energy"][-1] - series["kinetic_energy"][0]
     assert gain + np.trapezoid(series["dissipation"], series["time"]) == pytest.approx(0.3 * 0.1, rel=2e-3)
+
+
+@pytest.mark.parametrize("viscosity", ["0.5", "0.5 * max(sin(40 * x * z + 300 * y), 0)**8"])
+def test_the_whole_stable_step_holds_with_an_eddy_viscosity_on_thin_cells(case, closure_file, viscosity):
+    keys = {"boundaries__y": "wall", "grid__stretch__y": "tanh(2.5 * (2*s - 1))", "grid__cells": [12, 30, 14]}
+    keys |= {"closure__name": closure_file(f'viscosity = "{viscosity}"'), "fluid__viscosity": 1e-6}
+    series = solver.run(case(**keys, initial__noise=1e-3, time__steps=300, time__safety=1)).series
+    assert series["courant"].max() < 0.01
+    assert np.all(np.diff(series["kinetic_energy"]) < 0)
