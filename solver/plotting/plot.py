@@ -34,6 +34,9 @@ class _Source(NamedTuple):
     is_run: bool
 
 
+_Drawn = tuple[int, _Source, Curve]  # with the source's number, which gives a run its colour
+
+
 def _plain(label: str) -> str:
     return label.replace("$", r"\$")
 
@@ -52,63 +55,55 @@ def _run_labels(runs: list[Record]) -> list[str]:
     return [f"run {n}" for n in range(1, len(runs) + 1)]
 
 
-def _draw(axes: Axes, name: str, sources: list[_Source]) -> dict[str, Line2D]:
-    panel, lines = PANELS[name], {}
-    present = [(n, source) for n, source in enumerate(sources) if any(curve.panel == name for curve in source.curves)]
-    for n, source in present:
-        number = sum(not other.is_run for m, other in present if m < n)
-        for curve in (curve for curve in source.curves if curve.panel == name):
-            if not panel.along:
-                axes.bar_label(axes.barh(n, curve.y[0], color=f"C{n}"), fmt="%.1f", padding=3)
-                continue
-            shown = (curve.x > 0 if panel.x_scale == "log" else curve.x > -np.inf) & (
-                curve.y > 0 if panel.y_scale == "log" else True
-            )
-            style = (
-                f"C{n}-"
-                if source.is_run
-                else "k" + (_MARKERS[number % 4] if len(curve.x) <= _FEW_POINTS else _DASHES[number % 3])
-            )
-            (lines[source.label],) = axes.plot(curve.x[shown], curve.y[shown], style, linewidth=1.2, markersize=3)
-            if curve.error is not None:
-                low, high = (curve.y + sign * _BAND * curve.error for sign in (-1, 1))
-                axes.fill_between(curve.x, low, high, color=lines[source.label].get_color(), alpha=0.25, linewidth=0)
-    axes.spines[["top", "right"]].set_visible(False)
-    if not panel.along:
-        axes.set(
-            xlabel=panel.y_label, yticks=[n for n, _ in present], yticklabels=[_plain(s.label) for _, s in present]
+def _bars(axes: Axes, name: str, found: list[_Drawn]) -> None:
+    for row, (number, source, curve) in enumerate(found):
+        axes.bar_label(axes.barh(row, curve.y[0], 0.45, color=f"C{number}"), fmt="%.1f", padding=3)
+        axes.annotate(
+            _plain(source.label), (0, row - 0.25), (3, 1), textcoords="offset points", size=9, in_layout=False
         )
-        axes.margins(x=0.2)
-        axes.invert_yaxis()
-        return lines
+    axes.set(xlabel=PANELS[name].y_label, yticks=[], ylim=(len(found) - 0.6, -0.7))
+    axes.margins(x=0.2)
+
+
+def _lines(axes: Axes, name: str, found: list[_Drawn]) -> dict[str, Line2D]:
+    panel, lines, ours = PANELS[name], {}, [curve for _, source, curve in found if source.is_run]
+    references = list(dict.fromkeys(number for number, source, _ in found if not source.is_run))
+    for number, source, curve in found:
+        style, shown = f"C{number}-", np.ones(len(curve.x), bool)
+        if not source.is_run:
+            styles = _MARKERS if len(curve.x) <= _FEW_POINTS else _DASHES
+            style = "k" + styles[references.index(number) % len(styles)]
+        if panel.x_scale == "log":  # a reference may reach decades further than any run
+            low, high = (min(c.x[0] for c in ours) / 2, 2 * max(c.x[-1] for c in ours)) if ours else (0, np.inf)
+            shown = (curve.x > low) & (curve.x < high) & ((curve.y > 0) | (panel.y_scale != "log"))
+        x, y = curve.x[shown], curve.y[shown]
+        (lines[source.label],) = axes.plot(x, y, style, linewidth=1.2, markersize=3)
+        if curve.error is not None:
+            band = _BAND * curve.error[shown]
+            axes.fill_between(x, y - band, y + band, color=lines[source.label].get_color(), alpha=0.25, linewidth=0)
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xscale=panel.x_scale, yscale=panel.y_scale)
-    ours = [curve for _, source in present if source.is_run for curve in source.curves if curve.panel == name]
-    if panel.x_scale == "log":
-        axes.xaxis.set_minor_formatter("")
-        axes.set_xlim(left=0.7 * min(curve.x[0] for curve in ours) if ours else None)
+    axes.xaxis.set_minor_formatter("")
     if ours and name in ("wall_shear", "drag_coefficient", "lift_coefficient"):
         # The jolt of an impulsive start would flatten all that follows.
-        later = np.concatenate([curve.y[curve.x >= 0.02 * curve.x[-1]] for curve in ours])
+        later = np.concatenate([curve.y[curve.x >= 0.02 * curve.x[-1]] for _, _, curve in found])
         if margin := 0.08 * np.ptp(later):
             axes.set_ylim(later.min() - margin, later.max() + margin)
     return lines
+
+
+def _in_panel(name: str, sources: list[_Source]) -> list[_Drawn]:
+    return [(n, source, curve) for n, source in enumerate(sources) for curve in source.curves if curve.panel == name]
 
 
 def _table(sources: list[_Source], names: Sequence[str]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(_HEADER)
     for name in names:
-        for source in sources:
+        for _, source, curve in _in_panel(name, sources):
             # A spreadsheet would take a label that starts like a formula for one.
-            label = "'" * source.label.startswith(("=", "+", "-", "@")) + source.label
-            for curve in (curve for curve in source.curves if curve.panel == name):
-                blank = [""] * len(curve.y)
-                numbers = (
-                    curve.x.tolist() if PANELS[name].along else blank,
-                    curve.y.tolist(),
-                    blank if curve.error is None else curve.error.tolist(),
-                )
-                writer.writerows((name, label, curve.part, *row) for row in zip(*numbers, strict=True))
+            label, blank = "'" * source.label.startswith(("=", "+", "-", "@")) + source.label, [""] * len(curve.y)
+            x, errors = curve.x if PANELS[name].along else blank, blank if curve.error is None else curve.error
+            writer.writerows((name, label, curve.part, *row) for row in zip(x, curve.y, errors, strict=True))
     return text.getvalue()
 
 
@@ -152,7 +147,12 @@ def plot(
     rows = math.ceil(len(names) / columns)
     figure, lines = Figure((3.7 * max(columns, 1.3), 2.8 * rows + 0.5), layout="constrained"), dict[str, Line2D]()
     for place, name in enumerate(names, 1):
-        lines |= _draw(figure.add_subplot(rows, columns, place), name, sources)
+        axes = figure.add_subplot(rows, columns, place)
+        axes.spines[["top", "right"]].set_visible(False)
+        if PANELS[name].along:
+            lines |= _lines(axes, name, _in_panel(name, sources))
+        else:
+            _bars(axes, name, _in_panel(name, sources))
     if shown := [label for label in dict.fromkeys(source.label for source in sources) if label in lines]:
         handles, texts = [lines[label] for label in shown], list(map(_plain, shown))
         figure.legend(handles, texts, loc="outside lower center", ncols=1 + columns, frameon=False)
