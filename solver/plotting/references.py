@@ -63,13 +63,17 @@ def reference_curves(path: Path) -> list[Curve]:
         return _own(text)
 
 
+def _key(heading: str) -> str:
+    return "_".join(heading.lower().split())
+
+
 def _own(text: str) -> list[Curve]:
     def pick(width: int, names: list[str]) -> list[int]:
-        return [n for n, name in enumerate(names) if re.sub("_error$", "", name.lower()) in known]
+        return [n for n, name in enumerate(names) if _key(name).removesuffix("_error") in known]
 
     known = {*PANELS, *(panel.along for panel in PANELS.values())} - {""}
     table, names = text_table(text, 2, pick)
-    columns = {name.lower(): column for name, column in zip(names, table.T, strict=False)}
+    columns = {_key(name): column for name, column in zip(names, table.T, strict=False)}
     drawn = {name: panel.along for name, panel in PANELS.items() if name in columns and panel.along in columns}
     if not drawn:
         pairs = ", ".join(f"{panel.along} and {name}" for name, panel in PANELS.items() if panel.along)

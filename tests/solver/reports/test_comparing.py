@@ -1,6 +1,10 @@
 import json
 
+import pytest
+
+import solver
 from solver.setup.files import SHIPPED
+from surrogate_net import Network
 
 
 def test_compare_writes_a_whole_report(command, tmp_path):
@@ -28,3 +32,17 @@ def test_compare_says_that_the_shipped_closure_is_idle_in_two_dimensions(command
 def test_compare_needs_a_network(command):
     status, printed = command("compare", "taylor_green", "--closure", "smagorinsky")
     assert (status, "has no network" in printed) == (2, True)
+
+
+def test_compare_fits_and_reports_on_a_stress_closure_between_walls(case, closure_file, tmp_path):
+    text = """
+        outputs = ["c"]
+        inputs.rotation = "vorticity / (vorticity + strain + 1e-20)"
+        stress.t1 = "-0.1 * c * delta**2 * strain"
+    """
+    own = case(closure__name=closure_file(text, Network.random([1, 12, 1])), boundaries__y="wall", initial__noise=1)
+    found = solver.compare(own, out=tmp_path / "c")
+    assert 0 < found.summary["viscosity_error"] < 0.01
+    assert "tau += (-0.1 * c * delta**2 * strain) × t1" in (tmp_path / "c" / "report.html").read_text(encoding="utf-8")
+    smagorinsky = solver.run(own, closure="smagorinsky").series["kinetic_energy"]
+    assert found.series["smagorinsky"]["kinetic_energy"].tolist() == pytest.approx(smagorinsky.tolist(), rel=1e-3)
