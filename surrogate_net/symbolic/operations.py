@@ -13,7 +13,7 @@ import numpy as np
 class Operation:
     arity: int
     apply: Callable[..., Any]
-    # In vector multiply-adds of float32; docs/surrogates.md says how the prices were checked.
+    # In vector multiply-adds of float32; docs/performance.md says how the prices were checked.
     cost: float
     # (result, *arguments) → the derivative by each argument. None where there is nothing to fit through.
     slopes: Callable[..., tuple[Any, ...]] | None = None

@@ -20,7 +20,7 @@ from surrogate_net.simplifier.methods.pruning import enter_best, shrinking
 from surrogate_net.simplifier.methods.sparse import SparseNetwork
 from surrogate_net.simplifier.problem import Problem
 
-# The widths to start from. Each is tried only if the one before it gave nothing that passes.
+# The widths to start from. The last takes as long as all else, and is tried only if nothing has passed.
 SHAPES = ((7, 5, 5), (10, 8, 7), (14, 11, 9))
 # activation: the spread of a neuron's input at the start
 _ACTIVATIONS = {"bell": 0.7, "hyperbola": 1.0, "smooth_clip": 0.5}
@@ -38,7 +38,7 @@ def propose_sparse(contest: Contest, shapes: Sequence[Sequence[int]] = SHAPES) -
     for widths in shapes:
         starts = [_untrained(problem, widths, activation, ending, rng) for activation, ending in kinds]
         too_large = len(starts[0].weights) > MAX_PARAMETERS or starts[0].cost > problem.network.cost / 2
-        if too_large and widths != shapes[0]:
+        if (too_large and widths != shapes[0]) or (widths == SHAPES[-1] and contest.ranking()):
             return
         families = contest.in_parallel(lambda start: list(shrinking(start, _FIRST_STEPS)), starts)
         enter_best(contest, "student", (student for family in families for student in family))
