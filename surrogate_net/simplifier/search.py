@@ -10,6 +10,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from surrogate_net.codegen.blocks import unrolled
 from surrogate_net.errors import unknown
 from surrogate_net.formats.loading import load, network_of
 from surrogate_net.simplifier.contest import Accept, Contest
@@ -27,6 +28,8 @@ METHODS: dict[str, Callable[[Contest], None]] = {
     "pruned": distilling.propose_pruned,
     "neuron": neuron.propose,
 }
+# Layer by layer, a multiply-add is measured to take this share of its time in a formula.
+_LAYER_PRICE = 0.55
 
 
 def simplify(
@@ -57,7 +60,8 @@ def simplify(
 
     with threadpool_limits(1):  # so that the result does not depend on the number of cores
         problem = Problem(network, samples, tolerance, seed)
-        contest = Contest(problem, network.cost if method == "auto" else math.inf, max_fallback, accept)
+        to_beat = network.cost * (1 if unrolled(network) else _LAYER_PRICE) if method == "auto" else math.inf
+        contest = Contest(problem, to_beat, max_fallback, accept)
         for name in METHODS if method == "auto" else [method]:
             methods[name](contest)
 
