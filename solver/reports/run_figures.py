@@ -44,7 +44,7 @@ def history(result: Result, simulation: Simulation) -> Figure:
         for name in names:
             axes.plot(series["time"][shown], series[name][shown], linewidth=1, label=name.replace("_", " "))
         if len(names) > 1:
-            axes.legend(fontsize=8, frameon=False)
+            axes.legend(fontsize=8, framealpha=0.9)
     return figure
 
 
