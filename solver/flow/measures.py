@@ -46,7 +46,11 @@ def measuring(s: Stencils, team: Team, terms: Terms, has_stress: bool) -> Reduct
     nu_t = terms.eddy_viscosity
     modelled = equations.dissipation(s, nu_t) + equations.stress_dissipation(s) * has_stress
     means = [equations.kinetic_energy(s), equations.dissipation(s, VISCOSITY), modelled, nu_t]
-    limiting = abs(nu_t) + _viscosity_like_stress(s) if has_stress else nu_t
-    maxima = [equations.crossing_rate(s), equations.diffusion_rate(s, limiting, terms.implicit_axis)]
+    diffusion = equations.diffusion_rate(s, nu_t, terms.implicit_axis)
+    if has_stress:
+        diffusion += _viscosity_like_stress(s) * total(
+            4 / s.width(axis) ** 2 for axis in AXES if not s.grid.is_flat(axis)
+        )
+    maxima = [equations.crossing_rate(s), diffusion]
     arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress]
     return Reduction("measures", s, team, arguments, [equations.volume_weighted(s, mean) for mean in means], maxima)

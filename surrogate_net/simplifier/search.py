@@ -39,7 +39,7 @@ def simplify(
     method: str = "auto",
     *,
     families: Sequence[str] | None = None,
-    max_fallback: float = 0.25,
+    max_fallback: float = 1 / 3,
     accept: Accept | None = None,
     seed: int = 0,
 ) -> Surrogate:
