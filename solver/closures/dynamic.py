@@ -17,7 +17,7 @@ import numpy as np
 
 from solver.closures.quantities import quantities
 from solver.flow.equations import UPPER
-from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
+from solver.kernels.grid import AXES, VELOCITY
 from solver.kernels.halo import Halo
 from solver.kernels.stencil import Cell, Stencils, field
 from solver.kernels.sweep import Sweep
@@ -29,14 +29,14 @@ from surrogate_net.symbolic.expr import Expr, rewrite, total, variable
 class DynamicCoefficient:
     def __init__(self, s: Stencils, team: Team, homogeneous: tuple[int, ...], out: Array) -> None:
         self._grid, self._axes, self._out = s.grid, homogeneous or AXES, out
-        moving = [axis for axis in AXES if not s.grid.is_flat(axis)]
+        moving = s.grid.moving
         # It does not filter across walls, unless that would leave fewer than two axes.
         filtered = [axis for axis in moving if axis not in s.grid.walled]
         filtered = filtered if len(filtered) > 1 else moving
 
         smooth = partial(s.filtered, axes=filtered)
         named = quantities(s)
-        stresses = [named["delta"] ** 2 * named["strain"] * named[f"s{AXIS_NAMES[i]}{AXIS_NAMES[j]}"] for i, j in UPPER]
+        stresses = [named["delta"] ** 2 * named["strain"] * named[f"s{pair}"] for pair in UPPER.values()]
         centred, hats = ([f"{u}_{role}" for u in VELOCITY] for role in ("centre", "hat"))
         models = [f"model_{i}{j}" for i, j in UPPER]
         first = dict(zip(centred + models, [*(named[u] for u in VELOCITY), *stresses], strict=True))

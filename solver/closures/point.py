@@ -8,11 +8,12 @@ from itertools import product
 from typing import NamedTuple
 
 from solver.flow.equations import U
-from solver.kernels.grid import AXES
+from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.kernels.stencil import VISCOSITY, Stencils, field
 from surrogate_net.symbolic.expr import ZERO, Expr, call
 
 FAR = 1e15  # the distance to a wall where there is none
+GRADIENT = {(i, j): f"d{VELOCITY[i]}d{AXIS_NAMES[j]}" for i, j in product(AXES, AXES)}
 Tensor = dict[tuple[int, int], Expr]
 
 
@@ -83,7 +84,7 @@ def _nearest_wall(s: Stencils, walls: Walls) -> tuple[Expr | None, list[Expr]]:
 
 
 def point_on(s: Stencils, walls: Walls = NO_WALLS) -> Point:
-    sizes = [s.width(axis) for axis in AXES if not s.grid.is_flat(axis)]
+    sizes = [s.width(axis) for axis in s.grid.moving]
     delta = sizes[0] ** (1 / len(sizes))
     for size in sizes[1:]:
         delta *= size ** (1 / len(sizes))

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from solver.closures.point import FAR, NO_WALLS, Point, Tensor, Walls, point_on
+from solver.closures.point import FAR, GRADIENT, NO_WALLS, Point, Tensor, Walls, point_on
 from solver.closures.tensors import BASIS, contract, eigenframe, tensors
 from solver.flow.equations import UPPER
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
@@ -60,7 +60,7 @@ def at_point(point: Point) -> dict[str, Expr]:
 
     det = ZERO if point.is_flat else total(g[0, i] * minor((i + 1) % 3, (i + 2) % 3) for i in AXES)
     return {
-        **{f"d{VELOCITY[i]}d{AXIS_NAMES[j]}": value for (i, j), value in g.items()},
+        **{name: g[place] for place, name in GRADIENT.items()},
         **{f"s{pair}": strain[place] for place, pair in UPPER.items()},
         **{f"omega_{AXIS_NAMES[i]}": vorticity[i] for i in AXES},
         "strain": call("sqrt", 2 * ss),

@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 
 from solver.closures.definition import Closure, load_closure
+from solver.closures.formulas import Scales
 from solver.closures.surrogates import ready_closure
 from solver.exporting.pointwise import Pointwise
 from solver.runs.progress import Bars
@@ -42,7 +43,7 @@ def _functions(
     notes += columns_in_words(form.columns, form.results)
     notes += ["dudy is the derivative of u along y. Velocities are relative to the nearest wall where y_plus is used."]
     notes += ["The whole subgrid stress is tau - 2 nu_t S."] * (len(form.results) > 1)
-    if closure.formulas.scales != type(closure.formulas.scales)():
+    if closure.formulas.scales != Scales():
         notes += [f"It takes the units of the case that its scales were given for: {closure.formulas.scales}."]
     files: dict[Path, str] = {}
     for ending, model in models.items():

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
 from solver.closures.definition import Closure
-from solver.closures.point import Point
-from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
+from solver.closures.point import GRADIENT, Point
+from solver.kernels.grid import AXIS_NAMES, VELOCITY
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.exporting.routines import Wrapping
@@ -19,7 +18,6 @@ from surrogate_net.simplifier.surrogate import Surrogate
 from surrogate_net.symbolic.expr import ZERO, Expr, call, substitute, variable, variables
 from surrogate_net.symbolic.formula import Formula
 
-GRADIENT = {(i, j): f"d{VELOCITY[i]}d{AXIS_NAMES[j]}" for i, j in product(AXES, AXES)}
 _SIZES = ("dx", "dy", "dz")
 _ALWAYS = (*GRADIENT.values(), *_SIZES, "nu")
 _IF_USED = ("delta", "wall_distance", *VELOCITY, *AXIS_NAMES, "dynamic_coefficient")

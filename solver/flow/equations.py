@@ -9,6 +9,7 @@ grid advection moves energy about and never changes its total.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import combinations, combinations_with_replacement
 
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
@@ -105,8 +106,12 @@ def stress_dissipation(s: Stencils) -> Expr:
 
 def crossing_rate(s: Stencils) -> Expr:
     """Σ |u_i| / Δx_i: the Courant number of a unit step."""
-    moving = (i for i in AXES if not s.grid.is_flat(i))
-    return total(call("max", abs(U[i]), abs(s.shift(U[i], i, 1))) * (1 / s.width(i)) for i in moving)
+    return total(call("max", abs(U[i]), abs(s.shift(U[i], i, 1))) * (1 / s.width(i)) for i in s.grid.moving)
+
+
+def shortest_wave(s: Stencils, axes: Iterable[int]) -> Expr:
+    """The squared wavenumber, as differences see it, of the shortest wave along `axes`."""
+    return total(4 / s.width(i) ** 2 for i in axes)
 
 
 def diffusion_rate(s: Stencils, eddy_viscosity: Expr, implicit_axis: int | None) -> Expr:
@@ -115,9 +120,8 @@ def diffusion_rate(s: Stencils, eddy_viscosity: Expr, implicit_axis: int | None)
     Across the thin cells of an implicit axis only shear counts, with ν_t as it is on the edges: the normal strain
     there is minus the sum of the others, so it has no short waves of its own.
     """
-    moving = [i for i in AXES if not s.grid.is_flat(i)]
-    rate = abs(VISCOSITY + eddy_viscosity) * total(4 / s.width(i) ** 2 for i in moving if i != implicit_axis)
+    rate = abs(VISCOSITY + eddy_viscosity) * shortest_wave(s, (i for i in s.grid.moving if i != implicit_axis))
     if (j := implicit_axis) is None:
         return rate
     first, second = (abs(s.to_centre(to_edge(s, eddy_viscosity, i, j), j)) for i in AXES if i != j)
-    return rate + call("max", first, second) * (4 / s.width(j) ** 2)
+    return rate + call("max", first, second) * shortest_wave(s, [j])

@@ -10,7 +10,7 @@ from solver.closures.tensors import contract
 from solver.flow import equations
 from solver.flow.equations import STRESS
 from solver.flow.momentum import ADVECTION_LIMIT, DIFFUSION_LIMIT, Terms
-from solver.kernels.grid import AXES, VELOCITY
+from solver.kernels.grid import VELOCITY
 from solver.kernels.stencil import VISCOSITY, Stencils, field
 from solver.kernels.sweep import Reduction
 from solver.kernels.team import Team
@@ -37,7 +37,7 @@ def _viscosity_like_stress(s: Stencils) -> Expr:
     """|τ| / |∇u|, held below (the box's length) √|τ| for a stress that does not vanish with the gradient."""
     point, stress = point_on(s), {place: field(name) for place, name in STRESS.items()}
     size, rate = call("sqrt", contract(stress, stress)), call("sqrt", total(g * g for g in point.gradient.values()))
-    length = total(s.end(axis, 1) - s.end(axis, 0) for axis in AXES if not s.grid.is_flat(axis))
+    length = total(s.end(axis, 1) - s.end(axis, 0) for axis in s.grid.moving)
     return size / (call("max", rate, call("sqrt", size) / length) + 1e-30)
 
 
@@ -48,9 +48,7 @@ def measuring(s: Stencils, team: Team, terms: Terms, has_stress: bool) -> Reduct
     means = [equations.kinetic_energy(s), equations.dissipation(s, VISCOSITY), modelled, nu_t]
     diffusion = equations.diffusion_rate(s, nu_t, terms.implicit_axis)
     if has_stress:
-        diffusion += _viscosity_like_stress(s) * total(
-            4 / s.width(axis) ** 2 for axis in AXES if not s.grid.is_flat(axis)
-        )
+        diffusion += _viscosity_like_stress(s) * equations.shortest_wave(s, s.grid.moving)
     maxima = [equations.crossing_rate(s), diffusion]
     arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress]
     return Reduction("measures", s, team, arguments, [equations.volume_weighted(s, mean) for mean in means], maxima)

@@ -53,6 +53,11 @@ class Grid:
         """Nothing varies along an axis of one cell, which makes the flow two-dimensional."""
         return self.cells[axis] == 1
 
+    @property
+    def moving(self) -> list[int]:
+        """The axes that are not flat."""
+        return [axis for axis in AXES if not self.is_flat(axis)]
+
     def is_plain(self, axis: int) -> bool:
         return axis not in self.bounded and axis not in self.stretched
 

@@ -21,9 +21,8 @@ class Shells:
     """E(k) such that Σ E Δk is the energy in the shells, which end where the coarsest axis does."""
 
     def __init__(self, grid: Grid) -> None:
-        moving = [axis for axis in AXES if not grid.is_flat(axis)]
-        self._width = 2 * np.pi / min(grid.size[axis] for axis in moving)
-        count = max(int(min(np.pi / grid.spacing(axis) for axis in moving) / self._width + 1e-9), 1)
+        self._width = 2 * np.pi / min(grid.size[axis] for axis in grid.moving)
+        count = max(int(min(np.pi / grid.spacing(axis) for axis in grid.moving) / self._width + 1e-9), 1)
         self.wavenumbers = self._width * np.arange(1, count + 1)
         lines = [(np.fft.rfftfreq if a == 2 else np.fft.fftfreq)(grid.cells[a], grid.spacing(a)) for a in AXES]
         self.components = np.ix_(*(2 * np.pi * line for line in lines))

@@ -10,7 +10,7 @@ import pytest
 
 import solver
 from solver import InputError
-from solver.exporting.pointwise import GRADIENT
+from solver.closures.point import GRADIENT
 from surrogate_net import Network
 
 CHANNEL = {"boundaries__y": "wall", "grid__stretch__y": "tanh(1.5 * (2*s - 1))", "initial__noise": 1}
