@@ -54,8 +54,10 @@ def random_nodes(simulation: Simulation, count: int, stream: int) -> tuple[Array
 def sample(simulation: Simulation, nodes: tuple[Array, ...]) -> Sample:
     """Computed with NumPy in float64, independently of the compiled kernel."""
     said, s = simulation.closure.expressions, simulation.stencils
-    strain = point_on(s).strain
-    squared = 2 * contract(strain, strain) if simulation.closure.stress else ZERO
+    squared = ZERO
+    if simulation.closure.stress:
+        strain = point_on(s).strain
+        squared = 2 * contract(strain, strain)
     *values, squares = s.evaluate([*said.inputs, *said.parts, squared], simulation.state, nodes)
     inputs, parts = np.hsplit(np.array(values).T, [len(said.inputs)])
     return Sample(inputs, parts, said.ending, simulation.case.fluid.viscosity, float(np.sqrt(squares.mean())))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import keyword
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from solver.closures.point import Point
@@ -24,7 +26,8 @@ class Output(NamedTuple):
     column: int
 
 
-class Expressions(NamedTuple):
+@dataclass(frozen=True)
+class Expressions:
     inputs: list[Expr]
     outputs: list[Expr]  # variables
     results: dict[str, Expr]  # "nu_t", and then any stress
@@ -34,7 +37,7 @@ class Expressions(NamedTuple):
     def uses_network(self) -> bool:
         return any(isinstance(key, Output) for key in variables(self.results.values()))
 
-    @property
+    @cached_property
     def parts(self) -> list[Expr]:
         """The largest parts of the results that do not need the network, constants aside."""
         late: set[Expr] = set()
@@ -44,7 +47,7 @@ class Expressions(NamedTuple):
         used = [*self.results.values(), *(arg for node in nodes if node in late for arg in node.args)]
         return [part for part in dict.fromkeys(used) if part not in late and not part.is_constant]
 
-    @property
+    @cached_property
     def ending(self) -> Formula:
         """From the parts, and then the network's outputs, to the results."""
         known = self.parts + self.outputs

@@ -6,6 +6,8 @@ the grid is stored but the results, and the network's outputs if they are to be 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from solver.closures.definition import Closure
@@ -129,7 +131,7 @@ class ClosureKernel:
             raw = dict(zip(self.unsmoothed, said.outputs, strict=True))
             smooth = {output: call("convert", s.filtered(field(name), AXES)) for name, output in raw.items()}
             results = dict(zip(self.results, substitute(list(said.results.values()), smooth), strict=True))
-            self._loops = [loop(said._replace(results=raw)), loop(said._replace(inputs=[], results=results))]
+            self._loops = [loop(replace(said, results=raw)), loop(replace(said, inputs=[], results=results))]
         elif not self.is_absent:
             self._loops = [loop(said)]
 

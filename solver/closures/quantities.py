@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from solver.closures.point import FAR, GRADIENT, NO_WALLS, Point, Tensor, Walls, point_on
-from solver.closures.tensors import BASIS, contract, eigenframe, tensors
+from solver.closures.tensors import basis, contract, eigenframe
 from solver.flow.equations import UPPER
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.kernels.stencil import Stencils
@@ -53,7 +53,7 @@ def at_point(point: Point) -> dict[str, Expr]:
     g, strain, vorticity, frame = point.gradient, point.strain, point.vorticity, eigenframe(point)
     strain_squared = {(i, j): total(strain[i, k] * strain[k, j] for k in AXES) for i, j in UPPER}
     stretching = [total(strain[i, j] * vorticity[j] for j in AXES) for i in AXES]
-    enstrophy, ss, named = total(w * w for w in vorticity), contract(strain, strain), tensors(point)
+    enstrophy, ss = total(w * w for w in vorticity), contract(strain, strain)
 
     def minor(i: int, j: int) -> Expr:
         return g[1, i] * g[2, j] - g[1, j] * g[2, i]
@@ -83,7 +83,7 @@ def at_point(point: Point) -> dict[str, Expr]:
         **{f"strain{n + 1}": frame.strains[n] for n in AXES},
         **{f"omega{n + 1}": frame.vorticity[n] for n in AXES},
         **{f"e{n + 1}_{AXIS_NAMES[i]}": frame.axes[n][i] for n in AXES for i in AXES},
-        **{f"{name}_{pair}": named[name][place] for name in BASIS for place, pair in UPPER.items()},
+        **{f"{name}_{pair}": tensor[place] for name, tensor in basis(point).items() for place, pair in UPPER.items()},
     }
 
 

@@ -13,7 +13,7 @@ from solver.kernels.grid import AXES
 from surrogate_net.symbolic.expr import Expr, Operand, as_expr, call, total
 
 # Each is the traceless part of X + Xᵀ for this product X of S and Ω, or of X alone if that is one matrix's power.
-BASIS = {
+_BASIS = {
     f"t{n}": word for n, word in enumerate(["S", "SW", "SS", "WW", "WSS", "WWS", "WSWW", "SWSS", "WWSS", "WSSWW"], 1)
 }
 Vector = Sequence[Expr]
@@ -104,18 +104,23 @@ def eigenframe(point: Point) -> Frame:
     return Frame([_between(e, strain, e) for e in axes], axes, [_dot(e, vorticity) for e in axes])
 
 
+def basis(point: Point) -> dict[str, Tensor]:
+    g, found = point.gradient, {}
+    matrices = {"S": point.strain, "W": {(i, j): 0.5 * (g[i, j] - g[j, i]) for i, j in g}}
+    for name, word in _BASIS.items():
+        x = reduce(_times, (matrices[letter] for letter in word))
+        found[name] = _traceless({(i, j): x[i, j] + x[j, i] * (len(set(word)) > 1) for i, j in UPPER})
+    return found
+
+
 def tensors(point: Point) -> dict[str, Tensor]:
     """By the names that a closure's `stress` table uses."""
     g, axes = point.gradient, eigenframe(point).axes
-    matrices = {"S": point.strain, "W": {(i, j): 0.5 * (g[i, j] - g[j, i]) for i, j in g}}
-    found: dict[str, Tensor] = {}
+    found = basis(point)
     for (m, n), pair in UPPER.items():
         found[pair] = {place: as_expr(place == (m, n)) for place in UPPER}
         found[f"e{m + 1}{n + 1}"] = {
             (i, j): axes[m][i] * axes[n][j] + axes[n][i] * axes[m][j] * (m != n) for i, j in UPPER
         }
-    for name, word in BASIS.items():
-        x = reduce(_times, (matrices[letter] for letter in word))
-        found[name] = _traceless({(i, j): x[i, j] + x[j, i] * (len(set(word)) > 1) for i, j in UPPER})
     found["gg"] = {(i, j): total(point.sizes[k] ** 2 * g[i, k] * g[j, k] for k in AXES) for i, j in UPPER}
     return dict(sorted(found.items()))
