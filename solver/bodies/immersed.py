@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from solver.bodies.shapes import Shape, shape_of
@@ -31,12 +32,17 @@ class _Points(NamedTuple):
     volumes: Array
 
 
+@numba.njit(inline="always")  # which lets a GPU's kernel use it too
+def slowed(before: float, drag: float, span: float) -> float:
+    return 0.0 if drag == np.inf else before / (1 + span * drag)
+
+
 @kernel
 def _slow_down(field: Array, indices: Array, drag: Array, volumes: Array, span: float) -> float:
     removed = 0.0
     for n in range(len(indices)):
         before = field[at(indices[n])]
-        after = 0.0 if drag[n] == np.inf else before / (1 + span * drag[n])
+        after = slowed(before, drag[n], span)
         field[at(indices[n])] = after
         removed += volumes[n] * (before - after)
     return removed
@@ -68,7 +74,7 @@ def _points(shape: Shape, grid: Grid, component: int, viscosity: float) -> _Poin
             drag[here][links] += viscosity * (1 / share - 1) / (np.abs(step[:, axis]) * size)
     drag = np.broadcast_to(drag, [len(part) for part in window])
     cells = np.nonzero(drag)
-    indices = grid.layout[5] + sum(grid.strides[a] * window[a][cells[a]] for a in AXES)
+    indices = grid.indices([window[a][cells[a]] for a in AXES])
     order = np.argsort(indices)
     return _Points(indices[order], drag[cells][order], np.prod([sizes[a][cells[a]] for a in AXES], axis=0)[order])
 
@@ -99,10 +105,8 @@ def _check(shape: Shape, grid: Grid) -> None:
 
 
 class Bodies:
-    """`forces` is (bodies, 3): the mean force over the density in the last step."""
-
     def __init__(self, case: Case, grid: Grid, halos: list[Halo]) -> None:
-        self._grid, self._halos, self.forces = grid, halos, np.zeros((len(case.bodies), 3))
+        self._grid, self._halos, self._forces = grid, halos, np.zeros((len(case.bodies), 3))
         self.shapes: list[Shape] = []
         self._points: list[list[_Points]] = []
         for number, keys in enumerate(case.bodies):
@@ -118,10 +122,18 @@ class Bodies:
         ]
         self._planes = (int(np.min(planes)), int(np.max(planes)) + 1) if planes else None
 
+    @property
+    def forces(self) -> Array:
+        """(bodies, 3): the mean force over the density in the last step."""
+        return self._forces
+
+    def clear_forces(self) -> None:
+        self._forces.fill(0)
+
     def hold(self, velocity: list[Array], span: float, step: float = 0.0) -> None:
         """Apply the bodies for a time `span`, which is a part of `step`."""
         for i in AXES if self._planes else ():
-            for force, points in zip(self.forces, self._points, strict=True):
+            for force, points in zip(self._forces, self._points, strict=True):
                 removed = _slow_down(velocity[i], *points[i], span)
                 force[i] += removed / step if step else 0.0
             self._halos[i].fill(velocity[i], *self._planes or ())

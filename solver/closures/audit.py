@@ -68,7 +68,8 @@ def audit(simulation: Simulation) -> float:
     kernel, nodes = simulation.closure, random_nodes(simulation, AUDITED_NODES, stream=3)
     assert kernel.closure.network is not None
     seen, state = sample(simulation, nodes), simulation.state
-    stored = np.array([simulation.grid.view(state[name])[nodes] for name in kernel.unsmoothed or kernel.results])
+    places = simulation.grid.indices(nodes)
+    stored = np.array([state[name][places] for name in kernel.unsmoothed or kernel.results])
     with one_blas_thread():
         exact = seen.results(kernel.closure.network.predict(seen.inputs))
     return seen.error(seen.results(stored.T) if kernel.unsmoothed else stored, exact)

@@ -23,13 +23,31 @@ from solver.kernels.stencil import Cell, Stencils, field
 from solver.kernels.sweep import Sweep
 from solver.kernels.team import Team
 from surrogate_net.arrays import Array
-from surrogate_net.symbolic.expr import Expr, rewrite, total, variable
+from surrogate_net.symbolic.evaluate import evaluate
+from surrogate_net.symbolic.expr import Expr, call, rewrite, total, variable
+from surrogate_net.symbolic.formula import input_variables
+
+
+def coefficient(above: Expr, below: Expr) -> Expr:
+    return call("select", call("less", 0, below), call("max", above, 0) / below, 0)
+
+
+class MeanRatio:
+    """Sets a field to the coefficient, from the means of two others along `axes`. It may overwrite those two."""
+
+    def __init__(self, s: Stencils, axes: tuple[int, ...]) -> None:
+        self._grid, self._axes, self._formula = s.grid, axes, coefficient(*input_variables(2))
+
+    def __call__(self, above: Array, below: Array, out: Array) -> None:
+        means = [self._grid.mean(self._grid.view(values), self._axes) for values in (above, below)]
+        with np.errstate(all="ignore"):
+            self._grid.put(out, *evaluate([self._formula], means.__getitem__))
 
 
 class DynamicCoefficient:
     def __init__(self, s: Stencils, team: Team, homogeneous: tuple[int, ...], out: Array) -> None:
-        self._grid, self._axes, self._out = s.grid, homogeneous or AXES, out
-        moving = s.grid.moving
+        build, moving = s.grid.device.build, s.grid.moving
+        self._ratio, self._out = build(MeanRatio, s, homogeneous or AXES), out
         # It does not filter across walls, unless that would leave fewer than two axes.
         filtered = [axis for axis in moving if axis not in s.grid.walled]
         filtered = filtered if len(filtered) > 1 else moving
@@ -61,13 +79,11 @@ class DynamicCoefficient:
             "below": total(w * a * a for w, a in zip(weights, m, strict=True)),
         }
         self._fields = s.grid.zeros(len(first) + 2)
-        self._first = Sweep("test_filter", s, team, [*VELOCITY, *first], first, list(first))
-        self._second = Sweep("germano", s, team, [*first, *second], second)
-        self._scalar = Halo(s.grid)
+        self._first = build(Sweep, "test_filter", s, team, [*VELOCITY, *first], first, list(first))
+        self._second = build(Sweep, "germano", s, team, [*first, *second], second)
+        self._scalar = build(Halo, s.grid)
 
     def update(self, velocity: list[Array], halos: list[Halo]) -> None:
         self._first(*velocity, *self._fields[:-2], halos=[self._scalar] * 9 + halos)
         self._second(*self._fields)
-        above, below = (self._grid.mean(self._grid.view(values), self._axes) for values in self._fields[-2:])
-        with np.errstate(all="ignore"):
-            self._grid.view(self._out)[:] = np.where(below > 0, np.maximum(above, 0) / below, 0)
+        self._ratio(self._fields[-2], self._fields[-1], self._out)

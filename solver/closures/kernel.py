@@ -19,6 +19,7 @@ from solver.kernels.source import CELL_INDEX, KernelSource, fill_halo, halo_argu
 from solver.kernels.stencil import Cell, field
 from surrogate_net.arrays import Array, aligned_zeros
 from surrogate_net.codegen.blocks import BLOCK, STRIDE, WORKSPACE, Program
+from surrogate_net.codegen.compiled import Compiled
 from surrogate_net.codegen.python import block
 from surrogate_net.errors import InputError
 from surrogate_net.symbolic.expr import ZERO, Expr, call, substitute, variable, variables
@@ -27,27 +28,34 @@ from surrogate_net.symbolic.expr import ZERO, Expr, call, substitute, variable, 
 FREE_NETWORK = "free"
 
 
-def _program(closure: Closure, mode: str, precision: str) -> Program | None:
+def _model(closure: Closure, mode: str) -> Compiled | None:
     if closure.network is None or mode == FREE_NETWORK:
         return None
     if mode != "surrogate":
-        return closure.network.compile(mode).program(precision, columns=True)
+        return closure.network.compile(mode)
     if closure.surrogate is None:
         raise InputError(f"the closure {closure.name!r} has no surrogate: use mode 'exact', or `run`, which fits one")
-    return closure.surrogate.compile().program(precision, columns=True)
+    return closure.surrogate.compile()
 
 
-class _Loop:
+class Loop:
     """One pass over the grid, which sets a field to each of the results."""
 
-    def __init__(self, said: Expressions, source: KernelSource, program: Program | None, around: Surroundings) -> None:
-        self._said, self._source, self._around = said, source, around
+    def __init__(
+        self, said: Expressions, model: Compiled | None, precision: str, libm: bool, around: Surroundings
+    ) -> None:
+        self._said, self._around = said, around
         keys = variables([*said.inputs, *said.results.values()])
         read = sorted({key.field for key in keys if isinstance(key, Cell)} - set(VELOCITY))
         self._fields = {name: around.field(name) for name in (*read, *said.results) if name != "nu_t"}
-        self._halos = [part for name in said.results for part in around.halo(name).arguments]
-        # The parts that need the velocity wait in the block, beside the inputs.
+        # The parts that need the velocity are worked out with the inputs, and wait beside them.
         carried = [part for part in said.parts if any(isinstance(key, Cell) for key in variables([part]))]
+        self._generate(carried, model, precision, libm)
+
+    def _generate(self, carried: list[Expr], model: Compiled | None, precision: str, libm: bool) -> None:
+        said, around, program = self._said, self._around, model.program(precision, columns=True) if model else None
+        self._source = source = KernelSource(around.stencils, precision, libm)
+        self._halos = [part for name in said.results for part in around.halo(name).arguments]
         body = self._in_blocks(carried, program) if said.uses_network else self._directly()
         body = ["fallen = 0", *block("for k in range(first, last)", [*body, *map(fill_halo, said.results)])]
         halos = [part for name in said.results for part in halo_arguments(name)]
@@ -104,6 +112,9 @@ class _Loop:
 
         self._around.team.share(job, self._around.stencils.grid.shape[0])
 
+    def collect(self, fallen: Array) -> None:
+        """Add the fall-backs that calls have not yet added to `fallen`."""
+
 
 class ClosureKernel:
     """Counts the nodes that it has evaluated, and those among them that fell back to the exact network."""
@@ -114,7 +125,7 @@ class ClosureKernel:
         self.results, self.uses_network = list(said.results), said.uses_network
         self.uses_surrogate = mode == "surrogate" and self.uses_network
         self.stress = {name: around.field(name) for name in self.results[1:]}
-        self.counts = np.zeros(1 + around.team.size, np.int64)  # of all nodes, and then of each thread's fall-backs
+        self._counts = np.zeros(1 + around.team.size, np.int64)
         nothing = list(said.results.values()) == [ZERO] and closure.network is None
         self.is_absent = nothing and not around.boundaries.modelled
         # The fields that hold the network's outputs before they are smoothed.
@@ -122,9 +133,9 @@ class ClosureKernel:
             closure.formulas.smoothing and self.uses_network
         )
 
-        def loop(said: Expressions) -> _Loop:
-            program = _program(closure, mode, precision) if said.uses_network else None
-            return _Loop(said, KernelSource(s, precision, libm=mode == "libm"), program, around)
+        def loop(said: Expressions) -> Loop:
+            model = _model(closure, mode) if said.uses_network else None
+            return s.grid.device.build(Loop, said, model, precision, mode == "libm", around)
 
         self._loops = []
         if self.unsmoothed:
@@ -136,8 +147,16 @@ class ClosureKernel:
             self._loops = [loop(said)]
 
     @property
+    def counts(self) -> Array:
+        """Of all nodes, and then of each thread's fall-backs."""
+        for loop in self._loops:
+            loop.collect(self._counts[1:])
+        return self._counts
+
+    @property
     def fallback_fraction(self) -> float:
-        return float(self.counts[1:].sum() / max(self.counts[0], 1))
+        counts = self.counts
+        return float(counts[1:].sum() / max(counts[0], 1))
 
     def prepare(self, velocity: list[Array]) -> None:
         """The part that is worked out once a step."""
@@ -147,5 +166,5 @@ class ClosureKernel:
     def update(self, velocity: list[Array], out: Array) -> None:
         """ν_t goes to `out`, and any stress to the fields in `stress`."""
         for loop in self._loops:
-            loop(velocity, out, self.counts[1:])
-        self.counts[0] += self._around.stencils.grid.count
+            loop(velocity, out, self._counts[1:])
+        self._counts[0] += self._around.stencils.grid.count

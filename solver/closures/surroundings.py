@@ -37,7 +37,7 @@ class Surroundings:
         """For a field that a closure writes. No wall or slip face carries a modelled shear stress."""
         if name == "nu_t":
             return self.boundaries.eddy_viscosity
-        halo = Halo(self.stencils.grid)
+        halo = self.stencils.grid.device.build(Halo, self.stencils.grid)
         for axis, side in self._solid:
             if name in (STRESS[pair] for pair in PAIRS if axis in pair):
                 halo.fix(axis, side, on_face=False)
@@ -48,7 +48,7 @@ class Surroundings:
         if name not in self.fields:
             (self.fields[name],) = grid.zeros(1)
             if name == "body_distance":
-                grid.view(self.fields[name])[:] = self._bodies.distance()
+                grid.put(self.fields[name], self._bodies.distance())
             elif name == "dynamic_coefficient":
                 self.dynamic = DynamicCoefficient(self.stencils, self.team, self.homogeneous, self.fields[name])
         return self.fields[name]

@@ -15,6 +15,7 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Replace a value, as in time.end=5.")
 ]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, all the cores that the grid can use.")]
+DeviceName = Annotated[str, typer.Option(metavar="cpu|cuda", help="Where the steps run.")]
 Folder = Annotated[Path | None, typer.Option(metavar="DIR", help="By default, a new folder in runs/.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in the folder.")]
 
@@ -28,6 +29,7 @@ def run(
     closure: ClosureName = None,
     settings: Settings = None,
     threads: Threads = None,
+    device: DeviceName = "cpu",
     out: Folder = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
@@ -39,14 +41,16 @@ def run(
     loaded = solver.load_case(case, parse_settings(settings or []), closure=closure, mode=mode)
     out = out or _folder(loaded.name, resume)
     try:
-        result = solver.run(loaded, threads=threads, out=out, overwrite=overwrite, resume=resume, progress=True)
+        result = solver.run(
+            loaded, threads=threads, device=device, out=out, overwrite=overwrite, resume=resume, progress=True
+        )
     except KeyboardInterrupt as interruption:
         typer.echo(str(interruption), err=True)
         raise typer.Exit(130) from None
     summary = result.summary
     for name, text in figures_in_words(summary):
         print(f"{name} = {text}")
-    speed = f", {summary['ns_per_cell_step']:.1f} ns per cell per step" if summary["steps"] else ""
+    speed = f", {summary['ns_per_cell_step']:.3g} ns per cell per step" if summary["steps"] else ""
     print(f"{summary['steps']} steps to t = {summary['time']:.6g}{speed}. Results are in {result.folder}")
 
 
@@ -55,6 +59,7 @@ def compare(
     closure: ClosureName = None,
     settings: Settings = None,
     threads: Threads = None,
+    device: DeviceName = "cpu",
     out: Folder = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -63,7 +68,7 @@ def compare(
 
     loaded = solver.load_case(case, parse_settings(settings or []), closure=closure)
     out = out or _folder(f"{loaded.name}_compare")
-    print(solver.compare(loaded, threads=threads, out=out, overwrite=overwrite, progress=True))
+    print(solver.compare(loaded, threads=threads, device=device, out=out, overwrite=overwrite, progress=True))
     print(f"The report is {out / 'report.html'}")
 
 
@@ -86,6 +91,7 @@ def validate(
     cases: Annotated[list[str] | None, typer.Argument(metavar="[CASE]...", help="By default, all of them.")] = None,
     reference: Annotated[Path | None, typer.Option(metavar="DIR", help="Published curves, for the plots.")] = None,
     threads: Threads = None,
+    device: DeviceName = "cpu",
     out: Folder = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
@@ -93,7 +99,14 @@ def validate(
     """Run shipped cases, and print our figures beside the published ones. Exits with 1 outside a tolerance."""
     out = out or _folder("validation", resume)
     found = solver.validate(
-        cases or (), reference, threads=threads, out=out, overwrite=overwrite, resume=resume, progress=True
+        cases or (),
+        reference,
+        threads=threads,
+        device=device,
+        out=out,
+        overwrite=overwrite,
+        resume=resume,
+        progress=True,
     )
     print(found, f"The plots and each run's report are in {out}", sep="\n")
     raise typer.Exit(0 if found.passed else 1)

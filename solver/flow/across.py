@@ -56,18 +56,25 @@ def _thomas(field: Array, first: int, last: int, layout: Array, factors: Array, 
                 values[m] -= link * inverse[m] * above[m]
 
 
+def factorised(grid: Grid, eigenvalues: Array, gain: float, pivots: Array) -> Array:
+    """Set `pivots[k]` to plane k's inverse pivots. Returns each plane's links below and above, and its source's factor.
+
+    The mean mode is pinned to 0 in the last plane.
+    """
+    (below, above), inverse = couplings(grid, grid.order[0]), np.zeros_like(eigenvalues)
+    for k in range(len(below)):
+        pivot = -below[k] - above[k] - eigenvalues - below[k] * above[k - 1] * inverse
+        pivots[k] = inverse = 1 / np.where((eigenvalues == 0) & (above[k] == 0), np.inf, pivot)
+    return np.array([below, above, np.full(len(below), 1 / gain)], grid.precision)
+
+
 class Bounded:
-    """Thomas's algorithm with stored pivots, for a bounded axis. The mean mode is pinned to 0 in the last plane."""
+    """Thomas's algorithm with stored pivots, for a bounded axis."""
 
     def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
-        self._layout, self._team, (below, above) = grid.layout, team, couplings(grid, grid.order[0])
-        eigenvalues = _in_strips(grid, transforms.eigenvalues, np.inf)
-        self._pivots = np.zeros((len(eigenvalues), len(below), STRIP), grid.precision)
-        inverse = np.zeros_like(eigenvalues)
-        for k in range(len(below)):
-            pivot = -below[k] - above[k] - eigenvalues - below[k] * above[k - 1] * inverse
-            self._pivots[:, k] = inverse = 1 / np.where((eigenvalues == 0) & (above[k] == 0), np.inf, pivot)
-        self._factors = np.array([below, above, np.full(len(below), 1 / transforms.gain)], grid.precision)
+        self._layout, self._team, eigenvalues = grid.layout, team, _in_strips(grid, transforms.eigenvalues, np.inf)
+        self._pivots = np.zeros((len(eigenvalues), grid.shape[0], STRIP), grid.precision)
+        self._factors = factorised(grid, eigenvalues, transforms.gain, self._pivots.swapaxes(0, 1))
 
     def solve(self, field: Array) -> None:
         def job(_: int, first: int, last: int) -> None:
@@ -76,13 +83,18 @@ class Bounded:
         self._team.share(job, len(self._pivots))
 
 
+def diagonalised(grid: Grid, transforms: Transforms) -> tuple[Eigenbasis, Array]:
+    """The modes across the planes, and what each mode of the source is multiplied by."""
+    basis = Eigenbasis.of(grid, grid.order[0])
+    sums = np.add.outer(basis.eigenvalues, transforms.eigenvalues) * transforms.gain
+    return basis, (-1 / np.where(sums == 0, np.inf, sums)).astype(grid.precision)
+
+
 class Dense:
     """By eigenvectors, where every axis is periodic and stretched."""
 
     def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
-        self._grid, self._basis = grid, Eigenbasis.of(grid, grid.order[0])
-        sums = np.add.outer(self._basis.eigenvalues, transforms.eigenvalues) * transforms.gain
-        self._inverse = (-1 / np.where(sums == 0, np.inf, sums)).astype(grid.precision)
+        self._grid, (self._basis, self._inverse) = grid, diagonalised(grid, transforms)
 
     def solve(self, field: Array) -> None:
         values = self._grid.view(field).transpose(self._grid.order)

@@ -22,7 +22,7 @@ class Boundaries:
 
     def __init__(self, case: Case, grid: Grid) -> None:
         self._grid, self._keys, self._viscosity = grid, case.boundaries, case.fluid.viscosity
-        self.velocity, self.eddy_viscosity = [Halo(grid) for _ in AXES], Halo(grid)
+        *self.velocity, self.eddy_viscosity = (grid.device.build(Halo, grid) for _ in range(4))
         self.walls, self._outflows = self._keys.of_kind("wall"), self._keys.of_kind("outflow")
         self._inflows = self._keys.of_kind("inflow")
         self.modelled = [wall for wall in self.walls if self._keys.face(*wall).model]
@@ -60,7 +60,7 @@ class Boundaries:
 
     def _flux(self, faces: list[tuple[int, int]]) -> float:
         """Out of the box."""
-        return sum((2 * s - 1) * float(np.sum(self._areas[a] * self.velocity[a].get(a, s))) for a, s in faces)
+        return sum((2 * s - 1) * self.velocity[a].integral(a, s, self._areas[a]) for a, s in faces)
 
     def _impose(self, keys: list[tuple[int, int, int]], time: float) -> None:
         grid = self._grid
@@ -102,8 +102,7 @@ class Boundaries:
         for axis, side in self._outflows:
             speed = max(self._flux([(axis, side)]), 0) / self._areas[axis].sum()
             courant = min(speed * span / self._grid.widths(axis)[-side], 1)
-            inner = self._grid.layer(velocity[axis], axis, -1 if side else 1)
-            self.velocity[axis].set(axis, side, (1 - courant) * self.velocity[axis].get(axis, side) + courant * inner)
+            self.velocity[axis].relax(axis, side, velocity[axis], courant)
         self._balance()
 
     def _balance(self) -> None:
@@ -111,7 +110,7 @@ class Boundaries:
         if self._outflows:
             excess = self._flux(self._inflows + self._outflows) / sum(self._areas[a].sum() for a, _ in self._outflows)
             for axis, side in self._outflows:
-                self.velocity[axis].set(axis, side, self.velocity[axis].get(axis, side) - (2 * side - 1) * excess)
+                self.velocity[axis].lower(axis, side, (2 * side - 1) * excess)
 
     def _sliding(self, velocity: list[Array], axis: int, side: int, cells: int) -> list[Array]:
         """The two components along a wall and relative to it, at the centres so many cells from the first."""

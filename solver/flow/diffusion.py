@@ -20,17 +20,25 @@ def _combine(values: Array, other: Array, own: float, factor: float, count: int)
 
 
 @kernel
+def factorise(planes: int, couplings: Array, weight: float, signs: Array, work: Array) -> int:
+    """Set the rows of `work` to the links below and above, and the inverse pivots. Returns the first unknown plane."""
+    below, above, inverse = work[0], work[1], work[2]
+    bottom, top = int(signs[0] == 0), planes - 1  # a component normal to the wall is known in plane 0
+    for k in range(bottom, planes):
+        below[k], above[k] = weight * couplings[0, k], weight * couplings[1, k]
+        pivot = 1.0 + below[k] * (1 - signs[0] * (k == bottom)) + above[k] * (1 - signs[1] * (k == top))
+        inverse[k] = 1 / (pivot - below[k] * above[k - 1] * inverse[k - 1] if k > bottom else pivot)
+    return bottom
+
+
+@kernel
 def _solve(
     field: Array, first: int, last: int, layout: Array, couplings: Array, weight: float, signs: Array, work: Array
 ) -> None:
     """Thomas's algorithm, on strips first to last − 1. The halo planes hold sign · (their neighbour) + a known part."""
     planes, plane, size = layout[0], layout[3], layout[1] * layout[4]
     below, above, inverse, one = work[0], work[1], work[2], work.dtype.type(1)
-    bottom, top = int(signs[0] == 0), planes - 1  # a component normal to the wall is known in plane 0
-    for k in range(bottom, planes):
-        below[k], above[k] = weight * couplings[0, k], weight * couplings[1, k]
-        pivot = 1.0 + below[k] * (1 - signs[0] * (k == bottom)) + above[k] * (1 - signs[1] * (k == top))
-        inverse[k] = 1 / (pivot - below[k] * above[k - 1] * inverse[k - 1] if k > bottom else pivot)
+    bottom, top = factorise(planes, couplings, weight, signs, work), planes - 1
     for strip in range(first, last):
         start, count = layout[5] + strip * _STRIP, min(_STRIP, size - strip * _STRIP)
         for end, ghost, link in ((bottom, bottom - 1, below[bottom]), (top, planes, above[top])):

@@ -32,7 +32,7 @@ class Driver:
                 volume_weighted(stencils, value)
                 for value in (*(per_cell(stencils, U[i], i) for i in self.held), energy)
             ]
-            self._means = Reduction("bulk", stencils, team, VELOCITY, means, [])
+            self._means = stencils.grid.device.build(Reduction, "bulk", stencils, team, VELOCITY, means, [])
 
     @property
     def state(self) -> dict[str, Array]:

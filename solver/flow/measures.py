@@ -51,4 +51,5 @@ def measuring(s: Stencils, team: Team, terms: Terms, has_stress: bool) -> Reduct
         diffusion += _viscosity_like_stress(s) * equations.shortest_wave(s, s.grid.moving)
     maxima = [equations.crossing_rate(s), diffusion]
     arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress]
-    return Reduction("measures", s, team, arguments, [equations.volume_weighted(s, mean) for mean in means], maxima)
+    means = [equations.volume_weighted(s, mean) for mean in means]
+    return s.grid.device.build(Reduction, "measures", s, team, arguments, means, maxima)

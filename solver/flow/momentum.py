@@ -65,7 +65,7 @@ def _stage(s: Stencils, team: Team, terms: Terms, has_stress: bool) -> Sweep:
             value -= span * s.slope_at_face(field("p"), i)
         results |= {new[i]: value + gain * rate, kept[i]: rate}
     arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress, "p", *old, *new, *kept, *_WEIGHTS]
-    return Sweep("momentum", s, team, arguments, results, new, dict.fromkeys(kept, "remember"))
+    return s.grid.device.build(Sweep, "momentum", s, team, arguments, results, new, dict.fromkeys(kept, "remember"))
 
 
 class Momentum:
@@ -75,7 +75,7 @@ class Momentum:
         """`storage` is six fields, which hold nothing between steps."""
         self._spare, self._old, self._halos, self._terms = storage[:3], storage[3:], halos, terms
         self._sweep = cache(partial(_stage, s, team, terms))
-        self._implicit = None if terms.implicit_axis is None else ImplicitDiffusion(s, team, halos)
+        self._implicit = None if terms.implicit_axis is None else s.grid.device.build(ImplicitDiffusion, s, team, halos)
 
     def _apply(
         self, velocity: list[Array], modelled: list[Array], old: list[Array], halos: list[Halo], *weights: float

@@ -12,7 +12,7 @@ import numpy as np
 from solver.flow.across import across_planes
 from solver.flow.equations import U, divergence
 from solver.flow.transforms import Transforms
-from solver.kernels.grid import AXES, VELOCITY
+from solver.kernels.grid import AXES, VELOCITY, Grid
 from solver.kernels.halo import Halo
 from solver.kernels.stencil import Stencils, argument, field
 from solver.kernels.sweep import Sweep
@@ -26,43 +26,25 @@ class NotFiniteError(ArithmeticError):
     """The velocity holds NaN or infinity, which the pressure has not yet spread to other cells."""
 
 
-class Pressure:
-    """If `total` is a field, each projection adds its pressure to it. The `held` components can be given a nudge."""
+class Poisson:
+    """Solves for `potential`, from the source that the sweep `source` writes there."""
 
-    def __init__(
-        self, s: Stencils, team: Team, halos: list[Halo], potential: Array, total: Array | None, held: Sequence[int]
-    ) -> None:
-        self._grid, self._team, self._potential, self.total, self.halo = s.grid, team, potential, total, Halo(s.grid)
-        names, nudges = [*VELOCITY, "phi"], [f"nudge_{VELOCITY[i]}" for i in held]
-        self._divergence = Sweep("divergence", s, team, names, {"phi": divergence(s)})
-        results = {VELOCITY[i]: U[i] - s.slope_at_face(field("phi"), i) for i in AXES}
-        for i, nudge in zip(held, nudges, strict=True):
-            results[VELOCITY[i]] += argument(nudge)
-        if total is not None:
-            results["p"] = field("p") + argument("rate") * field("phi")
-        self._correct = Sweep("correction", s, team, [*names, "p", "rate", *nudges], results, list(results))
-        self._halos = [*halos, self.halo][: len(results)]
-
+    def __init__(self, grid: Grid, team: Team, source: Sweep, potential: Array, halo: Halo) -> None:
+        self._team, self._source, self._potential, self._halo = team, source, potential, halo
         # The batches do not depend on the number of threads, so neither does any bit of the result.
-        transforms, (planes, rows, columns) = Transforms(s.grid), s.grid.shape
+        transforms, (planes, rows, columns) = Transforms(grid), grid.shape
         count = -(-planes // max(1, _BATCH_CELLS // (rows * columns)))
         ends = np.linspace(0, planes, min(count + count % 2 * (count > 1), planes) + 1).astype(int).tolist()
         self._batches = [(a, b, *transforms.steps(potential, a, b)) for a, b in pairwise(ends)]
-        self._across = across_planes(s.grid, team, transforms)
+        self._across = across_planes(grid, team, transforms)
         self._blas = one_blas_thread if transforms.uses_blas else nullcontext
 
-    def divergence(self, vector: list[Array]) -> Array:
-        """∇·vector, in a field that the next solve overwrites."""
-        self._divergence(*vector, self._potential)
-        return self._potential
-
-    def solve(self, vector: list[Array]) -> Array:
-        """The field φ with ∇²φ = ∇·vector. The next solve overwrites it."""
+    def solve(self, vector: list[Array]) -> None:
         potential = self._potential
 
         def transform(_: int, first: int, last: int) -> None:
             for low, high, steps, _steps_back in self._batches[first:last]:
-                self._divergence.planes(low, high, *vector, potential)
+                self._source.planes(low, high, *vector, potential)
                 with np.errstate(all="ignore"):
                     for step in steps:
                         step()
@@ -72,13 +54,42 @@ class Pressure:
                 with np.errstate(all="ignore"):
                     for step in steps_back:
                         step()
-                self.halo.fill(potential, low, high)
+                self._halo.fill(potential, low, high)
 
         with self._blas():
             self._team.share(transform, len(self._batches))
             self._across.solve(potential)
             self._team.share(transform_back, len(self._batches))
-        return potential
+
+
+class Pressure:
+    """If `total` is a field, each projection adds its pressure to it. The `held` components can be given a nudge."""
+
+    def __init__(
+        self, s: Stencils, team: Team, halos: list[Halo], potential: Array, total: Array | None, held: Sequence[int]
+    ) -> None:
+        build = s.grid.device.build
+        self._grid, self._potential, self.total, self.halo = s.grid, potential, total, build(Halo, s.grid)
+        names, nudges = [*VELOCITY, "phi"], [f"nudge_{VELOCITY[i]}" for i in held]
+        self._divergence = build(Sweep, "divergence", s, team, names, {"phi": divergence(s)})
+        results = {VELOCITY[i]: U[i] - s.slope_at_face(field("phi"), i) for i in AXES}
+        for i, nudge in zip(held, nudges, strict=True):
+            results[VELOCITY[i]] += argument(nudge)
+        if total is not None:
+            results["p"] = field("p") + argument("rate") * field("phi")
+        self._correct = build(Sweep, "correction", s, team, [*names, "p", "rate", *nudges], results, list(results))
+        self._halos = [*halos, self.halo][: len(results)]
+        self._poisson = build(Poisson, s.grid, team, self._divergence, potential, self.halo)
+
+    def divergence(self, vector: list[Array]) -> Array:
+        """∇·vector, in a field that the next solve overwrites."""
+        self._divergence(*vector, self._potential)
+        return self._potential
+
+    def solve(self, vector: list[Array]) -> Array:
+        """The field φ with ∇²φ = ∇·vector. The next solve overwrites it."""
+        self._poisson.solve(vector)
+        return self._potential
 
     def project(self, velocity: list[Array], span: float, nudges: Sequence[float]) -> None:
         """Remove the gradient that leaves `velocity` divergence-free, as a pressure would over a time `span`."""

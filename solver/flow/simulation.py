@@ -8,7 +8,6 @@ from functools import cache, partial
 from time import perf_counter
 
 import numpy as np
-import psutil
 
 from solver.bodies.immersed import Bodies
 from solver.closures.definition import Closure, load_closure
@@ -20,6 +19,7 @@ from solver.flow.initial import initial_velocity
 from solver.flow.measures import Measures, measuring
 from solver.flow.momentum import RK3_STAGES, Momentum, Terms
 from solver.flow.pressure import Pressure
+from solver.kernels.device import Device, open_device
 from solver.kernels.grid import VELOCITY, Grid
 from solver.kernels.stencil import Stencils, field
 from solver.kernels.team import Team
@@ -42,14 +42,17 @@ def _require_memory(case: Case, grid: Grid, closure: Closure) -> None:
     if case.statistics.start is not None:
         rows_kept = grid.order[1] in grid.bounded or case.bodies
         needed += _AVERAGED_FIELDS * 8 * grid.count // (1 if rows_kept else grid.shape[1])
-    if needed > (free := psutil.virtual_memory().available):
+    if needed > (free := grid.device.free_bytes()):
         raise InputError(
             f"grid.cells = {list(grid.cells)} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is free"
         )
 
 
 class Simulation:
-    """A case's flow at its start, or in a saved `state`. `closure` stands in for the one that the case names."""
+    """A case's flow at its start, or in a saved `state`. `closure` stands in for the one that the case names.
+
+    On the `device` "cuda" the stored fields stay on the GPU. `grid.view` and all the methods give NumPy arrays.
+    """
 
     def __init__(
         self,
@@ -57,21 +60,24 @@ class Simulation:
         threads: int | None = None,
         closure: Closure | None = None,
         state: Mapping[str, Array] | None = None,
+        device: str | Device = "cpu",
     ) -> None:
+        self.device = open_device(device)
         self.case, closure = case, closure or load_closure(case.closure.name)
         with reading(case.name):  # all that can be refused comes before any compilation
-            self.grid = grid = grid_of(case)
+            self.grid = grid = grid_of(case, self.device)
             _require_memory(case, grid, closure)
             self.boundaries = Boundaries(case, grid)
             self.start_inflow = float(self.boundaries.inflow_speed)
-            self.bodies = Bodies(case, grid, self.boundaries.velocity)
+            self.bodies = self.device.build(Bodies, case, grid, self.boundaries.velocity)
             start = None if state else initial_velocity(case, grid)
         self.stencils = s = Stencils(grid, case.fluid.viscosity)
-        self.team = Team(threads, grid.count)
+        self.team = Team(1 if self.device.gpu else threads, grid.count)
         self.surroundings = Surroundings(case, s, self.team, self.boundaries, self.bodies)
         self.use_closure(closure, case.closure.mode)
         self.time, self.steps = 0.0, 0
         self.seconds: dict[str, float] = defaultdict(float)  # spent in each part of the step
+        self.waits_for_parts = False  # without this, a GPU's time falls to whichever part next reads from it
 
         potential, self.eddy_viscosity, *storage = grid.zeros(_FIELDS)
         self.velocity, halos = storage[:3], self.boundaries.velocity
@@ -108,7 +114,7 @@ class Simulation:
     def set_velocity(self, components: Iterable[Array]) -> None:
         """Take the part of u, v and w, each indexed [x, y, z], that is divergence-free and fits the boundaries."""
         for target, values in zip(self.velocity, components, strict=True):
-            self.grid.view(target)[:] = values
+            self.grid.put(target, values)
         self.boundaries.start(self.velocity)
         for target, halo in zip(self.velocity, self.boundaries.velocity, strict=True):
             halo.fill(target)
@@ -123,7 +129,7 @@ class Simulation:
     def adopt(self, lower: list[Array], centres: list[Array], time: float) -> None:
         """Take a stored velocity as it is: on each cell's lower faces, and at the centres, which give the outflows."""
         for target, values in zip(self.velocity, lower, strict=True):
-            self.grid.view(target)[:] = values
+            self.grid.put(target, values)
         self.time = time
         self.boundaries.adopt(lower, centres, time)
         for target, halo in zip(self.velocity, self.boundaries.velocity, strict=True):
@@ -139,7 +145,7 @@ class Simulation:
     def advance(self, dt: float) -> None:
         """One RK3 step. After each stage the velocity is divergence-free, and ν_t belongs to it."""
         self._clock = perf_counter()
-        self.bodies.forces.fill(0)
+        self.bodies.clear_forces()
         for stage in RK3_STAGES:
             span = stage.fraction * dt
             self.boundaries.advance(self.velocity, self.time + stage.end * dt, span)
@@ -156,6 +162,8 @@ class Simulation:
         self.steps += 1
 
     def _lap(self, part: str) -> None:
+        if self.waits_for_parts:
+            self.device.wait()
         start, self._clock = self._clock, perf_counter()
         self.seconds[part] += self._clock - start
 
@@ -184,7 +192,7 @@ class Simulation:
         for name, values in self._changing.items():
             values[:] = state[name]
         self.time, self.steps = float(state["time"]), int(state["steps"])
-        self.bodies.forces.fill(0)
+        self.bodies.clear_forces()
 
     def max_divergence(self) -> float:
         return float(np.abs(self.grid.view(self.pressure.divergence(self.velocity))).max())

@@ -16,14 +16,15 @@ axis, the component across it has its first value on the lower boundary, and its
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from surrogate_net.arrays import Array, aligned_zeros
+from solver.kernels.device import CPU, Device
+from surrogate_net.arrays import Array
 
 AXES = (0, 1, 2)
 AXIS_NAMES = "xyz"
@@ -44,6 +45,7 @@ class Grid:
     stretched: Mapping[int, Array] = field(default_factory=dict)  # the edges along each such axis
     bounded: Collection[int] = ()  # the axes that are not periodic
     walled: Collection[int] = ()  # those among them that end in a wall
+    device: Device = CPU
 
     @property
     def count(self) -> int:
@@ -159,13 +161,26 @@ class Grid:
         return -(-(origin + (planes + 1) * plane) * np.dtype(self.precision).itemsize // _PAGE) * _PAGE + 320
 
     def zeros(self, fields: int) -> list[Array]:
-        length = self.field_bytes // np.dtype(self.precision).itemsize
-        return list(aligned_zeros(fields * length, self.precision).reshape(fields, length))
+        return self.device.fields(fields, self.field_bytes // np.dtype(self.precision).itemsize, self.precision)
 
     def view(self, values: Array, offset: Offset = (0, 0, 0)) -> Array:
-        """The cells of a field, indexed [x, y, z], or their neighbours at `offset`."""
-        first = self.layout[5] + self.strides @ offset
+        """The cells of a field, indexed [x, y, z], or their neighbours at `offset`. From a GPU, a read-only copy."""
+        first, values = self.layout[5] + self.strides @ offset, np.asarray(values)
         return as_strided(values[first:], self.cells, tuple(self.strides * values.itemsize))
+
+    def put(self, target: Array, cells: Array) -> None:
+        """Set the cells of a field, on any device."""
+        values = target if isinstance(target, np.ndarray) else target.copy()
+        self.view(values)[:] = cells
+        target[:] = values
+
+    def indices(self, nodes: Sequence[Array]) -> Array:
+        """The places in a field of the cells with these x, y and z indices."""
+        return self.layout[5] + sum(stride * line for stride, line in zip(self.strides, nodes, strict=True))
+
+    def layer_indices(self, axis: int, index: int) -> Array:
+        lines = [np.array([index % count]) if a == axis else np.arange(count) for a, count in enumerate(self.cells)]
+        return self.indices(np.ix_(*lines))
 
     @staticmethod
     def step(axis: int | None) -> Offset:
@@ -173,4 +188,6 @@ class Grid:
 
     def layer(self, values: Array, axis: int, index: int, step: int | None = None) -> Array:
         """One layer of a field, with one entry along `axis`; or its neighbours along the axis `step`."""
+        if not isinstance(values, np.ndarray):  # only this layer leaves the GPU
+            return values[self.layer_indices(axis, index) + self.strides @ self.step(step)]
         return self.view(values, self.step(step))[(slice(None),) * axis + (slice(index, index + 1 or None),)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 
 import numpy as np
 
@@ -60,11 +61,16 @@ def _fill(field: Array, first: int, last: int, layout: Array, rules: Array, valu
         fill_plane(field, k, layout, rules, values)
 
 
+def next_layer(side: int) -> int:
+    """The stored layer beside a face, for a field that is stored on that face."""
+    return -1 if side else 1
+
+
 class Halo:
     """The rules for one field: periodic, and with no slope across the faces of a bounded axis until `fix` is called."""
 
     def __init__(self, grid: Grid) -> None:
-        self._grid, self.values = grid, np.zeros(0, grid.precision)
+        self._grid, self.values = grid, grid.device.array(np.zeros(0, grid.precision))
         self.rules = np.zeros((3, 2, 4), np.intp)
         for place, axis in enumerate(grid.order):
             count = grid.cells[axis]
@@ -86,31 +92,59 @@ class Halo:
         rule = self.rule(axis, side)
         rule[_TARGET] += on_face and side == 0
         rule[_SIGN], rule[_VALUES] = 0 if on_face else -1, len(self.values)
-        size = np.prod([self._grid.cells[other] + 2 for other in AXES if other != axis])
-        self.values = np.append(self.values, np.zeros(size, self.values.dtype))
+        size = self._size(axis)
+        self.values = self._grid.device.array(np.append(self.values, np.zeros(size, self.values.dtype)))
 
-    def _padded(self, axis: int, side: int) -> Array:
-        """The face's values with their own halo, indexed [x, y, z]."""
+    def _size(self, axis: int) -> int:
+        return math.prod(self._grid.cells[other] + 2 for other in AXES if other != axis)
+
+    def _stretch(self, axis: int, side: int) -> slice:
+        """Where a face's values lie among the others."""
+        start = int(self.rule(axis, side)[_VALUES])
+        return slice(start, start + self._size(axis))
+
+    def _padded(self, axis: int, stored: Array) -> Array:
+        """A face's values with their own halo, indexed [x, y, z]."""
         shape = [1 if other == axis else self._grid.cells[other] + 2 for other in self._grid.order]
-        stored = self.values[self.rule(axis, side)[_VALUES] :][: np.prod(shape)]
         return stored.reshape(shape).transpose(np.argsort(self._grid.order))
 
-    def get(self, axis: int, side: int) -> Array:
-        inner = tuple(slice(None) if other == axis else slice(1, -1) for other in AXES)
-        return self._padded(axis, side)[inner] / (1 - self.sign(axis, side))
+    def _inner(self, axis: int, stored: Array) -> Array:
+        return self._padded(axis, stored)[tuple(slice(None) if other == axis else slice(1, -1) for other in AXES)]
 
-    def set(self, axis: int, side: int, values: Array | float) -> None:
-        """The values on a fixed face, indexed [x, y, z] with one entry along `axis`."""
-        padded = self._padded(axis, side)
-        padded[tuple(slice(None) if a == axis else slice(1, -1) for a in AXES)] = (1 - self.sign(axis, side)) * values
+    def _stored(self, axis: int, values: Array | float, precision: str) -> Array:
+        """Values on a face as they are stored, with their own halo filled."""
+        stored = np.empty(self._size(axis), precision)
+        self._inner(axis, stored)[:] = values
+        padded = self._padded(axis, stored)
         for other in {*AXES} - {axis}:
             layers = padded.swapaxes(0, other)
             layers[0], layers[-1] = layers[[1, -2] if other in self._grid.bounded else [-2, 1]]
+        return stored
+
+    def get(self, axis: int, side: int) -> Array:
+        return self._inner(axis, self.values[self._stretch(axis, side)]) / (1 - self.sign(axis, side))
+
+    def set(self, axis: int, side: int, values: Array | float) -> None:
+        """The values on a fixed face, indexed [x, y, z] with one entry along `axis`."""
+        stored = self._stored(axis, (1 - self.sign(axis, side)) * values, self._grid.precision)
+        self.values[self._stretch(axis, side)] = stored
+
+    def integral(self, axis: int, side: int, areas: Array) -> float:
+        """Over a face on which the field is stored. `areas` must be the same in each call."""
+        return float(np.sum(areas * self.get(axis, side)))
+
+    def relax(self, axis: int, side: int, field: Array, share: float) -> None:
+        """Move the values on such a face by a share of the way to the field's next layer."""
+        inner = self._grid.layer(field, axis, next_layer(side))
+        self.set(axis, side, (1 - share) * self.get(axis, side) + share * inner)
+
+    def lower(self, axis: int, side: int, amount: float) -> None:
+        self.set(axis, side, self.get(axis, side) - amount)
 
     def with_zeros(self) -> Halo:
         """The same rules, for a rate of change."""
         halo = copy.copy(self)
-        halo.values = np.zeros_like(self.values)
+        halo.values = self._grid.device.array(np.zeros(len(self.values), self._grid.precision))
         return halo
 
     def fill(self, field: Array, first: int = 0, last: int | None = None) -> None:

@@ -21,7 +21,7 @@ from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.symbolic.evaluate import evaluate
 from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
 
-_LAYOUT = ("planes", "rows", "columns", "plane", "pitch", "origin")
+LAYOUT = ("planes", "rows", "columns", "plane", "pitch", "origin")
 CELL_INDEX = "n = origin + k * plane + j * pitch + i"
 
 
@@ -46,8 +46,10 @@ class KernelSource:
 
     def line(self, values: Array, axis: int) -> Expr:
         """A variable that takes one of `values` for each cell along `axis`."""
-        start = f"{len(self._lines)} * line_length + {'kji'[self._stencils.grid.order.index(axis)]}"
         self._lines.append(values)
+        return self._line_at(f"{len(self._lines) - 1} * line_length + {'kji'[self._stencils.grid.order.index(axis)]}")
+
+    def _line_at(self, start: str) -> Expr:
         if start.endswith("i"):
             return variable(f"load(lines, {start}, {self.lanes})")
         return variable(f"spread(lines[at({start})], {self.lanes})")
@@ -76,9 +78,11 @@ class KernelSource:
     def _leaf(self, key: Cell | Argument | str) -> str:
         if not isinstance(key, Cell):
             return key if isinstance(key, str) else key.name
+        return f"load({key.field}, {self._index(key)}, {self.lanes})"
+
+    def _index(self, key: Cell) -> str:
         steps = zip(("plane", "pitch", "1"), (key.offset[axis] for axis in self._stencils.grid.order), strict=True)
-        index = "".join(f" {'+' if cells > 0 else '-'} {stride}" * abs(cells) for stride, cells in steps)
-        return f"load({key.field}, n{index}, {self.lanes})"
+        return "n" + "".join(f" {'+' if cells > 0 else '-'} {stride}" * abs(cells) for stride, cells in steps)
 
     def packs(self, roots: Sequence[Expr]) -> tuple[list[str], list[str]]:
         """The lines that must come first, and the text of each root as a pack. Text variables stay text."""
@@ -87,16 +91,19 @@ class KernelSource:
 
     def load(self, name: str, arguments: Iterable[str], body: list[str], imports: Iterable[str] = ()) -> Any:
         """The kernel's module, and the arguments that follow `first` and `last` in each call."""
-        head = [f"{size} = layout[{n}]" for n, size in enumerate(_LAYOUT)]
-        head += [f"c{n} = numbers[{n}]" for n in range(len(self._numbers))]
+        head = [f"{size} = layout[{n}]" for n, size in enumerate(LAYOUT)] + self._reading_numbers()
         head += [f"line_length = max(planes, rows, columns) + {PACK_LIMIT}"] * bool(self._lines)
         function = define("kernel", "sweep", ["first", "last", "layout", "numbers", "lines", *arguments], head + body)
         imports = ["from solver.kernels.halo import fill_plane", *imports]
         source = self._printer.module(f"The {name} kernel, in {self.precision}.", [function], imports)
+        numbers, lines = self._tables()
+        return load_module(name, source, halo), (self._stencils.grid.layout, numbers, lines.ravel())
 
-        grid = self._stencils.grid
-        lines = np.zeros((len(self._lines), max(grid.cells) + PACK_LIMIT), self.precision)
+    def _reading_numbers(self) -> list[str]:
+        return [f"c{n} = numbers[{n}]" for n in range(len(self._numbers))]
+
+    def _tables(self) -> tuple[Array, Array]:
+        lines = np.zeros((len(self._lines), max(self._stencils.grid.cells) + PACK_LIMIT), self.precision)
         for row, values in zip(lines, self._lines, strict=True):
             row[: len(values)] = values
-        tables = grid.layout, np.array(self._numbers, self.precision), lines.ravel()
-        return load_module(name, source, halo), tables
+        return np.array(self._numbers, self.precision), lines

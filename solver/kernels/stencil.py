@@ -15,7 +15,7 @@ import numpy as np
 from solver.kernels.grid import AXES, AXIS_NAMES, Grid, Offset
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.evaluate import evaluate
-from surrogate_net.symbolic.expr import Expr, rewrite, variable
+from surrogate_net.symbolic.expr import Expr, rewrite, variable, variables
 
 
 @dataclass(frozen=True)
@@ -131,15 +131,31 @@ class Stencils:
             return np.float64(self.settings[key.name])
         return self.lines[key.name, key.axis][1 + key.offset :][: self.grid.cells[key.axis]]
 
+    def _read(
+        self, keys: list[Cell], fields: Mapping[str, Array], nodes: tuple[Array, ...] | None
+    ) -> dict[Cell, Array]:
+        """Each field is read once, since it may have to come from a GPU."""
+        found: dict[Cell, Array] = {}
+        for name in {key.field for key in keys}:
+            own = [key for key in keys if key.field == name]
+            if nodes:
+                steps = np.array([key.offset for key in own]) @ self.grid.strides
+                found |= zip(own, fields[name][np.add.outer(steps, self.grid.indices(nodes))], strict=True)
+            else:
+                values = np.asarray(fields[name])
+                found |= {key: self.grid.view(values, key.offset) for key in own}
+        return found
+
     def evaluate(
         self, roots: Sequence[Expr], fields: Mapping[str, Array], nodes: tuple[Array, ...] | None = None
     ) -> list[Array]:
         """Each root in float64, at every cell or at those whose x, y and z indices `nodes` lists."""
         where = nodes or np.ix_(*map(np.arange, self.grid.cells))
+        cells = self._read([key for key in variables(roots) if isinstance(key, Cell)], fields, nodes)
 
         def lookup(key: Cell | Along | Setting) -> Any:
             if isinstance(key, Cell):
-                return self.grid.view(fields[key.field], key.offset)[nodes or ...].astype(np.float64)
+                return cells[key].astype(np.float64)
             return self.fixed_value(key)[where[key.axis]] if isinstance(key, Along) else self.fixed_value(key)
 
         shape = nodes[0].shape if nodes else self.grid.cells

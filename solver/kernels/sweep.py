@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from solver.kernels.grid import Grid
 from solver.kernels.halo import Halo
 from solver.kernels.source import CELL_INDEX, KernelSource, fill_halo, halo_arguments
 from solver.kernels.stencil import Stencils
@@ -99,6 +100,12 @@ class Reduction:
         return [*means.tolist(), *self._totals[self._means :].max(axis=1).tolist()]
 
 
+def empty_sums(grid: Grid, count: int, over_rows: bool) -> Array:
+    """They lie alike on every device, as a checkpoint holds them."""
+    planes, rows, _, _, pitch, _ = grid.layout.tolist()
+    return grid.device.array(np.zeros((planes, 1 if over_rows else rows, count, pitch)))
+
+
 class Accumulation:
     """Running sums of expressions in float64, at each cell or, with `over_rows`, summed over each plane's rows."""
 
@@ -111,7 +118,7 @@ class Accumulation:
         values: Sequence[Expr],
         over_rows: bool,
     ) -> None:
-        self._team, self._grid, (planes, rows, _) = team, stencils.grid, stencils.grid.shape
+        self._team, self._grid = team, stencils.grid
         source = KernelSource(stencils, self._grid.precision)
         lines, texts = source.packs(values)
         lines.append(f"m = {len(values)} * pitch * ({'k' if over_rows else 'k * rows + j'}) + i")
@@ -121,7 +128,7 @@ class Accumulation:
         body = block("for k in range(first, last)", _cells(source.lanes, lines))
         module, self._tables = source.load(name, ["sums", "weight", *arguments], body)
         self._kernel = module.sweep
-        self.sums = np.zeros((planes, 1 if over_rows else rows, len(values), self._grid.layout[4]))
+        self.sums = empty_sums(self._grid, len(values), over_rows)
 
     def add(self, weight: float, *arguments: Array) -> None:
         def job(_: int, first: int, last: int) -> None:
@@ -131,5 +138,5 @@ class Accumulation:
 
     def totals(self) -> Array:
         """Indexed [expression, x, y, z]."""
-        cells = np.moveaxis(self.sums[..., : self._grid.shape[2]], 2, 0)
+        cells = np.moveaxis(np.asarray(self.sums)[..., : self._grid.shape[2]], 2, 0)
         return cells.transpose(0, *(1 + np.argsort(self._grid.order)))

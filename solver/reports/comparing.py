@@ -15,6 +15,7 @@ from solver.closures.definition import Closure, load_closure
 from solver.closures.kernel import FREE_NETWORK, ClosureKernel
 from solver.closures.surrogates import fit_surrogate, sampled
 from solver.flow.simulation import Simulation
+from solver.kernels.device import Device, open_device
 from solver.reports import timing
 from solver.reports.slices import Plane
 from solver.runs import output
@@ -60,13 +61,13 @@ class Comparison:
 class _Study:
     """One simulation serves for every run and round, with one kernel after another in it."""
 
-    def __init__(self, case: Case, closure: Closure, threads: int | None, bars: Bars) -> None:
+    def __init__(self, case: Case, closure: Closure, threads: int | None, device: Device, bars: Bars) -> None:
         self._bars = bars
         self.seconds: dict[str, dict[str, float | None]] = {"compile": {}, "fit": {}}
         self.kernels: dict[str, ClosureKernel] = {}
         start = perf_counter()
         with bars.working("Compiling the solver"):
-            self.simulation = Simulation(case.with_settings({"closure.mode": "exact"}), threads, closure)
+            self.simulation = Simulation(case.with_settings({"closure.mode": "exact"}), threads, closure, device=device)
         self.seconds["compile"]["solver with the exact network"] = perf_counter() - start
         self.result = Comparison(case, {"exact": closure}, Plane(self.simulation))
         self.kernels["exact"] = self.simulation.closure
@@ -149,6 +150,7 @@ def compare(
     closure: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     threads: int | None = None,
+    device: str | Device = "cpu",
     out: Path | str | None = None,
     overwrite: bool = False,
     progress: bool = False,
@@ -160,7 +162,7 @@ def compare(
         raise InputError(f"the closure {learned.name!r} has no network to compare; try --closure network")
     earlier = output.earlier_results(Path(out), _FILES, overwrite) if out else []
 
-    study = _Study(case, learned, threads, bars)
+    study = _Study(case, learned, threads, open_device(device), bars)
     result, simulation = study.result, study.simulation
     if out:
         output.start_folder(Path(out), [])
@@ -196,7 +198,7 @@ def compare(
         "rounds": timing.ROUNDS,
         "compile_seconds": study.seconds["compile"],
         "fit_seconds": study.seconds["fit"],
-        "threads": simulation.team.size,
+        **output.hardware(simulation),
         "case": case.model_dump(mode="json", exclude_none=True),
         "closure_hash": learned.hash,
         **output.provenance(),

@@ -24,7 +24,7 @@ LABELS = {
     "smagorinsky": "Smagorinsky",
 }
 ROUNDS = 21
-_UPDATES_PER_ROUND = 1_500_000
+_UPDATES_PER_ROUND, _GPU_GAIN = 1_500_000, 100
 
 
 def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: ClosureKernel) -> None:
@@ -33,7 +33,7 @@ def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: Closu
     simulation.update_closure()
 
 
-def _one_round(simulation: Simulation, steps: int) -> dict[str, float]:
+def one_round(simulation: Simulation, steps: int) -> dict[str, float]:
     """Nanoseconds per cell and step. Like a run, it includes the measures and the audit's share."""
     dt = simulation.case.time.safety * min(simulation.measure().stable_step, 1e30)
     simulation.advance(dt)  # brings this contender's code and data into the caches
@@ -56,13 +56,14 @@ def time_steps(
     simulation: Simulation, state: Mapping[str, Array], kernels: Mapping[str, ClosureKernel], bars: Bars
 ) -> dict[str, dict[str, Array]]:
     """For each kernel, the time of each round: "total", "closure", "pressure" and "momentum"."""
-    steps = int(np.clip(_UPDATES_PER_ROUND / simulation.grid.count, 1, 20))
+    updates = _UPDATES_PER_ROUND * (_GPU_GAIN if simulation.device.gpu else 1)
+    steps = int(np.clip(updates / simulation.grid.count, 1, 20))
     rounds: dict[str, list[dict[str, float]]] = {name: [] for name in kernels}
-    rng = np.random.default_rng(0)
+    rng, simulation.waits_for_parts = np.random.default_rng(0), True
     for _ in bars.count("Timing in interleaved rounds", ROUNDS):
         for name in rng.permutation(list(kernels)):
             start_from(simulation, state, kernels[name])
-            rounds[name].append(_one_round(simulation, steps))
+            rounds[name].append(one_round(simulation, steps))
     return {name: {part: np.array([r[part] for r in found]) for part in found[0]} for name, found in rounds.items()}
 
 

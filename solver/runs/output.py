@@ -91,6 +91,10 @@ def write_json(data: Mapping[str, Any], path: Path) -> None:
     write_text(path, json.dumps({"format_version": FORMAT_VERSION, **data}, indent=2, allow_nan=False) + "\n")
 
 
+def hardware(simulation: Simulation) -> dict[str, Any]:
+    return {"threads": simulation.team.size, "device": simulation.device.name, "gpu": simulation.device.gpu}
+
+
 @cache
 def provenance() -> dict[str, Any]:
     libraries = {name: version(name) for name in ("numba", "numpy", "pyfftw")}

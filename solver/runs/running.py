@@ -12,6 +12,7 @@ import xarray
 from solver.closures.surrogates import ready_closure
 from solver.errors import RunError
 from solver.flow.simulation import Simulation
+from solver.kernels.device import Device, open_device
 from solver.runs import checkpoint, output
 from solver.runs.checkpoint import Checkpoint
 from solver.runs.march import March, Row
@@ -33,6 +34,7 @@ def run(
     closure: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     threads: int | None = None,
+    device: str | Device = "cpu",
     out: Path | str | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -43,14 +45,14 @@ def run(
     With `resume`, the run goes on from the checkpoint in `out`, or starts if that folder holds no results.
     """
     case, bars = load_case(case, settings, closure=closure, mode=mode), Bars(progress)
-    folder = None if out is None else Path(out)
+    folder, device = None if out is None else Path(out), open_device(device)
     if resume and (folder is None or overwrite):
         raise InputError("resuming needs the run's folder, and cannot go with --overwrite")
     saved = Checkpoint.read(folder, case) if resume and folder and (folder / checkpoint.NAME).exists() else None
     earlier = output.earlier_results(folder, output.RUN_FILES, overwrite) if folder and not saved else []
     ready = saved.closure if saved else ready_closure(case, threads, bars)
     with bars.working("Setting up and compiling"):
-        simulation = Simulation(case, threads, ready, saved.flow if saved else None)
+        simulation = Simulation(case, threads, ready, saved.flow if saved else None, device)
         averages = Averages(simulation)
     march, rows = March(simulation, saved.progress["march"] if saved else None), []
     steps = _averaged(bars.follow(case.name, march), averages)
@@ -118,7 +120,7 @@ def summarise(march: March) -> dict[str, Any]:
         "audit_error": march.worst_audit,
         "exact_from_step": march.exact_from_step,
         "extrapolation": march.extrapolation,
-        "threads": simulation.team.size,
+        **output.hardware(simulation),
         "case": simulation.case.model_dump(mode="json", exclude_none=True),
         "closure_hash": kernel.closure.hash,
         **output.provenance(),

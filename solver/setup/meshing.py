@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from solver.kernels.device import CPU, Device
 from solver.kernels.grid import AXES, AXIS_NAMES, Grid
 from solver.setup.case import Case
 from solver.setup.domain import Stretch
@@ -62,11 +63,11 @@ def _edges(stretch: Stretch, start: float, size: float, count: int) -> Array:
     return edges
 
 
-def grid_of(case: Case) -> Grid:
+def grid_of(case: Case, device: Device = CPU) -> Grid:
     keys, stretched = case.grid, {}
     for axis in AXES:
         if (stretch := getattr(keys.stretch, AXIS_NAMES[axis])) and keys.cells[axis] > 1:
             with reading(f"grid.stretch.{AXIS_NAMES[axis]}"):
                 stretched[axis] = _edges(stretch, keys.origin[axis], keys.size[axis], keys.cells[axis])
     walled, periodic = ({axis for axis, _ in case.boundaries.of_kind(kind)} for kind in ("wall", "periodic"))
-    return Grid(keys.cells, keys.size, case.precision, keys.origin, stretched, set(AXES) - periodic, walled)
+    return Grid(keys.cells, keys.size, case.precision, keys.origin, stretched, set(AXES) - periodic, walled, device)

@@ -50,7 +50,9 @@ class Averages:
         if self._keys.start is not None:
             self._names, over_rows = _expressions(simulation), grid.order[1] in self._axes
             values, arguments = list(self._names.values()), [*VELOCITY, *simulation.closure.results, "p"]
-            self._sums = Accumulation("averages", simulation.stencils, simulation.team, arguments, values, over_rows)
+            self._sums = grid.device.build(
+                Accumulation, "averages", simulation.stencils, simulation.team, arguments, values, over_rows
+            )
             self.state["sums"], self._rows = self._sums.sums, grid.shape[1] if over_rows else 1
 
     def restore(self, state: dict[str, Array]) -> None:

@@ -69,6 +69,7 @@ def validate(
     reference: Path | str | None = None,
     *,
     threads: int | None = None,
+    device: str = "cpu",
     out: Path | str | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -89,7 +90,9 @@ def validate(
         for entry in plan.runs:
             case = load_case(name, dotted(entry.settings))
             folder = Path(out, output.safe_name(f"{name}_{entry.label}")) if out else None
-            result = run(case, threads=threads, out=folder, overwrite=overwrite, resume=resume, progress=progress)
+            result = run(
+                case, threads=threads, device=device, out=folder, overwrite=overwrite, resume=resume, progress=progress
+            )
             for check in plan.checks + entry.checks:
                 verdicts += [judge(check, case, entry.label, result)] if check.at or not check.along else []
                 curves += [(entry.label, check, case, result)] if check.along else []

@@ -19,7 +19,7 @@ from surrogate_net.codegen.cache import load_module
 from surrogate_net.codegen.python import NumbaPrinter, block, define
 from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.network.activations import Activation
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import Layer, Network
 from surrogate_net.simplifier.table import Table
 from surrogate_net.symbolic.expr import variable
 from surrogate_net.symbolic.formula import Formula
@@ -57,6 +57,12 @@ def unrolled(body: Formula | Network) -> Formula | None:
     if isinstance(body, Formula):
         return body
     return body.formula if sum(layer.weights.size for layer in body.layers) <= UNROLLED_WEIGHTS else None
+
+
+def grouped(layer: Layer, group: int) -> Array:
+    """For each group of neurons, the biases and then the weights, input by input. Zeros fill the last group."""
+    padded = np.pad(np.column_stack([layer.bias, layer.weights]), ((0, -len(layer.bias) % group), (0, 0)))
+    return padded.reshape(-1, group, padded.shape[1]).transpose(0, 2, 1).ravel()
 
 
 class Program:
@@ -170,23 +176,19 @@ class Program:
             steps = self._turn_inputs(source, lanes)
         else:
             steps = [f"store(a, {lanes * c}, {value})" for c, value in enumerate(self._read(lanes)[1])]
-        for weights, bias, activation in network.layers:
-            neurons, inputs = weights.shape
+        for layer in network.layers:
+            neurons, inputs = layer.weights.shape
             group = min(range(min(neurons, 4), _GROUP + 1), key=lambda g: (-neurons % g, -g))
             start = sum(map(len, self._weights))
-            padded = np.pad(np.column_stack([bias, weights]), ((0, -neurons % group), (0, 0)))
-            self._weights.append(padded.reshape(-1, group, inputs + 1).transpose(0, 2, 1).ravel())
-            layer = self._layer_function(activation, group, lanes)
-            steps.append(f"{layer}(weights[{start}:], {source}, {inputs}, {target}, {len(padded)})")
+            self._weights.append(grouped(layer, group))
+            name = self._layer_function(layer.activation, group, lanes)
+            steps.append(f"{name}(weights[{start}:], {source}, {inputs}, {target}, {neurons + -neurons % group})")
             source, target = target, source
         buffers = [self._reserve("a", size), self._reserve("b", size)]
         return [*buffers, *block(f"for i in range(0, n, {lanes})", steps + self._turn_outputs(source, lanes))]
 
     def _layer_function(self, activation: Activation, group: int, lanes: int) -> str:
-        """Define a layer that sums `group` neurons at a time in registers, and return its name.
-
-        For each group, `weights` holds the biases and then the weights, input by input.
-        """
+        """Define a layer that sums `group` neurons at a time in registers, and return its name."""
         sums = [f"s{g}" for g in range(group)]
         steps, values = self._printer.packs([activation.formula(variable(s)) for s in sums], str, lanes)
         products = [f"{s} = {s} + weights[at(w + {g})] * value" for g, s in enumerate(sums)]

@@ -15,24 +15,24 @@ from surrogate_net.network.network import Network
 
 class Compiled:
     def __init__(self, network: Network, shortcut: Shortcut | None = None, *, libm: bool = False) -> None:
-        self._network, self._shortcut, self._libm = network, shortcut, libm
+        self.network, self.shortcut, self._libm = network, shortcut, libm
         self._ready: dict[tuple[Any, int], tuple[Any, tuple[Array, ...]]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_ready": {}}
 
     def program(self, precision: str = "float64", columns: bool = False) -> Program:
-        return Program(self._network, self._shortcut, precision, libm=self._libm, columns=columns)
+        return Program(self.network, self.shortcut, precision, libm=self._libm, columns=columns)
 
     def run(self, x: ArrayLike) -> tuple[Array, int]:
         """The outputs, and the number of rows that fell back to the exact network."""
-        rows = as_rows(x, self._network.inputs)
+        rows = as_rows(x, self.network.inputs)
         key = (rows.dtype, threading.get_ident())  # threads must not share scratch space
         if key not in self._ready:
             program = self.program(rows.dtype.name)
             self._ready[key] = program.load().evaluate_rows, program.workspace()
         kernel, workspace = self._ready[key]
-        y = np.empty((len(rows), self._network.outputs), rows.dtype)
+        y = np.empty((len(rows), self.network.outputs), rows.dtype)
         return y, kernel(rows.ravel(), y.ravel(), len(rows), *workspace)
 
     def __call__(self, x: ArrayLike) -> Array:

@@ -1,0 +1,118 @@
+"""The pressure solve on a GPU. Each transform moves all the planes between the potential and a spare field."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from solver.cuda import lines
+from solver.cuda.launching import Kernel, gpu_of
+from solver.cuda.sweep import CudaSweep
+from solver.flow import ring
+from solver.flow.across import diagonalised, factorised
+from solver.flow.pressure import Poisson
+from solver.flow.transforms import Step, Transforms
+from solver.kernels.grid import Grid
+from solver.kernels.halo import Halo
+from solver.kernels.stencil import Stencils, field
+from solver.kernels.sweep import Sweep
+from solver.kernels.team import Team
+from surrogate_net.arrays import Array
+
+
+class Matrices(NamedTuple):
+    """A `number` of them, `stride` elements apart, each with its rows `pitch` apart."""
+
+    memory: Any
+    rows: int
+    columns: int
+    pitch: int
+    number: int = 1
+    stride: int = 0
+
+
+def _matrix(grid: Grid, values: Array) -> Matrices:
+    return Matrices(gpu_of(grid).array(values).memory, len(values), len(values), len(values))
+
+
+class _Transforms(Transforms):
+    def _kind(self, axis: int) -> str:
+        """cuFFT has no cosine transform, and a GPU multiplies matrices fast."""
+        kind = super()._kind(axis)
+        return "matrix" if kind == "cosine" else kind
+
+    def _planes(self, values: Any, as_one: bool) -> Matrices:
+        """As one tall matrix, they include the halo rows between them."""
+        planes, rows, _, plane, pitch, origin = self._grid.layout.tolist()
+        memory, width = values.memory[origin:], self.eigenvalues.shape[1]
+        if as_one:
+            return Matrices(memory, (planes - 1) * plane // pitch + rows, width, pitch)
+        return Matrices(memory, rows, width, pitch, planes, plane)
+
+    def _fourier(self, here: Array, there: Array) -> tuple[Step, Step]:
+        by_rows = self._kinds[self._grid.order[1]] != "fourier"
+        values, modes = (self._planes(one, by_rows) for one in (here, there))
+        if by_rows:
+            values, modes = (m._replace(rows=1, number=m.rows, stride=m.pitch) for m in (values, modes))
+        return gpu_of(self._grid).fourier(values._replace(columns=self._grid.shape[2]), modes)
+
+    def _product(self, axis: int, matrix: Array, here: Array, there: Array) -> Step:
+        grid, along_rows = self._grid, axis == self._grid.order[2]
+        given, out = (self._planes(one, along_rows) for one in (here, there))
+        if along_rows:
+            return gpu_of(grid).product(given, _matrix(grid, matrix.T), out)
+        return gpu_of(grid).product(_matrix(grid, matrix), given, out)
+
+    def between(self, here: Array, there: Array) -> tuple[list[Step], list[Step]]:
+        """What transforms `here`, and what takes it back. After an odd number of steps, the modes are `there`."""
+        pairs = []
+        if self._kinds[self._grid.order[2]] == "fourier":
+            pairs.append(self._fourier(here, there))
+            here, there = there, here
+        for axis, (_, forward, backward) in self._bases.items():
+            pairs.append((self._product(axis, forward, here, there), self._product(axis, backward, there, here)))
+            here, there = there, here
+        return [step for step, _ in pairs], [step for _, step in reversed(pairs)]
+
+
+def _by_eigenvectors(grid: Grid, team: Team, transforms: Transforms, modes: Any, spare: Any) -> list[Step]:
+    planes, rows, columns, plane, pitch, origin = grid.layout.tolist()
+    (basis, factors), (inverse,), gpu = diagonalised(grid, transforms), grid.zeros(1), gpu_of(grid)
+    grid.put(inverse, factors.transpose(np.argsort(grid.order)))
+    scale = CudaSweep("scaling", Stencils(grid, 0), team, ["phi", "inverse"], {"phi": field("phi") * field("inverse")})
+    here, there = (Matrices(one.memory[origin:], planes, (rows - 1) * pitch + columns, plane) for one in (modes, spare))
+    return [
+        gpu.product(_matrix(grid, basis.forward), here, there),
+        partial(scale, spare, inverse),
+        gpu.product(_matrix(grid, basis.backward), there, here),
+    ]
+
+
+def _across_planes(grid: Grid, team: Team, transforms: Transforms, modes: Array, spare: Array) -> list[Step]:
+    gpu, slow, eigenvalues = gpu_of(grid), grid.order[0], transforms.eigenvalues
+    layout, threads = (grid.shape[0], *eigenvalues.shape, *grid.layout[3:]), (eigenvalues.size,)
+    if slow in grid.bounded:
+        pivots = np.zeros((grid.shape[0], *eigenvalues.shape), grid.precision)
+        factors = gpu.array(factorised(grid, eigenvalues, transforms.gain, pivots))
+        return [Kernel(gpu, lines.thomas, threads, *layout, 0, factors, gpu.array(pivots), eigenvalues.size, 1, modes)]
+    if slow in grid.stretched:
+        return _by_eigenvectors(grid, team, transforms, modes, spare)
+    square = grid.spacing(slow) ** 2
+    tables = ring.coefficients(square * eigenvalues, grid.shape[0], square / transforms.gain)
+    return [Kernel(gpu, lines.ring, threads, *layout, gpu.array(tables), modes)]
+
+
+class CudaPoisson(Poisson):
+    def __init__(self, grid: Grid, team: Team, source: Sweep, potential: Array, halo: Halo) -> None:
+        self._source, self._potential, self._halo = source, potential, halo
+        transforms, fields = _Transforms(grid), [potential, *grid.zeros(1)]
+        there, back = transforms.between(*fields)
+        self._steps = there + _across_planes(grid, team, transforms, *fields[:: -1 if len(there) % 2 else 1]) + back
+
+    def solve(self, vector: list[Array]) -> None:
+        self._source(*vector, self._potential)
+        for step in self._steps:
+            step()
+        self._halo.fill(self._potential)

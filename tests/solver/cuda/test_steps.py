@@ -1,0 +1,57 @@
+"""Whole steps in the simulator, against the CPU."""
+
+import numpy as np
+import pytest
+
+import solver
+
+AVERAGED = {"statistics__start": 0, "statistics__every": 1}
+FLOWS = {
+    "periodic": {"grid__cells": [4, 3, 9], "closure__name": "network", "forcing__power": 0.1},
+    "channel": {
+        "grid__cells": [4, 5, 3],
+        "grid__stretch__y": "tanh(1.9 * (2*s - 1))",
+        "boundaries__y_low": {"kind": "wall", "u": "1 + t"},
+        "boundaries__y_high": {"kind": "wall", "model": True},
+        "forcing__bulk_velocity": [1, 0, 0],
+        "closure__name": "dynamic",
+        **AVERAGED,
+    },
+    "body": {
+        "grid__cells": [7, 6, 2],
+        "boundaries__x_low": {"kind": "inflow", "u": "1 + 0.2 * y"},
+        "boundaries__x_high": "outflow",
+        "boundaries__y": "slip",
+        "bodies": [{"shape": "box", "size": [1, 0.8], "centre": [1.4, 1]}],
+        "closure__name": "smagorinsky",
+        "statistics__probes": [[2, 0.5, 1.5]],
+    },
+}
+
+
+@pytest.fixture
+def stirred(case):
+    return lambda name, steps=1: case(initial__noise=1, time__steps=steps, output__report=False, **FLOWS[name])
+
+
+def assert_same(found, expected):
+    difference = solver.diff(found.fields, expected.fields, 1e-11)
+    assert difference.passed, str(difference)
+    assert expected.fields["nu_t"].max() > 0
+    for part in ("series", "statistics"):
+        for name, values in (getattr(expected, part) or {}).items():
+            np.testing.assert_allclose(getattr(found, part)[name], values, rtol=1e-10, atol=1e-12, err_msg=name)
+
+
+@pytest.mark.parametrize("name", ["periodic", "channel"])
+def test_a_run_matches_the_cpu(gpu, stirred, name):
+    found, expected = (solver.run(stirred(name), device=device) for device in (gpu, "cpu"))
+    assert_same(found, expected)
+    assert (found.summary["device"], expected.summary["device"]) == ("cuda", "cpu")
+    assert found.summary["audit_error"] == pytest.approx(expected.summary["audit_error"])
+
+
+def test_a_run_with_a_body_goes_on_across_devices(gpu, stirred, tmp_path):
+    for steps, device in enumerate((gpu, "cpu", gpu), 1):
+        found = solver.run(stirred("body", steps), device=device, out=tmp_path, resume=True)
+    assert_same(found, solver.run(stirred("body", 3)))
