@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from solver.runs.difference import diff, diff_statistics
     from solver.runs.dumping import dump
     from solver.runs.running import run
+    from solver.scoring.scoring import score
     from solver.setup.case import load_case
     from solver.training.training import train
     from solver.validation.validating import validate
@@ -31,6 +32,7 @@ __all__ = [
     "load_case",
     "plot",
     "run",
+    "score",
     "train",
     "validate",
 ]
@@ -46,6 +48,7 @@ __getattr__ = lazy_names(
         "plot": "plotting.plot",
         "run": "runs.running",
         "load_case": "setup.case",
+        "score": "scoring.scoring",
         "train": "training.training",
         "validate": "validation.validating",
     },

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from solver.commands import flows, models, results
+from solver.commands import closures, flows, models, results
 from solver.errors import RunError
 from surrogate_net.errors import InputError
 
@@ -19,8 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_FLOWS = (flows.run, flows.compare, flows.validate, flows.train, results.diff, results.plot, results.dump)
-for command in (*_FLOWS, models.simplify, models.explain, models.export):
+_FLOWS = (flows.run, flows.compare, flows.validate, results.diff, results.plot, results.dump)
+for command in (*_FLOWS, closures.train, closures.score, models.simplify, models.explain, models.export):
     app.command()(command)
 
 

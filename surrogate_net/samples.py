@@ -53,6 +53,12 @@ def load_samples(path: Path | str, network: Network, columns: Sequence[str] = ()
         return rows, network if network.has_input_names or not names else network.with_names([names[n] for n in picked])
 
 
+def load_columns(path: Path | str, names: Sequence[str]) -> dict[str, Array]:
+    """The columns with these names, from any file that `load_samples` reads."""
+    rows, _ = load_samples(path, Network.random([len(names), 1]).with_names(names), names)
+    return dict(zip(names, rows.astype(np.float64).T, strict=True))
+
+
 def _pick(width: int, names: list[str], network: Network, columns: Sequence[str]) -> list[int]:
     def find(name: str) -> int | None:
         found = [n for n, own in enumerate(names) if own == name]
@@ -69,7 +75,8 @@ def _pick(width: int, names: list[str], network: Network, columns: Sequence[str]
         return found
     if columns or (names and network.has_input_names):
         missing = next(name for name in wanted if find(name) is None)
-        raise InputError(f"{unknown('column', missing, names or map(str, range(width)))}. Use --columns")
+        hint = "" if columns else ". Use --columns"
+        raise InputError(f"{unknown('column', missing, names or map(str, range(width)))}{hint}")
     if width != network.inputs:
         raise InputError(f"it has {width} columns for {network.inputs} inputs; choose them with --columns")
     return list(range(width))

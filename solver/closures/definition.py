@@ -20,6 +20,7 @@ from solver.setup.values import Real
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import reading
+from surrogate_net.formats import native
 from surrogate_net.formats.loading import load, network_of
 from surrogate_net.network.network import Network
 from surrogate_net.schema import Schema
@@ -83,6 +84,11 @@ class Closure:
         if self.surrogate and self.surrogate.network.hash != self.network.hash:
             raise InputError("the surrogate was fitted to another network; simplify this one again")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For another process, without what is cached or compiled."""
+        model = self.surrogate or self.network
+        return _rebuilt, (self.name, self.formulas, model and native.dumps(model))
+
     @cached_property
     def _anywhere(self) -> Expressions:
         return self.formulas.expressions(_ANY_POINT)
@@ -108,6 +114,11 @@ class Closure:
         """SHA-256 of the formulas and the network, which between them decide the exact results."""
         text = self.formulas.model_dump_json(include=set(Formulas.model_fields), exclude_defaults=True)
         return hashlib.sha256((text + (self.network.hash if self.network else "")).encode()).hexdigest()
+
+
+def _rebuilt(name: str, formulas: ClosureFile, text: str | None) -> Closure:
+    model = native.loads(text) if text else None
+    return Closure(name, formulas, model and network_of(model), model if isinstance(model, Surrogate) else None)
 
 
 def _match(given: Sequence[str], expected: Sequence[str], what: str) -> None:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from solver.flow.equations import U
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.kernels.stencil import VISCOSITY, Stencils, field
-from surrogate_net.symbolic.expr import ZERO, Expr, call
+from surrogate_net.symbolic.expr import ZERO, Expr, as_expr, call, variable
 
 FAR = 1e15  # the distance to a wall where there is none
 GRADIENT = {(i, j): f"d{VELOCITY[i]}d{AXIS_NAMES[j]}" for i, j in product(AXES, AXES)}
+SIZES = ("dx", "dy", "dz")
 Tensor = dict[tuple[int, int], Expr]
 
 
@@ -99,3 +100,41 @@ def point_on(s: Stencils, walls: Walls = NO_WALLS) -> Point:
         call("convert", field("dynamic_coefficient")),
         is_flat=len(sizes) < 3,
     )
+
+
+def _cube_root(x: Expr) -> Expr:
+    """A compiler vectorises no call. Halley's method starts from x^(85/256), within 10% from 1e-30 to 1e30."""
+    root = call("sqrt", call("sqrt", x))
+    for _ in range(3):
+        root = call("sqrt", call("sqrt", x * root))
+    for _ in range(3):
+        root *= (root**3 + 2 * x) / (2 * root**3 + x)
+    return root
+
+
+def point_of_columns(own_delta: bool) -> Point:
+    """One whose variables are the names of a table's columns. Velocities are relative to the nearest wall."""
+    dx, dy, dz = sizes = list(map(variable, SIZES))
+    return Point(
+        gradient={place: variable(name) for place, name in GRADIENT.items()},
+        sizes=sizes,
+        delta=variable("delta") if own_delta else _cube_root(dx * dy * dz),
+        viscosity=variable("nu"),
+        position=list(map(variable, AXIS_NAMES)),
+        velocity=list(map(variable, VELOCITY)),
+        wall_distance=variable("wall_distance"),
+        wall_velocity=[ZERO] * 3,
+        dynamic_coefficient=variable("dynamic_coefficient"),
+    )
+
+
+def columns_of(point: Point) -> dict[str, Expr]:
+    """What that table holds for `point`, but for the dynamic coefficient."""
+    return {
+        **{name: point.gradient[place] for place, name in GRADIENT.items()},
+        **dict(zip((*SIZES, *AXIS_NAMES), point.sizes + point.position, strict=True)),
+        **{name: point.velocity[i] - point.wall_velocity[i] for i, name in enumerate(VELOCITY)},
+        "nu": point.viscosity,
+        "delta": point.delta,
+        "wall_distance": point.wall_distance or as_expr(FAR),
+    }

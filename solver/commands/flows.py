@@ -72,21 +72,6 @@ def compare(
     print(f"The report is {out / 'report.html'}")
 
 
-def train(
-    recipe: Annotated[str, typer.Argument(help="A recipe file, or the shipped recipe: network.")],
-    settings: Settings = None,
-    threads: Threads = None,
-    out: Folder = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Train a network on a filtered fine-grid run, and write it as a closure with its surrogate."""
-    from solver.setup.case import parse_settings
-
-    out, changes = out or _folder(f"{Path(recipe).stem}_closure"), parse_settings(settings or [])
-    path = solver.train(recipe, out, settings=changes, threads=threads, overwrite=overwrite, progress=True)
-    print(f"Run it with --closure {path}")
-
-
 def validate(
     cases: Annotated[list[str] | None, typer.Argument(metavar="[CASE]...", help="By default, all of them.")] = None,
     reference: Annotated[Path | None, typer.Option(metavar="DIR", help="Published curves, for the plots.")] = None,

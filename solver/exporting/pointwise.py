@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solver.closures.definition import Closure
-from solver.closures.point import GRADIENT, Point
+from solver.closures.point import GRADIENT, SIZES, point_of_columns
 from solver.kernels.grid import AXIS_NAMES, VELOCITY
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -15,23 +15,12 @@ from surrogate_net.exporting.routines import Wrapping
 from surrogate_net.formats.loading import network_of
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.surrogate import Surrogate
-from surrogate_net.symbolic.expr import ZERO, Expr, call, substitute, variable, variables
+from surrogate_net.symbolic.expr import substitute, variable, variables
 from surrogate_net.symbolic.formula import Formula
 
-_SIZES = ("dx", "dy", "dz")
-_ALWAYS = (*GRADIENT.values(), *_SIZES, "nu")
+_ALWAYS = (*GRADIENT.values(), *SIZES, "nu")
 _IF_USED = ("delta", "wall_distance", *VELOCITY, *AXIS_NAMES, "dynamic_coefficient")
 _CHECKS = 200
-
-
-def _cube_root(x: Expr) -> Expr:
-    """A compiler vectorises no call. Halley's method starts from x^(85/256), within 10% from 1e-30 to 1e30."""
-    root = call("sqrt", call("sqrt", x))
-    for _ in range(3):
-        root = call("sqrt", call("sqrt", x * root))
-    for _ in range(3):
-        root *= (root**3 + 2 * x) / (2 * root**3 + x)
-    return root
 
 
 @dataclass(frozen=True)
@@ -48,19 +37,7 @@ class Pointwise:
                 f"the closure {closure.name!r} smooths its outputs over neighbouring cells, which a function of one "
                 "point cannot do; take `smoothing` out of its file to export the rest"
             )
-        dx, dy, dz = sizes = list(map(variable, _SIZES))
-        point = Point(
-            gradient={place: variable(name) for place, name in GRADIENT.items()},
-            sizes=sizes,
-            delta=variable("delta") if own_delta else _cube_root(dx * dy * dz),
-            viscosity=variable("nu"),
-            position=list(map(variable, AXIS_NAMES)),
-            velocity=list(map(variable, VELOCITY)),
-            wall_distance=variable("wall_distance"),
-            wall_velocity=[ZERO] * 3,
-            dynamic_coefficient=variable("dynamic_coefficient"),
-        )
-        said = closure.formulas.expressions(point)
+        said = closure.formulas.expressions(point_of_columns(own_delta))
         used = variables(early := [*said.inputs, *said.parts])
         if not used:
             raise InputError(f"the closure {closure.name!r} is a constant, so there is nothing to export")

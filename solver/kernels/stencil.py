@@ -40,6 +40,7 @@ class Setting:
     """A number that is fixed for a run. It is not compiled in, so changing it compiles nothing."""
 
     name: str
+    value: float | None = None  # where it does not come from the case
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ class Stencils:
     def fixed_value(self, key: Along | Setting) -> Any:
         """A setting's number, or a line's value at each cell along its axis."""
         if isinstance(key, Setting):
-            return np.float64(self.settings[key.name])
+            return np.float64(self.settings[key.name] if key.value is None else key.value)
         return self.lines[key.name, key.axis][1 + key.offset :][: self.grid.cells[key.axis]]
 
     def _read(

@@ -31,6 +31,12 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
+def check_threads(threads: int) -> int:
+    if not 1 <= threads <= MAX_THREADS:
+        raise InputError(f"the number of threads must be from 1 to {MAX_THREADS}, not {threads}")
+    return threads
+
+
 class _Worker:
     """Bare locks hand over a job several times faster than a queue or an executor does."""
 
@@ -61,9 +67,7 @@ class Team:
         """With `threads` None, as many as there are cores and as `cells` can keep busy."""
         if threads is None:
             threads = max(1, min(numba.config.NUMBA_NUM_THREADS, cells // _LEAST_CELLS_PER_THREAD))
-        if not 1 <= threads <= MAX_THREADS:
-            raise InputError(f"the number of threads must be from 1 to {MAX_THREADS}, not {threads}")
-        self.size = threads
+        self.size = check_threads(threads)
         self._workers = [_Worker() for _ in range(threads - 1)]
         for worker in self._workers:
             weakref.finalize(self, worker.stop)

@@ -181,7 +181,8 @@ def compare(
     result.viscosity = {
         name: study.results(name)[study.kernels[name].results.index(shown)] for name in ("exact", "surrogate")
     }
-    runs = timing.summarise(timing.time_steps(simulation, study.chosen, study.kernels, bars))
+    starts = {name: (simulation, study.chosen, kernel) for name, kernel in study.kernels.items()}
+    runs = timing.summarise(timing.time_steps(starts, bars))
     for name, errors in result.errors.items():
         runs[name] |= {
             "viscosity_error": max(error for _, error in errors),

@@ -25,6 +25,7 @@ LABELS = {
 }
 ROUNDS = 21
 _UPDATES_PER_ROUND, _GPU_GAIN = 1_500_000, 100
+Start = tuple[Simulation, Mapping[str, Array], ClosureKernel]
 
 
 def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: ClosureKernel) -> None:
@@ -52,18 +53,17 @@ def one_round(simulation: Simulation, steps: int) -> dict[str, float]:
     return {part: 1e9 * value / (steps * simulation.grid.count) for part, value in seconds.items()}
 
 
-def time_steps(
-    simulation: Simulation, state: Mapping[str, Array], kernels: Mapping[str, ClosureKernel], bars: Bars
-) -> dict[str, dict[str, Array]]:
-    """For each kernel, the time of each round: "total", "closure", "pressure" and "momentum"."""
-    updates = _UPDATES_PER_ROUND * (_GPU_GAIN if simulation.device.gpu else 1)
-    steps = int(np.clip(updates / simulation.grid.count, 1, 20))
-    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in kernels}
-    rng, simulation.waits_for_parts = np.random.default_rng(0), True
+def time_steps(starts: Mapping[str, Start], bars: Bars) -> dict[str, dict[str, Array]]:
+    """For each contender, the time of each round: "total", "closure", "pressure" and "momentum"."""
+    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in starts}
+    rng = np.random.default_rng(0)
     for _ in bars.count("Timing in interleaved rounds", ROUNDS):
-        for name in rng.permutation(list(kernels)):
-            start_from(simulation, state, kernels[name])
-            rounds[name].append(one_round(simulation, steps))
+        for name in rng.permutation(list(starts)):
+            simulation, state, kernel = starts[name]
+            simulation.waits_for_parts = True
+            start_from(simulation, state, kernel)
+            updates = _UPDATES_PER_ROUND * (_GPU_GAIN if simulation.device.gpu else 1)
+            rounds[name].append(one_round(simulation, int(np.clip(updates / simulation.grid.count, 1, 20))))
     return {name: {part: np.array([r[part] for r in found]) for part in found[0]} for name, found in rounds.items()}
 
 

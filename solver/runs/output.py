@@ -33,6 +33,12 @@ def safe_name(name: str) -> str:
     return re.sub(r"[^\w-]+", "_", name)
 
 
+def aligned(rows: list[list[str]]) -> str:
+    """A table as text. An empty row leaves an empty line."""
+    widths = [max(map(len, column)) for column in zip(*filter(None, rows), strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
 def default_folder(name: str, latest: bool = False) -> Path:
     """The next of runs/NAME, runs/NAME_2, …, or the `latest` that is there."""
     matches = (re.fullmatch(rf"{safe_name(name)}(?:_(\d+))?", path.name) for path in Path("runs").glob("*"))

@@ -14,7 +14,7 @@ from solver.runs.march import March, Row
 
 class Bars:
     def __init__(self, shown: bool) -> None:
-        self._console = Console(stderr=True, quiet=not shown)
+        self.shown, self._console = shown, Console(stderr=True, quiet=not shown)
 
     @contextmanager
     def _task(self, label: str, *columns: progress.ProgressColumn) -> Iterator[Callable[[float], None]]:

@@ -83,6 +83,12 @@ def run(
     return result
 
 
+def finish(simulation: Simulation) -> Result:
+    """Take a simulation to the end of its case, and write nothing."""
+    march, averages = March(simulation), Averages(simulation)
+    return _result(march, columns(list(_averaged(march, averages))), averages.dataset(), None)
+
+
 def _averaged(rows: Iterable[Row], averages: Averages) -> Iterator[Row]:
     for row in rows:
         averages.sample(row["dt"])

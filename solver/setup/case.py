@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from solver.setup.domain import BodyKeys, BoundaryKeys, GridKeys
-from solver.setup.files import locate, read_toml, shipped_names
+from solver.setup.files import anchored, locate, read_toml
 from solver.setup.values import Count, Flag, NotNegative, OfPlace, Positive, Vector
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -218,8 +218,8 @@ def load_case(
         data: dict[str, Any] = {"name": path.stem} | read_toml(path)
         section = data.get("closure")
         name = section.get("name") if isinstance(section, dict) else None
-        if isinstance(name, str) and name not in shipped_names("closure") and "closure.name" not in settings:
-            data["closure"]["name"] = str(locate("closure", name, path.parent).resolve())
+        if isinstance(name, str) and "closure.name" not in settings:
+            data["closure"]["name"] = anchored("closure", name, path.parent)
         bodies = data["bodies"] if isinstance(data.get("bodies"), list) else []
         for table, key in [(data.get("initial"), "run"), *((body, "file") for body in bodies)]:
             if isinstance(table, dict) and isinstance(table.get(key), str):

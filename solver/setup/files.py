@@ -14,7 +14,7 @@ _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the folder inside the package, and a checkout beside it.
 SHIPPED = _PACKAGE / "cases" if (_PACKAGE / "cases").is_dir() else _PACKAGE.parent / "cases"
 _FOLDERS = {"case": SHIPPED, "closure": SHIPPED / "closures", "recipe": SHIPPED / "recipes"}
-_FOLDERS["validation"] = SHIPPED / "published"
+_FOLDERS |= {"validation": SHIPPED / "published", "scoreboard": SHIPPED / "scoreboards"}
 
 
 def shipped_names(kind: str) -> list[str]:
@@ -29,6 +29,11 @@ def locate(kind: str, name: str | Path, folder: Path = Path()) -> Path:
     if not path.is_file() and not path.suffix and len(Path(name).parts) <= 1:
         raise unknown(kind, str(name), shipped_names(kind))
     return path
+
+
+def anchored(kind: str, name: str, folder: Path) -> str:
+    """A name that a file in `folder` gives, as it can be used from anywhere."""
+    return name if name in shipped_names(kind) else str(locate(kind, name, folder).resolve())
 
 
 def read_toml(path: Path) -> dict[str, Any]:

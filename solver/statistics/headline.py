@@ -113,15 +113,15 @@ def _channel(simulation: Simulation, shear: Estimate, statistics: xarray.Dataset
     return found
 
 
-def _spectrum_error(case: Case, statistics: xarray.Dataset) -> dict[str, Estimate]:
-    """The RMS of ln(E / measured), over the measured wavenumbers that the grid holds, at every station."""
+def spectrum_misfit(case: Case, statistics: xarray.Dataset) -> list[float]:
+    """ln(E / measured), over the measured wavenumbers that the grid holds, at every station."""
     errors, k = [], statistics["k"].to_numpy()
     for station in case.statistics.stations:
         if station.measured and station.time in statistics["station"]:
             shared = (k >= station.measured.wavenumbers[0]) & (k <= station.measured.wavenumbers[-1])
             found = statistics["station_spectrum"].sel(station=station.time).to_numpy()
             errors += np.log(np.maximum(found[shared], 1e-300) / station.measured.at(k[shared])).tolist()
-    return {"spectrum_error": Estimate(float(np.sqrt(np.mean(np.square(errors)))), None)} if errors else {}
+    return errors
 
 
 def headline(
@@ -129,8 +129,8 @@ def headline(
 ) -> dict[str, Estimate]:
     """Over the time from statistics.start, or else over the second half of the run."""
     case, found = simulation.case, dict[str, Estimate]()
-    if statistics is not None and "station" in statistics.coords:
-        found |= _spectrum_error(case, statistics)
+    if statistics is not None and "station" in statistics.coords and (errors := spectrum_misfit(case, statistics)):
+        found["spectrum_error"] = Estimate(float(np.sqrt(np.mean(np.square(errors)))), None)
     start = simulation.time / 2 if case.statistics.start is None else case.statistics.start
     late = {name: values[series["time"] > start] for name, values in series.items()}
     if len(late["time"]) < _LEAST_STEPS:

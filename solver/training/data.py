@@ -1,24 +1,26 @@
-"""The table that a network is trained on, from a fine-grid run that is filtered as it goes."""
+"""The table that a network is trained on: the recipe's formulas, worked out on the rows of each source."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from solver.closures.audit import random_nodes
-from solver.closures.formulas import Output
-from solver.closures.point import point_on
-from solver.flow.simulation import Simulation
-from solver.runs.march import March
+from solver.closures.formulas import Output, ViscosityFormulas
+from solver.closures.point import point_of_columns
+from solver.closures.tensors import contract
 from solver.runs.progress import Bars
-from solver.setup.case import Case, dotted, load_case
-from solver.training.filtering import filter_into
-from solver.training.recipe import Recipe
+from solver.training.recipe import DataKeys, Recipe
+from solver.training.snapshots import Columns, filtered_rows
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
-from surrogate_net.symbolic.expr import as_expr, substitute, variable
+from surrogate_net.samples import load_columns
+from surrogate_net.symbolic.evaluate import evaluate
+from surrogate_net.symbolic.expr import Expr, as_expr, substitute, variable, variables
+
+_BLOCKS = 16  # a table's rows are held out in so many runs of neighbours
 
 
 class Table(NamedTuple):
@@ -27,48 +29,54 @@ class Table(NamedTuple):
     inputs: Array
     capacity: Array
     dissipation: Array
-    snapshot: Array  # each row's snapshot, counted from 0
+    held_out: Array
 
 
-def fine_case(recipe: Recipe) -> Case:
-    case = load_case(recipe.data.case, dotted(recipe.data.settings), closure="none")
-    if not case.is_plain_box or case.bodies:
-        raise InputError("data.case: filtering needs a periodic, uniform grid without bodies")
-    for ratio in recipe.data.ratios:
-        if any(n > 1 and (n % ratio or n < 4 * ratio) for n in case.grid.cells):
-            raise InputError(f"data.ratios: {ratio} must divide {list(case.grid.cells)} into 4 cells or more")
-    if len(recipe.closure.outputs) != 1 or not recipe.closure.inputs or not recipe.closure.viscosity:
-        raise InputError("closure: training needs a viscosity, at least one input, and exactly one output")
-    return case
+def _expressions(formulas: ViscosityFormulas, own_delta: bool) -> list[Expr]:
+    """The inputs, and ν_t for outputs of 1 and ¼."""
+    inputs, viscosity = formulas.unlimited(point_of_columns(own_delta))
+    return inputs + [substitute([viscosity], {variable(Output(0)): as_expr(c)})[0] for c in (1, 0.25)]
 
 
-def _rows(recipe: Recipe, coarse: Simulation, dissipation: Array, per_viscosity: Array) -> list[Array]:
-    inputs, formula = recipe.closure.unlimited(point_on(coarse.stencils))
-    at_outputs = [substitute([formula], {variable(Output(0)): as_expr(c)})[0] for c in (1, 0.25)]
-    nodes = random_nodes(coarse, recipe.data.rows, stream=5)
-    *columns, full, quarter = coarse.stencils.evaluate(inputs + at_outputs, coarse.state, nodes)
-    if not np.isfinite([*columns, full]).all():
+def read_table(path: str, formulas: ViscosityFormulas) -> Columns:
+    """The columns that the formulas use, and the dissipation. An eddy viscosity is taken to dissipate ν_t |S|²."""
+    strain = point_of_columns(False).strain
+    squared = 2 * contract(strain, strain)
+    columns = load_columns(path, [*sorted(variables([*_expressions(formulas, False), squared])), "dissipation"])
+    count = len(columns["dissipation"])
+    (per_viscosity,) = evaluate([squared], columns.__getitem__)
+    return columns | {"per_viscosity": per_viscosity, "snapshot": _BLOCKS * np.arange(count) // count}
+
+
+def table_of(columns: Columns, formulas: ViscosityFormulas, keys: DataKeys) -> Table:
+    """Scaled so that its capacity sums to the source's weight, whatever its units.
+
+    Whole snapshots are held out, since neighbouring nodes of one snapshot are alike.
+    """
+    roots = _expressions(formulas, "delta" in columns)
+    if missing := set(variables(roots)) - set(columns):
+        raise InputError(f"closure: training cannot use {min(missing)}")
+    with np.errstate(all="ignore"):
+        *inputs, full, quarter, _ = np.broadcast_arrays(*evaluate(roots, columns.__getitem__), columns["snapshot"])
+    if not np.isfinite([*inputs, full]).all():
         raise InputError("closure: a formula is not finite on the filtered flow")
     if not np.allclose(full, 4 * quarter, atol=0) or full.min() < 0:
         raise InputError("closure.viscosity: training needs the output times a factor that is never negative")
-    return [np.column_stack(columns), full * per_viscosity[nodes], dissipation[nodes]]
+    capacity = full * columns["per_viscosity"]
+    scale, counts = keys.weight / max(capacity.sum(), 1e-300), capacity > 1e-9 * capacity.mean()
+    held_out = columns["snapshot"] % keys.hold_out_every == keys.hold_out_every - 1
+    table = np.column_stack(inputs), scale * capacity, scale * columns["dissipation"], held_out
+    return Table(*(column[counts] for column in table))
 
 
-def gather(recipe: Recipe, threads: int | None, bars: Bars) -> Table:
-    case = fine_case(recipe)
-    with bars.working("Setting up and compiling"):
-        fine = Simulation(case, threads)
-        coarse = {
-            ratio: Simulation(case.with_settings({"grid.cells": [-(-n // ratio) for n in case.grid.cells]}), 1)
-            for ratio in recipe.data.ratios
-        }
-    parts: list[list[Array]] = []
-    taken = -1
-    for _ in bars.follow("Fine-grid run", March(fine)):
-        if (due := math.floor(fine.time / recipe.data.snapshot_every + 1e-9)) > taken:
-            taken = due
-            for ratio, fields in filter_into(fine, coarse).items():
-                coarse[ratio].steps = fine.steps  # so that each snapshot samples other nodes
-                rows = _rows(recipe, coarse[ratio], *fields)
-                parts.append([*rows, np.full(len(rows[0]), len(parts) // len(coarse))])
-    return Table(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+def joined(tables: Sequence[Table]) -> Table:
+    return Table(*(np.concatenate(column) for column in zip(*tables, strict=True)))
+
+
+def gather(recipe: Recipe, work: Path, threads: int | None, bars: Bars) -> Table:
+    """Tables come first, so that a fault in one is found before any run."""
+    tables: list[Table] = []
+    for keys in sorted(recipe.data, key=lambda keys: not keys.table):
+        parts = [read_table(keys.table, recipe.closure)] if keys.table else filtered_rows(keys, work, threads, bars)
+        tables += [table_of(columns, recipe.closure, keys) for columns in parts]
+    return joined(tables)

@@ -6,65 +6,98 @@ subgrid stress is the mean fine flux less the coarse scheme's own, so it include
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 
 from solver.flow import equations
 from solver.flow.simulation import Simulation
-from solver.kernels.grid import AXES
+from solver.kernels.grid import AXES, Grid
 from surrogate_net.arrays import Array
 
 _FLUXES = list(combinations_with_replacement(AXES, 2))
+_LAPS = 2  # of a periodic axis, on either side, which a spline needs to forget its ends
 
 
-def _restrict(values: Array, axis: int, ratio: int, on_face: bool, spread: bool) -> Array:
-    """The mean over each coarse cell's width around its face or centre or, without `spread`, the value there."""
-    size = values.shape[axis]
-    if size == 1:
-        return values
-    distances = np.abs(np.arange(-ratio, ratio + 1) - (0 if on_face else (ratio - 1) / 2))
-    weights = np.clip((ratio + 1) / 2 - distances if spread else 1 - distances, 0, 1)
-    taps = [(float(w), shift) for shift, w in enumerate(weights / weights.sum(), -ratio) if w]
-    first = np.arange(0, size, ratio)
-    return sum(w * values[(slice(None),) * axis + ((first + shift) % size,)] for w, shift in taps)  # type: ignore[return-value]
+def _volumes(grid: Grid, axis: int, on_face: bool) -> tuple[Array, Array]:
+    """Where each control volume starts and ends."""
+    if on_face:
+        return grid.centres(axis) - grid.gaps(axis)[:-1], grid.centres(axis)
+    return grid.faces(axis), grid.edges(axis)[1:]
 
 
-def coarse_velocity(velocity: Array, component: int, ratio: int) -> Array:
-    for axis in reversed(AXES):
-        velocity = _restrict(velocity, axis, ratio, on_face=axis == component, spread=True)
-    return velocity
+def _spline(given: Array, values: Array, wanted: Array) -> Array:
+    return make_interp_spline(given, values, min(3, len(given) - 1))(wanted)
 
 
-def coarse_flux(flux: Array, i: int, j: int, ratio: int) -> Array:
+@lru_cache(256)
+def _weights(fine: Grid, coarse: Grid, axis: int, on_face: bool, spread: bool) -> Array:
+    """[coarse, fine]: for the mean over each coarse control volume or, without `spread`, the value in its middle.
+
+    Values and running integrals follow the same cubic spline. So the coarse fluxes give exactly the change of the
+    coarse velocity, even where the grids share no faces.
+    """
+    shifts = fine.size[axis] * (np.zeros(1) if axis in fine.bounded else np.arange(-_LAPS, _LAPS + 1))[:, None]
+    each = np.tile(np.eye(fine.cells[axis]), (len(shifts), 1))
+    given, wanted = (grid.faces(axis) if on_face else grid.centres(axis) for grid in (fine, coarse))
+    if not spread:
+        return _spline((given + shifts).ravel(), each, wanted)
+    (low, high), (start, end) = _volumes(fine, axis, on_face), _volumes(coarse, axis, on_face)
+    integrals = np.cumsum(each * (high - low), axis=0)
+    edges, integrals = np.append(low[0] + shifts[0], high + shifts), np.vstack([0 * each[0], integrals])
+    weights = (_spline(edges, integrals, end) - _spline(edges, integrals, start)) / (end - start)[:, None]
+    if on_face and axis in fine.bounded:  # a wall keeps its own value
+        weights[0] = each[0]
+    return weights
+
+
+def _restrict(values: Array, fine: Grid, coarse: Grid, on_faces: Sequence[int], unspread: int | None) -> Array:
+    for axis in fine.order:
+        weights = _weights(fine, coarse, axis, axis in on_faces, axis != unspread).astype(values.dtype)
+        values = np.moveaxis(np.tensordot(weights, values, (1, axis)), 0, axis)
+    return values
+
+
+def coarse_velocity(velocity: Array, component: int, fine: Grid, coarse: Grid) -> Array:
+    return _restrict(velocity, fine, coarse, [component], None)
+
+
+def coarse_flux(flux: Array, i: int, j: int, fine: Grid, coarse: Grid) -> Array:
     """The mean of u_i u_j over the face of u_i's control volume that is normal to j."""
-    for axis in reversed(AXES):
-        flux = _restrict(flux, axis, ratio, on_face=i != j and axis in (i, j), spread=axis != j)
-    return flux
+    return _restrict(flux, fine, coarse, [i, j] * (i != j), j)
 
 
-def _at_centres(values: Array, i: int, j: int) -> Array:
+def filter_velocity(fine: Simulation, coarse: Sequence[Simulation]) -> None:
+    """Give each coarse simulation the divergence-free part of the filtered velocity."""
+    velocity = fine.stencils.evaluate(equations.U, fine.state)
+    for target in coarse:
+        target.set_velocity(coarse_velocity(velocity[i], i, fine.grid, target.grid) for i in AXES)
+
+
+def _at_centres(values: Array, i: int, j: int, grid: Grid) -> Array:
+    """Edges on a wall count for nothing, since ν_t is zero there."""
     for axis in {i, j} if i != j else ():
+        values = values * grid.along(axis, np.arange(grid.cells[axis]) >= (axis in grid.bounded))
         values = 0.5 * (values + np.roll(values, -1, axis))
     return values
 
 
-def filter_into(fine: Simulation, coarse: dict[int, Simulation]) -> dict[int, tuple[Array, Array]]:
-    """Give each coarse simulation, keyed by its ratio of cell sizes, the filtered velocity.
-
-    Returns two fields for each: the true subgrid dissipation, and the dissipation per unit of ν_t.
-    """
-    for ratio, target in coarse.items():
-        target.set_velocity(coarse_velocity(fine.grid.view(fine.velocity[i]), i, ratio) for i in AXES)
-    found = {ratio: (np.zeros(target.grid.cells), np.zeros(target.grid.cells)) for ratio, target in coarse.items()}
+def subgrid_dissipation(fine: Simulation, coarse: Sequence[Simulation]) -> list[tuple[Array, Array]]:
+    """Filter the velocity. Returns two fields for each coarse grid: the true dissipation, and that per unit of ν_t."""
+    filter_velocity(fine, coarse)
+    s, found = fine.stencils, [(np.zeros(target.grid.cells), np.zeros(target.grid.cells)) for target in coarse]
     for i, j in _FLUXES:
-        (flux,) = fine.stencils.evaluate([equations.advective_flux(fine.stencils, i, j)], fine.state)
-        for ratio, target in coarse.items():
+        modelled = equations.to_edge(s, fine.nu_t, i, j) * equations.deformation(s, i, j)
+        modelled -= equations.given_stress(s, i, j) * bool(fine.closure.stress)
+        (flux,) = s.evaluate([equations.advective_flux(s, i, j) - modelled], fine.state)
+        for target, (dissipation, per_viscosity) in zip(coarse, found, strict=True):
             terms = [term(target.stencils, i, j) for term in (equations.advective_flux, equations.deformation)]
             resolved, deformation = target.stencils.evaluate(terms, target.state)
-            stress = (coarse_flux(flux, i, j, ratio) + coarse_flux(flux, j, i, ratio)) / 2 - resolved
-            dissipation, per_viscosity = found[ratio]
+            means = [coarse_flux(flux, *pair, fine.grid, target.grid) for pair in {(i, j), (j, i)}]
             share = 0.5 if i == j else 1.0
-            dissipation -= _at_centres(share * stress * deformation, i, j)
-            per_viscosity += _at_centres(share * deformation**2, i, j)
+            dissipation -= _at_centres(share * (np.mean(means, axis=0) - resolved) * deformation, i, j, target.grid)
+            per_viscosity += _at_centres(share * deformation**2, i, j, target.grid)
     return found

@@ -7,7 +7,7 @@ with any given inputs, Σ K c = Σ Π: the closure then removes the right energy
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from surrogate_net.network.network import Network
 from surrogate_net.network.training import train
 
 _AS_GOOD = 0.002
+_TYPICAL_ROWS = 400_000
 
 
 class Trial(NamedTuple):
@@ -32,25 +33,34 @@ def _loss(table: Table, outputs: Array | float) -> float:
     return float(np.sum(outputs * (table.capacity * outputs - 2 * table.dissipation)))
 
 
-def split(table: Table, hold_out_every: int) -> tuple[Table, Table]:
-    """Whole snapshots are held out, since neighbouring nodes of one snapshot are alike."""
-    held = table.snapshot % hold_out_every == hold_out_every - 1
-    counts = table.capacity > 1e-9 * table.capacity.mean()
-    fitting, validation = (Table(*(column[rows & counts] for column in table)) for rows in (~held, held))
+def split(table: Table) -> tuple[Table, Table]:
+    fitting, validation = (Table(*(column[rows] for column in table)) for rows in (~table.held_out, table.held_out))
     if not len(fitting.inputs) or not len(validation.inputs):
         raise InputError(
-            "no rows to fit or to validate on: the run gives fewer snapshots than data.hold_out_every, "
+            "no rows to fit or to validate on: the data have fewer snapshots than hold_out_every, "
             "or closure.viscosity is zero throughout"
         )
     return fitting, validation
 
 
-def fit(recipe: Recipe, hidden: Sequence[int], fitting: Table, validation: Table) -> Trial:
-    mean, deviation = fitting.inputs.mean(axis=0), fitting.inputs.std(axis=0)
+def typical_rows(table: Table, seed: int) -> Array:
+    """Inputs, half drawn evenly, and half by their capacity."""
+    chances = 0.5 / len(table.capacity) + 0.5 * table.capacity / table.capacity.sum()
+    return np.random.default_rng(seed).choice(table.inputs, min(_TYPICAL_ROWS, 4 * len(chances)), p=chances)
+
+
+def _standardising(inputs: Array) -> tuple[Array, Array]:
+    """The scale and the offset. An input that never changes gets no weight."""
+    mean, deviation = inputs.mean(axis=0), inputs.std(axis=0)
     scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 1e-12 * np.abs(mean))
+    return scale, -mean * scale
+
+
+def fit(recipe: Recipe, hidden: Sequence[int], fitting: Table, validation: Table) -> Trial:
+    scale, offset = _standardising(fitting.inputs)
     network = train(
-        Network.random([len(mean), *hidden, 1], seed=recipe.seed),
-        ((fitting.inputs - mean) * scale).astype(np.float32),
+        Network.random([len(scale), *hidden, 1], seed=recipe.seed),
+        (fitting.inputs * scale + offset).astype(np.float32),
         (fitting.dissipation / fitting.capacity)[:, None].astype(np.float32),
         weights=fitting.capacity / fitting.capacity.mean(),
         steps=recipe.fit.steps,
@@ -58,8 +68,7 @@ def fit(recipe: Recipe, hidden: Sequence[int], fitting: Table, validation: Table
         decay=recipe.fit.decay,
         seed=recipe.seed,
     )
-    network = network.with_input_scaling(scale, -mean * scale)
-    network = network.with_names(list(recipe.closure.inputs), recipe.closure.outputs)
+    network = network.with_input_scaling(scale, offset).with_names(list(recipe.closure.inputs), recipe.closure.outputs)
     constant = _loss(validation, validation.dissipation.sum() / validation.capacity.sum())
     return Trial(network, _loss(validation, network.predict(validation.inputs)[:, 0]) / abs(constant))
 
@@ -69,3 +78,18 @@ def choose(trials: Sequence[Trial]) -> Network:
     best = min(trial.validation_loss for trial in trials)
     good = [trial.network for trial in trials if trial.validation_loss <= best + _AS_GOOD * abs(best)]
     return min(good, key=lambda network: network.cost)
+
+
+def refit(recipe: Recipe, network: Network, rows: Array, target: Callable[[Array], Array]) -> tuple[Network, float]:
+    """The network trained on to follow `target`, and its RMS error over the target's RMS."""
+    (scale, offset), wanted = _standardising(rows), target(rows)
+    back = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+    network = train(
+        network.with_input_scaling(back, rows.mean(axis=0)),
+        (rows * scale + offset).astype(np.float32),
+        wanted.astype(np.float32),
+        steps=2 * recipe.fit.steps,
+        batch=max(recipe.fit.batch // 4, 1),
+        seed=recipe.seed,
+    ).with_input_scaling(scale, offset)
+    return network, float(np.linalg.norm(network.predict(rows) - wanted) / np.linalg.norm(wanted))

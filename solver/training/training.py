@@ -1,23 +1,92 @@
-"""`train`: from a recipe to a closure file, with its network and its surrogate."""
+"""`train`: from a recipe to a closure file, with its network and its surrogate.
+
+Each stage keeps its result in the folder `work`, under the hash of all that decides it. So a recipe that is run
+again goes on where it stopped, and one that was changed repeats only what the change affects.
+"""
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import tomli_w
 
+from solver import __version__
 from solver.closures.definition import Closure, ClosureFile
 from solver.closures.surrogates import fit_surrogate, sample_run
 from solver.runs import output
 from solver.runs.progress import Bars
-from solver.setup.case import dotted, load_case
-from solver.training.data import gather
-from solver.training.fitting import choose, fit, split
-from solver.training.recipe import load_recipe
+from solver.scoring.store import key_of
+from solver.training.calibration import Calibration
+from solver.training.data import Table, gather
+from solver.training.fitting import Trial, choose, fit, refit, split, typical_rows
+from solver.training.recipe import Recipe, load_recipe
+from solver.training.snapshots import given_files
+from solver.training.tilting import tilt_formula, whitening
+from surrogate_net.arrays import Array
+from surrogate_net.errors import InputError
 from surrogate_net.files import reading, write_text
+from surrogate_net.formats import native
+from surrogate_net.formats.loading import network_of
+from surrogate_net.network.network import Network
+from surrogate_net.simplifier.search import simplify
+from surrogate_net.simplifier.surrogate import Surrogate
+
+_MEMBERS_TOLERANCE = 0.03
+
+
+def _fitted(plan: Recipe, table: Table, work: Path, bars: Bars) -> tuple[Network, dict[str, Any]]:
+    (fitting, validation), trials = split(table), []
+    rows = hashlib.sha256(b"".join(column.tobytes() for column in table)).hexdigest()
+    keys = rows, plan.seed, plan.fit.model_dump(exclude={"hidden"}), list(plan.closure.inputs), plan.closure.outputs
+    for n in bars.count("Training each size", len(plan.fit.hidden)):
+        if not (path := work / f"fit_{key_of(*keys, plan.fit.hidden[n])}.json").exists():
+            network, loss = fit(plan, plan.fit.hidden[n], fitting, validation)
+            output.write_json({"network": native.dumps(network), "validation_loss": loss}, path)
+        with reading(path):
+            stored = json.loads(path.read_bytes())
+            trials.append(Trial(network_of(native.loads(stored["network"])), stored["validation_loss"]))
+    return choose(trials), {
+        "rows": {"fitting": len(fitting.inputs), "validation": len(validation.inputs)},
+        "validation_loss": {repr(trial.network): round(trial.validation_loss, 5) for trial in trials},
+    }
+
+
+def _for_members(network: Network, rows: Array, work: Path, bars: Bars) -> Surrogate:
+    if not (path := work / f"surrogate_{network.hash[:20]}.json").exists():
+        with bars.working("Fitting a surrogate to calibrate"):
+            simplify(network, rows, _MEMBERS_TOLERANCE, max_fallback=0.005).save(path)
+    surrogate = native.loads(path.read_text(encoding="utf-8"))
+    assert isinstance(surrogate, Surrogate)
+    return surrogate
+
+
+def _calibrated(
+    plan: Recipe, calibration: Calibration, closure: Closure, rows: Array, work: Path, threads: int | None, bars: Bars
+) -> tuple[Network, dict[str, Any]]:
+    assert plan.calibration
+    assert closure.network
+    network = closure.network
+    terms, names = plan.calibration.terms, [*plan.closure.inputs, *plan.closure.outputs]
+
+    def with_output(rows: Array) -> Array:
+        return np.hstack([rows, network.predict(rows)])
+
+    basis = whitening(terms, names, with_output(rows))
+    found = calibration.run(
+        replace(closure, surrogate=_for_members(network, rows, work, bars)), basis, work, threads, bars
+    )
+    formula = tilt_formula(terms, names, found["weights"])
+    with bars.working("Training the calibration in"):
+        calibrated, error = refit(plan, network, rows, lambda rows: formula.predict(with_output(rows)))
+    weights = {term: round(weight, 4) for term, weight in zip(["1", *terms], found["weights"], strict=True)}
+    return calibrated, {"calibration": found | {"weights": weights, "refit_error": round(error, 5)}}
 
 
 def train(
@@ -27,40 +96,53 @@ def train(
     settings: Mapping[str, Any] | None = None,
     threads: int | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     progress: bool = False,
 ) -> Path:
-    """Follow a shipped recipe or a recipe file, and return the path of the closure file that it writes in `out`."""
-    plan, bars, folder = load_recipe(recipe, settings), Bars(progress), Path(out)
-    name = output.safe_name(plan.name)
-    model_file, closure_file = folder / f"{name}.json", folder / f"{name}.toml"
-    output.earlier_results(folder, rf"{name}\.(json|toml)", overwrite)
-    with reading(recipe):
-        cases = [load_case(plan.data.case, dotted(run), closure="none", mode="exact") for run in plan.surrogate.runs]
-        fitting, validation = split(gather(plan, threads, bars), plan.data.hold_out_every)
-    output.start_folder(folder, [])
+    """Follow a shipped recipe or a recipe file, and return the path of the closure file that it writes in `out`.
 
-    sizes = plan.fit.hidden
-    trials = [fit(plan, sizes[n], fitting, validation) for n in bars.count("Training each size", len(sizes))]
-    network = choose(trials)
-    record = {
-        "recipe": plan.model_dump(include={"seed", "data", "fit", "surrogate"}),
-        "rows": {"fitting": len(fitting.inputs), "validation": len(validation.inputs)},
-        "validation_loss": {repr(trial.network): round(trial.validation_loss, 5) for trial in trials},
-    }
+    With `resume`, it may replace the unfinished closure that a stopped recipe left there.
+    """
+    (written, plan), bars, folder = load_recipe(recipe, settings), Bars(progress), Path(out)
+    name, work = output.safe_name(plan.name), folder / "work"
+    model_file, closure_file, unfinished = folder / f"{name}.json", folder / f"{name}.toml", work / f"{name}.unfinished"
+    if not (resume and unfinished.exists()):
+        output.earlier_results(folder, rf"{name}\.(json|toml)", overwrite)
+    if closure_file.exists() and Path(recipe).exists() and closure_file.samefile(recipe):
+        raise InputError(f"{closure_file}: the closure would replace its own recipe; choose another folder")
+    with reading(recipe):  # all that can be refused comes before any run
+        cases, calibration = plan.surrogate_cases(), plan.calibration and Calibration(plan.calibration, plan.seed)
+        closure = Closure(
+            name, ClosureFile.parse(plan.closure.model_dump()), Network.random([len(plan.closure.inputs), 1])
+        )
+        for number, keys in enumerate(plan.data):
+            with reading(f"data.{number}"):
+                _ = keys.case and keys.cases(), keys.snapshots and given_files(keys)
+        if plan.calibration:
+            tilt_formula(plan.calibration.terms, [*plan.closure.inputs, *plan.closure.outputs], None)
+        output.start_folder(work, [])
+        table = gather(plan, work, threads, bars)
+        network, record = _fitted(plan, table, work, bars)
+        if calibration:
+            rows, fitted = typical_rows(table, plan.seed), replace(closure, network=network)
+            network, more = _calibrated(plan, calibration, fitted, rows, work, threads, bars)
+            record |= more
+    record |= {"eddyfold": __version__, "recipe": written.model_dump(exclude_none=True, exclude={"closure"})}
 
-    def write(**more: float) -> None:
-        formulas = plan.closure.model_dump()
-        file = {"version": 1, "description": plan.description, "network": model_file.name, **formulas}
-        write_text(closure_file, tomli_w.dumps(file | {"training": record | more}))
+    def write(model: Network | Surrogate, **more: float) -> None:
+        model.save(model_file)
+        file = {"version": 1, "description": plan.description, "network": model_file.name, **plan.closure.model_dump()}
+        write_text(closure_file, tomli_w.dumps(file | {"training": more | record}))
 
     # The network is the dear part, so it is safe on disk before anything else is tried.
-    network.save(model_file)
-    write()
-    closure = Closure(name, ClosureFile.parse(plan.closure.model_dump()), network)
-    samples = [sample for case in cases for sample in sample_run(case, closure, threads, bars)]
+    unfinished.touch()
+    write(network)
+    samples = [
+        sample for case in cases for sample in sample_run(case, replace(closure, network=network), threads, bars)
+    ]
     with bars.working("Fitting the surrogate"):
         start = perf_counter()
         surrogate = fit_surrogate(network, samples, plan.surrogate.tolerance, seed=plan.seed)
-    surrogate.save(model_file)
-    write(fit_seconds=round(perf_counter() - start, 1))
+    write(surrogate, fit_seconds=round(perf_counter() - start, 1))
+    unfinished.unlink()
     return closure_file

@@ -36,8 +36,7 @@ class Validation:
             ours, published, tolerance = ("" if x is None else f"{x:.4g}" for x in (v.ours, v.published, v.tolerance))
             ours = (ours or "none") + (f" ± {v.sampling_error:.2g}" if v.sampling_error else "")
             rows.append([*v[:3], ours, published, tolerance, "FAILED" if not v.passed else "ok" if tolerance else ""])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return output.aligned(rows)
 
 
 def _figure(source: str, curves: list[_Curve], reference: Path | None) -> Figure:

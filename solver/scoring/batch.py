@@ -1,0 +1,31 @@
+"""Many small runs at once. A process for each core is faster than threads within each run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import joblib
+import numba
+
+from solver.closures.definition import Closure
+from solver.kernels.team import check_threads
+from solver.runs.progress import Bars
+from solver.scoring.board import Entry
+from solver.scoring.misfit import Misfit, misfit
+from solver.setup.case import Case
+
+
+class Job(NamedTuple):
+    entry: Entry
+    case: Case
+    closure: Closure
+    energy: Sequence[float]
+
+
+def misfits(label: str, jobs: Sequence[Job], threads: int | None, bars: Bars) -> Iterator[Misfit | str]:
+    """In the order of the jobs."""
+    workers = min(check_threads(numba.config.NUMBA_NUM_THREADS if threads is None else threads), max(len(jobs), 1))
+    found = joblib.Parallel(workers, return_as="generator", batch_size=1)(joblib.delayed(misfit)(*job) for job in jobs)
+    for _, result in zip(bars.count(label, len(jobs)), found, strict=True):
+        yield result

@@ -1,0 +1,145 @@
+"""`score`: run closures through a board's cases, and set them beside its rivals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from solver.closures.definition import Closure, load_closure
+from solver.closures.surrogates import ready_closure
+from solver.flow.simulation import Simulation
+from solver.reports.timing import time_steps
+from solver.runs import output
+from solver.runs.march import March
+from solver.runs.progress import Bars
+from solver.scoring.batch import Job, misfits
+from solver.scoring.board import GROUPS, Entry, load_board
+from solver.scoring.misfit import score_of
+from solver.scoring.references import filtered_energy
+from solver.scoring.standings import Standings
+from solver.scoring.store import Store, key_of
+from solver.setup.case import Case
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.files import write_figure
+from surrogate_net.formats import native
+from surrogate_net.timing import spread
+
+_STEPS_BEFORE_TIMING = 100
+
+
+class Contender(NamedTuple):
+    source: str
+    closure: Closure
+    mode: str
+
+    def case(self, entry: Entry) -> Case:
+        mode = self.mode if self.closure.network else "surrogate"
+        return entry.case.with_settings({"closure.name": self.source, "closure.mode": mode})
+
+    def key(self, entry: Entry) -> str:
+        surrogate = self.mode == "surrogate" and self.closure.surrogate and native.dumps(self.closure.surrogate)
+        measures = entry.flow.model_dump(include={"seeds", "figures", "profile", "fine"})
+        return key_of(self.case(entry), measures, self.closure.hash, surrogate or None)
+
+
+def _reference_key(entry: Entry) -> str:
+    return key_of(entry.fine_case, entry.case.grid.model_dump(exclude_defaults=True))
+
+
+def energies(entries: Sequence[Entry], store: Store, threads: int | None, bars: Bars) -> dict[str, list[float]]:
+    """Each entry's reference history, if it has one. Those that share a fine case share its run."""
+    wanted = [entry for entry in entries if entry.flow.fine is not None]
+    while missing := [entry for entry in wanted if not store.get(_reference_key(entry))]:
+        same = [entry for entry in missing if entry.fine_case == missing[0].fine_case]
+        found = filtered_energy(same[0].fine_case, [entry.case for entry in same], threads, bars)
+        for entry, reference in zip(same, found, strict=True):
+            store.put(_reference_key(entry), {"reference_of": entry.name} | reference)
+    return {e.name: store.get(_reference_key(e))["filtered"] if e in wanted else [] for e in entries}
+
+
+def _run(wanted: Sequence[tuple[Contender, Entry]], store: Store, threads: int | None, bars: Bars) -> None:
+    energy, jobs = energies(list(dict.fromkeys(entry for _, entry in wanted)), store, threads, bars), []
+    for contender, entry in wanted:
+        ready = ready_closure(case := contender.case(entry), threads, bars)
+        seeds = range(case.seed, case.seed + entry.flow.seeds)
+        jobs += [Job(entry, case.with_settings({"seed": seed}), ready, energy[entry.name]) for seed in seeds]
+    found = misfits("Running the cases", jobs, threads, bars)
+    for contender, entry in wanted:
+        about = {"closure": contender.closure.name, "case": entry.name}
+        store.put(contender.key(entry), about | score_of(list(islice(found, entry.flow.seeds))))
+    next(found, None)  # which finishes the bar
+
+
+def _costs(contenders: Mapping[str, Contender], entry: Entry, bars: Bars) -> dict[str, dict[str, float]]:
+    """In interleaved rounds on one thread, from the flow that this case has after a few steps with no closure."""
+    start = Simulation(entry.case, 1)
+    for _ in islice(March(start), _STEPS_BEFORE_TIMING):
+        pass
+    simulations = {"": start}
+    for name, contender in contenders.items():
+        simulations[name] = Simulation(case := contender.case(entry), 1, ready_closure(case, 1, bars))
+    flow = start.copy_state()
+    states = {name: simulation.copy_state() | flow for name, simulation in simulations.items()}
+    times = time_steps({name: (s, states[name], s.closure) for name, s in simulations.items()}, bars)
+    return {name: spread(times[name]["total"] / times[""]["total"]) for name in contenders}
+
+
+def _contenders(rivals: Sequence[str], closures: Sequence[str], modes: Sequence[str]) -> dict[str, Contender]:
+    loaded = {source: load_closure(source) for source in (*rivals, *closures)}
+    names, found = [closure.name for closure in loaded.values()], {}
+    for source, closure in loaded.items():
+        label = source if names.count(closure.name) > 1 else closure.name
+        for mode in modes if closure.network and source not in rivals else ["surrogate"]:
+            found[label + f" ({mode})" * (mode != "surrogate")] = Contender(source, closure, mode)
+    return found
+
+
+def score(
+    closures: Sequence[str | Path] = ("network",),
+    *,
+    groups: Sequence[str] = GROUPS[:2],
+    modes: Sequence[str] = ("surrogate",),
+    board: str | Path = "standard",
+    fresh: bool = False,
+    keep: bool = False,
+    threads: int | None = None,
+    out: Path | str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Standings:
+    """Score closures on some groups of a board, or on single cases named in `groups`.
+
+    Scores that are known are not run again, unless `fresh`. `keep` stores the rivals' scores beside the board.
+    """
+    (path, rivals, every), bars = load_board(board), Bars(progress)
+    for name in groups:
+        if name not in (known := [*GROUPS, *(entry.name for entry in every)]):
+            raise unknown("group or case", name, known)
+    if not (entries := [entry for entry in every if {entry.group, entry.name} & set(groups)]):
+        raise InputError(f"{path}: it has no case in {' or '.join(groups)}")
+    contenders = _contenders(
+        rivals, [str(closures)] if isinstance(closures, str | Path) else [*map(str, closures)], modes
+    )
+    store, pairs = Store(path), [(contender, entry) for entry in entries for contender in contenders.values()]
+    wanted = [(contender, entry) for contender, entry in pairs if not store.get(contender.key(entry)) or fresh]
+    if out:
+        output.earlier_results(Path(out), r"scoreboard\.(json|png)", overwrite)
+        output.start_folder(Path(out), [])
+    if wanted:
+        _run(wanted, store, threads, bars)
+    labels = [label for label, contender in contenders.items() if contender.source in rivals]
+    if keep:
+        references = [_reference_key(entry) for entry in every if entry.flow.fine is not None]
+        store.keep(references + [contenders[label].key(entry) for entry in every for label in labels])
+    scores: dict[str, Any] = {
+        label: {entry.name: store.get(contender.key(entry)) for entry in entries}
+        for label, contender in contenders.items()
+    }
+    timed = next((entry for entry in every if entry.flow.fine is not None), every[0])
+    standings = Standings(entries, labels, scores, _costs(contenders, timed, bars))
+    if out:
+        output.write_json(standings.summary | output.provenance(), Path(out, "scoreboard.json"))
+        write_figure(standings.figure(), Path(out, "scoreboard.png"))
+    return standings

@@ -1,0 +1,110 @@
+"""Rows of training data from snapshots of a fine flow: what a closure could know at a coarse node, and what it owes."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import xarray
+
+from solver.closures.audit import random_nodes
+from solver.closures.point import columns_of, point_on
+from solver.flow.initial import resampled
+from solver.flow.simulation import Simulation
+from solver.kernels.grid import AXIS_NAMES, VELOCITY, Grid
+from solver.runs.progress import Bars
+from solver.runs.running import run
+from solver.scoring.store import key_of
+from solver.setup.case import Case
+from solver.training.filtering import subgrid_dissipation
+from solver.training.recipe import DataKeys
+from surrogate_net.arrays import Array, require_finite
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.files import reading, replacing
+
+Columns = dict[str, Array]
+
+
+def given_files(keys: DataKeys) -> list[Path]:
+    if not (files := sorted(map(Path, glob.glob(str(keys.snapshots))))):  # noqa: PTH207, since the pattern is absolute
+        raise InputError(f"snapshots: no file matches {keys.snapshots}")
+    return files
+
+
+def _component(data: xarray.Dataset, i: int, grid: Grid) -> Array:
+    names = {str(name).lower(): name for name in data.data_vars}
+    if VELOCITY[i] not in names:
+        raise unknown("variable", VELOCITY[i], names)
+    u = data[names[VELOCITY[i]]].squeeze(drop=True)
+    along = {str(name)[0].lower(): name for name in u.dims if name in u.coords}
+    letters = [AXIS_NAMES[axis] for axis in grid.moving]
+    if sorted(along) != letters or u.ndim != len(letters):
+        raise InputError(f"{u.name} has the dimensions {u.dims}; it needs one with coordinates for each of {letters}")
+    u = u.sortby(list(u.dims)).transpose(*(along[letter] for letter in letters))
+    places = [u[along[x]].to_numpy() if x in along else grid.centres(axis) for axis, x in enumerate(AXIS_NAMES)]
+    for axis in grid.moving:
+        line, (low, high) = places[axis], grid.edges(axis)[[0, -1]]
+        margins = np.array([line[0] - low, high - line[-1]]) / np.diff(line)[[0, -1]]
+        if not -0.01 < margins.min() <= margins.max() < 1.01:  # in cells
+            raise InputError(
+                f"its {AXIS_NAMES[axis]} runs from {line[0]:g} to {line[-1]:g}, and the case's from {low:g} to {high:g}"
+            )
+    require_finite(values := u.to_numpy().reshape([len(line) for line in places]), str(u.name))
+    return resampled(values, places, grid.positions(i), grid)
+
+
+def read_velocity(path: Path, grid: Grid) -> list[Array]:
+    """u, v and w from a netCDF file, staggered or not, interpolated to the grid's faces."""
+    with reading(path), xarray.open_dataset(path, decode_times=False) as data:
+        return [_component(data, i, grid) for i in range(len(VELOCITY))]
+
+
+def _run(keys: DataKeys, case: Case, work: Path, threads: int | None, bars: Bars) -> list[Path]:
+    assert keys.snapshot_every
+    case = case.with_settings({"output": {"snapshot_every": keys.snapshot_every, "report": False}})
+    folder = work / f"fine_{key_of(case, keys.snapshot_every)}"
+    if not (folder / "final.nc").exists():
+        started = (folder / "checkpoint.npz").exists()
+        run(case, threads=threads, out=folder, resume=started, overwrite=not started, progress=bars.shown)
+    files = sorted(folder.glob("snapshot_*.nc"))
+    return [path for path in files if int(path.stem[-5:]) * keys.snapshot_every >= keys.start * (1 - 1e-9)]
+
+
+def _filtered(keys: DataKeys, files: Sequence[Path], threads: int | None, bars: Bars) -> list[Columns]:
+    case, grids = keys.cases()
+    with bars.working("Setting up and compiling"):
+        fine = Simulation(case.with_settings({"initial": {}, "closure.mode": "exact"}), threads)
+        coarse = [Simulation(grid, 1) for grid in grids]
+    parts: list[list[Columns]] = [[] for _ in coarse]
+    for number in bars.count(f"Filtering {case.name}", len(files)):
+        fine.set_velocity(read_velocity(files[number], fine.grid))
+        for target, found, fields in zip(coarse, parts, subgrid_dissipation(fine, coarse), strict=True):
+            target.steps = number  # so that each snapshot samples other nodes
+            nodes = random_nodes(target, keys.rows, stream=5)
+            known = columns_of(point_on(target.stencils, target.surroundings.walls))
+            values = target.stencils.evaluate(list(known.values()), target.state, nodes)
+            values += [fields[0][nodes], fields[1][nodes], np.full(len(nodes[0]), number)]
+            found.append(dict(zip([*known, "dissipation", "per_viscosity", "snapshot"], values, strict=True)))
+    return [{name: np.concatenate([part[name] for part in found]) for name in found[0]} for found in parts]
+
+
+def filtered_rows(keys: DataKeys, work: Path, threads: int | None, bars: Bars) -> list[Columns]:
+    """For each coarse grid. They are kept in `work`, and do not depend on the closure's formulas."""
+    case, grids = keys.cases()
+    given = given_files(keys) if keys.snapshots else []
+    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in given]
+    source = key_of(case, stamps, keys.start, keys.snapshot_every, keys.rows)
+    paths = [work / f"rows_{key_of(source, grid.grid.cells)}.npz" for grid in grids]
+    if not all(path.exists() for path in paths):
+        if not (files := given or _run(keys, case, work, threads, bars)):
+            raise InputError(f"the run of {case.name} takes no snapshot after start = {keys.start:g}")
+        for path, columns in zip(paths, _filtered(keys, files, threads, bars), strict=True):
+            with replacing(path) as scratch:
+                np.savez(scratch, allow_pickle=False, **columns)
+    found = []
+    for path in paths:
+        with reading(path), np.load(path) as stored:
+            found.append(dict(stored))
+    return found
