@@ -118,7 +118,9 @@ class Closure:
 
 def _rebuilt(name: str, formulas: ClosureFile, text: str | None) -> Closure:
     model = native.loads(text) if text else None
-    return Closure(name, formulas, model and network_of(model), model if isinstance(model, Surrogate) else None)
+    return Closure(
+        name, formulas, network_of(model) if model else None, model if isinstance(model, Surrogate) else None
+    )
 
 
 def _match(given: Sequence[str], expected: Sequence[str], what: str) -> None:

@@ -55,7 +55,7 @@ def _measures(entry: Entry, case: Case, result: Result, energy: Sequence[float])
         history = at_intervals(result.series["time"], result.series["kinetic_energy"])
         for order, name in enumerate(("energy", "decay_rate")):
             value, right = np.diff(history, order), np.diff(energy, order)
-            found[name] = (-1) ** order * (value - right) / np.sqrt(np.mean(right**2)), 0
+            found[name] = (-1) ** order * (value - right) / np.sqrt(np.mean(np.square(right))), 0
     return {name: (np.atleast_1d(value), error + 0 * np.atleast_1d(value)) for name, (value, error) in found.items()}
 
 

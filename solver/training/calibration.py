@@ -49,15 +49,15 @@ class Calibration:
         if keys.members < 2 * (len(keys.terms) + 1):
             raise InputError(f"calibration.members: a constant and these terms need {2 * len(keys.terms) + 2} or more")
 
-    def _developed(self, entry: Entry, closure: Closure, work: Path, bars: Bars) -> Case:
-        """Members of a case that averages over time share the start, and so can average sooner."""
+    def _start(self, entry: Entry, closure: Closure, before: Path, path: Path, bars: Bars) -> Case:
+        """Members of a case that averages over time share a developed flow, which follows the ensemble's mean."""
         case, start = self._cases[entry], entry.case.statistics.start
         if not start:
             return case
-        early = case.with_settings({"time.end": start, "statistics": {}})
-        if not (path := work / f"start_{key_of(early, closure.hash)}.nc").exists():
+        if not path.exists():
+            settings = {"time.end": start, "statistics": {}} | ({"initial.run": str(before)} if before.exists() else {})
             with bars.working(f"Developing {entry.name}"):
-                output.write_fields(finish(Simulation(early, None, closure)).fields, path)
+                output.write_fields(finish(Simulation(case.with_settings(settings), 1, closure)).fields, path)
         return case.with_settings({"initial.run": str(path)})
 
     def run(self, closure: Closure, whitening: Array, work: Path, threads: int | None, bars: Bars) -> dict[str, Any]:
@@ -65,19 +65,23 @@ class Calibration:
         keys, entries, formulas = self._keys, list(self._cases), closure.formulas.model_dump()
         energy = energies(entries, Store(self._board), threads, bars)
         measures = [entry.flow.model_dump(include={"figures", "profile", "fine"}) for entry in entries]
-        key = key_of(closure.hash, keys.model_dump(exclude={"iterations"}), *self._cases.values(), measures, self._seed)
+        own = keys.model_dump(exclude={"iterations", "board"})
+        stem = f"calibration_{key_of(closure.hash, own, *self._cases.values(), measures, self._seed)}"
+
+        def tilt(member: Array) -> Closure:
+            weights = (whitening @ member).tolist()
+            return replace(closure, formulas=TiltedFile(**formulas, terms=keys.terms, weights=weights))
+
         ensemble, errors = Ensemble.prior(len(whitening), keys.spread), []
         for number in range(keys.iterations):
-            if not (path := work / f"calibration_{key}_{number}.json").exists():
+            if not (path := work / f"{stem}_{number}.json").exists():
+                cases = {}
+                for n, entry in enumerate(entries):
+                    before, flow = (work / f"{stem}_{number + step}_start_{n}.nc" for step in (-1, 0))
+                    start = self._start(entry, tilt(ensemble.mean), before, flow, bars)
+                    cases[entry] = start.with_settings({"seed": _FIRST_SEED + number})
                 members = ensemble.members(keys.members, np.random.default_rng([self._seed, number]))
-                seed = {"seed": _FIRST_SEED + number}
-                cases = [self._developed(entry, closure, work, bars).with_settings(seed) for entry in entries]
-                tilts = [TiltedFile(**formulas, terms=keys.terms, weights=(whitening @ m).tolist()) for m in members]
-                jobs = [
-                    Job(entry, case, replace(closure, formulas=tilt), energy[entry.name])
-                    for tilt in tilts
-                    for entry, case in zip(entries, cases, strict=True)
-                ]
+                jobs = [Job(e, case, c, energy[e.name]) for c in map(tilt, members) for e, case in cases.items()]
                 found = list(misfits(f"Calibrating, {number + 1} of {keys.iterations}", jobs, threads, bars))
                 output.write_json(self._finished(members, found), path)
             with reading(path):
