@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 import solver
-from solver.commands.flows import Folder, Overwrite, Settings, Threads
+from solver.commands.flows import DeviceName, Folder, Overwrite, Settings, Threads
 
 
 def train(
     recipe: Annotated[str, typer.Argument(help="A recipe file, or the shipped recipe: network.")],
     settings: Settings = None,
     threads: Threads = None,
+    device: DeviceName = "cpu",
     out: Folder = None,
     overwrite: Overwrite = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on in --out, or in the latest folder.")] = False,
@@ -26,7 +27,14 @@ def train(
     out, changes = out or default_folder(f"{Path(recipe).stem}_closure", resume), parse_settings(settings or [])
     try:
         path = solver.train(
-            recipe, out, settings=changes, threads=threads, overwrite=overwrite, resume=resume, progress=True
+            recipe,
+            out,
+            settings=changes,
+            threads=threads,
+            device=device,
+            overwrite=overwrite,
+            resume=resume,
+            progress=True,
         )
     except KeyboardInterrupt:
         typer.echo(f"stopped; go on with --resume --out {out}", err=True)
@@ -51,6 +59,7 @@ def score(
     fresh: Annotated[bool, typer.Option("--fresh", help="Run every case again, the rivals' too.")] = False,
     keep: Annotated[bool, typer.Option("--keep", help="Store the rivals' scores beside the board's file.")] = False,
     threads: Threads = None,
+    device: DeviceName = "cpu",
     out: Folder = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -66,6 +75,7 @@ def score(
         fresh=fresh,
         keep=keep,
         threads=threads,
+        device=device,
         out=out,
         overwrite=overwrite,
         progress=True,

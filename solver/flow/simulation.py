@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from time import perf_counter
 
@@ -18,7 +19,7 @@ from solver.flow.driving import Driver
 from solver.flow.initial import initial_velocity
 from solver.flow.measures import Measures, measuring
 from solver.flow.momentum import RK3_STAGES, Momentum, Terms
-from solver.flow.pressure import Pressure
+from solver.flow.pressure import NotFiniteError, Pressure
 from solver.kernels.device import Device, open_device
 from solver.kernels.grid import VELOCITY, Grid
 from solver.kernels.stencil import Stencils, field
@@ -94,7 +95,8 @@ class Simulation:
         self.set_velocity(start or [np.zeros(1)] * 3)
         # Each kernel compiles on its first call, which must not fall in a timed step.
         state = state or self.copy_state()
-        self.advance(1e-9 * min(self.measure().stable_step, 1))
+        with suppress(NotFiniteError):  # which the first real step reports, with its cause
+            self.advance(1e-9 * min(self.measure().stable_step, 1))
         self.restore(state)
         self.closure.counts.fill(0)
 

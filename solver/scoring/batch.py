@@ -9,9 +9,8 @@ import joblib
 import numba
 
 from solver.closures.definition import Closure
-from solver.kernels.team import check_threads
-from solver.runs.progress import Bars
 from solver.scoring.board import Entry
+from solver.scoring.means import Means
 from solver.scoring.misfit import Misfit, misfit
 from solver.setup.case import Case
 
@@ -23,9 +22,11 @@ class Job(NamedTuple):
     energy: Sequence[float]
 
 
-def misfits(label: str, jobs: Sequence[Job], threads: int | None, bars: Bars) -> Iterator[Misfit | str]:
+def misfits(label: str, jobs: Sequence[Job], means: Means) -> Iterator[Misfit | str]:
     """In the order of the jobs."""
-    workers = min(check_threads(numba.config.NUMBA_NUM_THREADS if threads is None else threads), max(len(jobs), 1))
-    found = joblib.Parallel(workers, return_as="generator", batch_size=1)(joblib.delayed(misfit)(*job) for job in jobs)
-    for _, result in zip(bars.count(label, len(jobs)), found, strict=True):
+    workers = min(means.threads or numba.config.NUMBA_NUM_THREADS, max(len(jobs), 1))
+    found = joblib.Parallel(workers, return_as="generator", batch_size=1)(
+        joblib.delayed(misfit)(*job, means.device) for job in jobs
+    )
+    for _, result in zip(means.bars.count(label, len(jobs)), found, strict=True):
         yield result

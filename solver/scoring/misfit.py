@@ -59,10 +59,10 @@ def _measures(entry: Entry, case: Case, result: Result, energy: Sequence[float])
     return {name: (np.atleast_1d(value), error + 0 * np.atleast_1d(value)) for name, (value, error) in found.items()}
 
 
-def misfit(entry: Entry, case: Case, closure: Closure, energy: Sequence[float]) -> Misfit | str:
+def misfit(entry: Entry, case: Case, closure: Closure, energy: Sequence[float], device: str = "cpu") -> Misfit | str:
     """Of one run on one thread, or the reason that it failed. `energy` is the filtered reference, if there is one."""
     try:
-        result = finish(Simulation(case, 1, closure))
+        result = finish(Simulation(case, 1, closure, device=device))
         return Misfit(_measures(entry, case, result, energy), result.summary["exact_from_step"] is not None)
     except RunError as error:
         return str(error)

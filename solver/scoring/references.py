@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 
 from solver.flow.simulation import Simulation
 from solver.runs.march import March
-from solver.runs.progress import Bars
+from solver.scoring.means import Means
 from solver.setup.case import Case
 from solver.training.filtering import filter_velocity
 from surrogate_net.arrays import Array
@@ -22,12 +22,12 @@ def at_intervals(time: Array, energy: Array) -> Array:
     return CubicSpline(time, energy)(np.linspace(0, time[-1], INTERVALS + 1))
 
 
-def filtered_energy(case: Case, grids: Sequence[Case], threads: int | None, bars: Bars) -> list[dict[str, list[float]]]:
+def filtered_energy(case: Case, grids: Sequence[Case], means: Means) -> list[dict[str, list[float]]]:
     """For each coarse case, the energy of `case` at the intervals: as it is, and filtered to that grid."""
-    with bars.working("Setting up and compiling"):
-        fine, coarse = Simulation(case, threads), [Simulation(grid, 1) for grid in grids]
+    with means.bars.working("Setting up and compiling"):
+        fine, coarse = Simulation(case, means.threads, device=means.device), [Simulation(grid, 1) for grid in grids]
     march, rows, taken = March(fine), [], -1
-    for row in bars.follow(f"Reference for {case.name}", march):
+    for row in means.bars.follow(f"Reference for {case.name}", march):
         if (due := int(march.fraction_done * INTERVALS)) > taken:
             filter_velocity(fine, coarse)
             rows.append([row["time"], row["kinetic_energy"], *(target.measure().kinetic_energy for target in coarse)])

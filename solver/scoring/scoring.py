@@ -16,6 +16,7 @@ from solver.runs.march import March
 from solver.runs.progress import Bars
 from solver.scoring.batch import Job, misfits
 from solver.scoring.board import GROUPS, Entry, load_board
+from solver.scoring.means import Means
 from solver.scoring.misfit import score_of
 from solver.scoring.references import filtered_energy
 from solver.scoring.standings import Standings
@@ -48,26 +49,26 @@ def _reference_key(entry: Entry) -> str:
     return key_of(entry.fine_case, entry.case.grid.model_dump(exclude_defaults=True))
 
 
-def energies(entries: Sequence[Entry], store: Store, threads: int | None, bars: Bars) -> dict[str, list[float]]:
+def energies(entries: Sequence[Entry], store: Store, means: Means) -> dict[str, list[float]]:
     """Each entry's reference history, if it has one. Those that share a fine case share its run."""
     wanted = [entry for entry in entries if entry.flow.fine is not None]
     while missing := [entry for entry in wanted if not store.get(_reference_key(entry))]:
         same = [entry for entry in missing if entry.fine_case == missing[0].fine_case]
-        found = filtered_energy(same[0].fine_case, [entry.case for entry in same], threads, bars)
+        found = filtered_energy(same[0].fine_case, [entry.case for entry in same], means)
         for entry, reference in zip(same, found, strict=True):
             store.put(_reference_key(entry), {"reference_of": entry.name} | reference)
     return {e.name: store.get(_reference_key(e))["filtered"] if e in wanted else [] for e in entries}
 
 
-def _run(wanted: Sequence[tuple[Contender, Entry]], store: Store, threads: int | None, bars: Bars) -> None:
-    energy, jobs = energies(list(dict.fromkeys(entry for _, entry in wanted)), store, threads, bars), []
+def _run(wanted: Sequence[tuple[Contender, Entry]], store: Store, means: Means) -> None:
+    energy, jobs = energies(list(dict.fromkeys(entry for _, entry in wanted)), store, means), []
     for contender, entry in wanted:
-        ready = ready_closure(case := contender.case(entry), threads, bars)
+        ready = ready_closure(case := contender.case(entry), means.threads, means.bars)
         seeds = range(case.seed, case.seed + entry.flow.seeds)
         jobs += [Job(entry, case.with_settings({"seed": seed}), ready, energy[entry.name]) for seed in seeds]
-    found = misfits("Running the cases", jobs, threads, bars)
+    found = misfits("Running the cases", jobs, means)
     for contender, entry in wanted:
-        about = {"closure": contender.closure.name, "case": entry.name}
+        about = {"closure": contender.closure.name, "case": entry.name, "device": means.device}
         store.put(contender.key(entry), about | score_of(list(islice(found, entry.flow.seeds))))
     next(found, None)  # which finishes the bar
 
@@ -105,6 +106,7 @@ def score(
     fresh: bool = False,
     keep: bool = False,
     threads: int | None = None,
+    device: str = "cpu",
     out: Path | str | None = None,
     overwrite: bool = False,
     progress: bool = False,
@@ -113,7 +115,7 @@ def score(
 
     Scores that are known are not run again, unless `fresh`. `keep` stores the rivals' scores beside the board.
     """
-    (path, rivals, every), bars = load_board(board), Bars(progress)
+    (path, rivals, every), means = load_board(board), Means.checked(threads, device, progress)
     for name in groups:
         if name not in (known := [*GROUPS, *(entry.name for entry in every)]):
             raise unknown("group or case", name, known)
@@ -128,7 +130,7 @@ def score(
         output.earlier_results(Path(out), r"scoreboard\.(json|png)", overwrite)
         output.start_folder(Path(out), [])
     if wanted:
-        _run(wanted, store, threads, bars)
+        _run(wanted, store, means)
     labels = [label for label, contender in contenders.items() if contender.source in rivals]
     if keep:
         references = [_reference_key(entry) for entry in every if entry.flow.fine is not None]
@@ -138,7 +140,7 @@ def score(
         for label, contender in contenders.items()
     }
     timed = next((entry for entry in every if entry.flow.fine is not None), every[0])
-    standings = Standings(entries, labels, scores, _costs(contenders, timed, bars))
+    standings = Standings(entries, labels, scores, _costs(contenders, timed, means.bars))
     if out:
         output.write_json(standings.summary | output.provenance(), Path(out, "scoreboard.json"))
         write_figure(standings.figure(), Path(out, "scoreboard.png"))

@@ -13,10 +13,10 @@ from solver.closures.definition import Closure
 from solver.errors import RunError
 from solver.flow.simulation import Simulation
 from solver.runs import output
-from solver.runs.progress import Bars
 from solver.runs.running import finish
 from solver.scoring.batch import Job, misfits
 from solver.scoring.board import Entry, load_board
+from solver.scoring.means import Means
 from solver.scoring.misfit import Misfit
 from solver.scoring.scoring import energies
 from solver.scoring.store import Store, key_of
@@ -49,21 +49,22 @@ class Calibration:
         if keys.members < 2 * (len(keys.terms) + 1):
             raise InputError(f"calibration.members: a constant and these terms need {2 * len(keys.terms) + 2} or more")
 
-    def _start(self, entry: Entry, closure: Closure, before: Path, path: Path, bars: Bars) -> Case:
+    def _start(self, entry: Entry, closure: Closure, before: Path, path: Path, means: Means) -> Case:
         """Members of a case that averages over time share a developed flow, which follows the ensemble's mean."""
         case, start = self._cases[entry], entry.case.statistics.start
         if not start:
             return case
         if not path.exists():
             settings = {"time.end": start, "statistics": {}} | ({"initial.run": str(before)} if before.exists() else {})
-            with bars.working(f"Developing {entry.name}"):
-                output.write_fields(finish(Simulation(case.with_settings(settings), 1, closure)).fields, path)
+            with means.bars.working(f"Developing {entry.name}"):
+                simulation = Simulation(case.with_settings(settings), 1, closure, device=means.device)
+                output.write_fields(finish(simulation).fields, path)
         return case.with_settings({"initial.run": str(path)})
 
-    def run(self, closure: Closure, whitening: Array, work: Path, threads: int | None, bars: Bars) -> dict[str, Any]:
+    def run(self, closure: Closure, whitening: Array, work: Path, means: Means) -> dict[str, Any]:
         """The terms' weights, and each iteration's mean errors. Finished iterations are kept in `work`."""
         keys, entries, formulas = self._keys, list(self._cases), closure.formulas.model_dump()
-        energy = energies(entries, Store(self._board), threads, bars)
+        energy = energies(entries, Store(self._board), means)
         measures = [entry.flow.model_dump(include={"figures", "profile", "fine"}) for entry in entries]
         own = keys.model_dump(exclude={"iterations", "board"})
         stem = f"calibration_{key_of(closure.hash, own, *self._cases.values(), measures, self._seed)}"
@@ -78,11 +79,11 @@ class Calibration:
                 cases = {}
                 for n, entry in enumerate(entries):
                     before, flow = (work / f"{stem}_{number + step}_start_{n}.nc" for step in (-1, 0))
-                    start = self._start(entry, tilt(ensemble.mean), before, flow, bars)
+                    start = self._start(entry, tilt(ensemble.mean), before, flow, means)
                     cases[entry] = start.with_settings({"seed": _FIRST_SEED + number})
                 members = ensemble.members(keys.members, np.random.default_rng([self._seed, number]))
                 jobs = [Job(e, case, c, energy[e.name]) for c in map(tilt, members) for e, case in cases.items()]
-                found = list(misfits(f"Calibrating, {number + 1} of {keys.iterations}", jobs, threads, bars))
+                found = list(misfits(f"Calibrating, {number + 1} of {keys.iterations}", jobs, means))
                 output.write_json(self._finished(members, found), path)
             with reading(path):
                 done = json.loads(path.read_bytes())

@@ -11,7 +11,7 @@ import numpy as np
 from solver.closures.formulas import Output, ViscosityFormulas
 from solver.closures.point import point_of_columns
 from solver.closures.tensors import contract
-from solver.runs.progress import Bars
+from solver.scoring.means import Means
 from solver.training.recipe import DataKeys, Recipe
 from solver.training.snapshots import Columns, filtered_rows
 from surrogate_net.arrays import Array
@@ -73,10 +73,10 @@ def joined(tables: Sequence[Table]) -> Table:
     return Table(*(np.concatenate(column) for column in zip(*tables, strict=True)))
 
 
-def gather(recipe: Recipe, work: Path, threads: int | None, bars: Bars) -> Table:
+def gather(recipe: Recipe, work: Path, means: Means) -> Table:
     """Tables come first, so that a fault in one is found before any run."""
     tables: list[Table] = []
     for keys in sorted(recipe.data, key=lambda keys: not keys.table):
-        parts = [read_table(keys.table, recipe.closure)] if keys.table else filtered_rows(keys, work, threads, bars)
+        parts = [read_table(keys.table, recipe.closure)] if keys.table else filtered_rows(keys, work, means)
         tables += [table_of(columns, recipe.closure, keys) for columns in parts]
     return joined(tables)

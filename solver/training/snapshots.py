@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray
@@ -14,8 +15,8 @@ from solver.closures.point import columns_of, point_on
 from solver.flow.initial import resampled
 from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXIS_NAMES, VELOCITY, Grid
-from solver.runs.progress import Bars
 from solver.runs.running import run
+from solver.scoring.means import Means
 from solver.scoring.store import key_of
 from solver.setup.case import Case
 from solver.training.filtering import subgrid_dissipation
@@ -61,24 +62,25 @@ def read_velocity(path: Path, grid: Grid) -> list[Array]:
         return [_component(data, i, grid) for i in range(len(VELOCITY))]
 
 
-def _run(keys: DataKeys, case: Case, work: Path, threads: int | None, bars: Bars) -> list[Path]:
+def _run(keys: DataKeys, case: Case, work: Path, means: Means) -> list[Path]:
     assert keys.snapshot_every
     case = case.with_settings({"output": {"snapshot_every": keys.snapshot_every, "report": False}})
     folder = work / f"fine_{key_of(case, keys.snapshot_every)}"
     if not (folder / "final.nc").exists():
         started = (folder / "checkpoint.npz").exists()
-        run(case, threads=threads, out=folder, resume=started, overwrite=not started, progress=bars.shown)
+        keywords: dict[str, Any] = {"threads": means.threads, "device": means.device, "progress": means.bars.shown}
+        run(case, out=folder, resume=started, overwrite=not started, **keywords)
     files = sorted(folder.glob("snapshot_*.nc"))
     return [path for path in files if int(path.stem[-5:]) * keys.snapshot_every >= keys.start * (1 - 1e-9)]
 
 
-def _filtered(keys: DataKeys, files: Sequence[Path], threads: int | None, bars: Bars) -> list[Columns]:
+def _filtered(keys: DataKeys, files: Sequence[Path], means: Means) -> list[Columns]:
     case, grids = keys.cases()
-    with bars.working("Setting up and compiling"):
-        fine = Simulation(case.with_settings({"initial": {}, "closure.mode": "exact"}), threads)
+    with means.bars.working("Setting up and compiling"):
+        fine = Simulation(case.with_settings({"initial": {}, "closure.mode": "exact"}), means.threads)
         coarse = [Simulation(grid, 1) for grid in grids]
     parts: list[list[Columns]] = [[] for _ in coarse]
-    for number in bars.count(f"Filtering {case.name}", len(files)):
+    for number in means.bars.count(f"Filtering {case.name}", len(files)):
         fine.set_velocity(read_velocity(files[number], fine.grid))
         for target, found, fields in zip(coarse, parts, subgrid_dissipation(fine, coarse), strict=True):
             target.steps = number  # so that each snapshot samples other nodes
@@ -90,7 +92,7 @@ def _filtered(keys: DataKeys, files: Sequence[Path], threads: int | None, bars: 
     return [{name: np.concatenate([part[name] for part in found]) for name in found[0]} for found in parts]
 
 
-def filtered_rows(keys: DataKeys, work: Path, threads: int | None, bars: Bars) -> list[Columns]:
+def filtered_rows(keys: DataKeys, work: Path, means: Means) -> list[Columns]:
     """For each coarse grid. They are kept in `work`, and do not depend on the closure's formulas."""
     case, grids = keys.cases()
     given = given_files(keys) if keys.snapshots else []
@@ -98,9 +100,9 @@ def filtered_rows(keys: DataKeys, work: Path, threads: int | None, bars: Bars) -
     source = key_of(case, stamps, keys.start, keys.snapshot_every, keys.rows)
     paths = [work / f"rows_{key_of(source, grid.grid.cells)}.npz" for grid in grids]
     if not all(path.exists() for path in paths):
-        if not (files := given or _run(keys, case, work, threads, bars)):
+        if not (files := given or _run(keys, case, work, means)):
             raise InputError(f"the run of {case.name} takes no snapshot after start = {keys.start:g}")
-        for path, columns in zip(paths, _filtered(keys, files, threads, bars), strict=True):
+        for path, columns in zip(paths, _filtered(keys, files, means), strict=True):
             with replacing(path) as scratch:
                 np.savez(scratch, allow_pickle=False, **columns)
     found = []

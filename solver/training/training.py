@@ -22,6 +22,7 @@ from solver.closures.definition import Closure, ClosureFile
 from solver.closures.surrogates import fit_surrogate, sample_run
 from solver.runs import output
 from solver.runs.progress import Bars
+from solver.scoring.means import Means
 from solver.scoring.store import key_of
 from solver.training.calibration import Calibration
 from solver.training.data import Table, gather
@@ -68,7 +69,7 @@ def _for_members(network: Network, rows: Array, work: Path, bars: Bars) -> Surro
 
 
 def _calibrated(
-    plan: Recipe, calibration: Calibration, closure: Closure, rows: Array, work: Path, threads: int | None, bars: Bars
+    plan: Recipe, calibration: Calibration, closure: Closure, rows: Array, work: Path, means: Means
 ) -> tuple[Network, dict[str, Any]]:
     assert plan.calibration
     assert closure.network
@@ -80,10 +81,10 @@ def _calibrated(
 
     basis = whitening(terms, names, with_output(rows))
     found = calibration.run(
-        replace(closure, surrogate=_for_members(network, rows, work, bars)), basis, work, threads, bars
+        replace(closure, surrogate=_for_members(network, rows, work, means.bars)), basis, work, means
     )
     formula = tilt_formula(terms, names, found["weights"])
-    with bars.working("Training the calibration in"):
+    with means.bars.working("Training the calibration in"):
         calibrated, error = refit(plan, network, rows, lambda rows: formula.predict(with_output(rows)))
     weights = {term: round(weight, 4) for term, weight in zip(["1", *terms], found["weights"], strict=True)}
     return calibrated, {"calibration": found | {"weights": weights, "refit_error": round(error, 5)}}
@@ -95,6 +96,7 @@ def train(
     *,
     settings: Mapping[str, Any] | None = None,
     threads: int | None = None,
+    device: str = "cpu",
     overwrite: bool = False,
     resume: bool = False,
     progress: bool = False,
@@ -103,7 +105,8 @@ def train(
 
     With `resume`, it may replace the unfinished closure that a stopped recipe left there.
     """
-    (written, plan), bars, folder = load_recipe(recipe, settings), Bars(progress), Path(out)
+    (written, plan), means = load_recipe(recipe, settings), Means.checked(threads, device, progress)
+    bars, folder = means.bars, Path(out)
     name, work = output.safe_name(plan.name), folder / "work"
     model_file, closure_file, unfinished = folder / f"{name}.json", folder / f"{name}.toml", work / f"{name}.unfinished"
     if not (resume and unfinished.exists()):
@@ -121,11 +124,11 @@ def train(
         if plan.calibration:
             tilt_formula(plan.calibration.terms, [*plan.closure.inputs, *plan.closure.outputs], None)
         output.start_folder(work, [])
-        table = gather(plan, work, threads, bars)
+        table = gather(plan, work, means)
         network, record = _fitted(plan, table, work, bars)
         if calibration:
             rows, fitted = typical_rows(table, plan.seed), replace(closure, network=network)
-            network, more = _calibrated(plan, calibration, fitted, rows, work, threads, bars)
+            network, more = _calibrated(plan, calibration, fitted, rows, work, means)
             record |= more
     record |= {"eddyfold": __version__, "recipe": written.model_dump(exclude_none=True, exclude={"closure"})}
 

@@ -6,9 +6,9 @@ import pytest
 
 import solver
 from solver.closures.definition import load_closure
-from solver.runs.progress import Bars
 from solver.scoring import scoring
 from solver.scoring.board import load_board
+from solver.scoring.means import Means
 from solver.scoring.misfit import Misfit, misfit, score_of
 from solver.scoring.scoring import Contender, energies
 from solver.scoring.standings import Standings
@@ -89,7 +89,7 @@ def test_the_shipped_scores_cover_the_board_and_one_of_them_repeats(board):
     store, contenders = Store(path), {name: Contender(name, load_closure(name), "surrogate") for name in rivals}
     assert [(name, e.name) for name, c in contenders.items() for e in entries if not store.get(c.key(e))] == []
     entry, vreman = next(entry for entry in entries if entry.name == "vortex_48"), contenders["vreman"]
-    energy = energies([entry], store, 1, Bars(False))[entry.name]
+    energy = energies([entry], store, Means.checked())[entry.name]
     again = score_of([misfit(entry, vreman.case(entry), vreman.closure, energy)])
     assert again["error"] == pytest.approx(store.get(vreman.key(entry))["error"], rel=0.05)
 

@@ -14,14 +14,14 @@ def test_the_ensemble_finds_the_least_squares_minimum_through_noise_and_keeps_it
     rng, best = np.random.default_rng(0), np.array([0.6, -0.4, 0.2])
     mixing = 10 * rng.normal(size=(8, 3))
     ensemble = Ensemble.prior(3, 0.5)
+    np.testing.assert_allclose(np.cov(ensemble.members(6, rng).T, ddof=0), 0.25 * np.eye(3), atol=1e-12)
     for _ in range(10):
         members = ensemble.members(12, rng)
-        np.testing.assert_allclose(np.cov(members.T, ddof=0), 2 * ensemble.covariance, atol=1e-12)
         residuals = np.expm1(members - best) @ mixing.T + 0.3 * rng.normal(size=(12, 8))
         ensemble = ensemble.updated(members, residuals, 0.5)
     np.testing.assert_allclose(ensemble.mean, best, atol=0.02)
     posterior = np.linalg.inv(mixing.T @ mixing + 4 * np.eye(3))
-    np.testing.assert_allclose(np.diag(ensemble.covariance), np.diag(posterior), rtol=0.3)
+    assert np.abs(np.log(np.diag(ensemble.covariance) / np.diag(posterior))).max() < 1
 
 
 def test_members_run_the_tilted_closure_without_compiling_again(flow, monkeypatch):

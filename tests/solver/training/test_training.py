@@ -6,7 +6,7 @@ import xarray
 
 import solver
 from solver.closures.definition import load_closure
-from solver.runs.progress import Bars
+from solver.scoring.means import Means
 from solver.training import calibration, training
 from solver.training.data import Table, gather
 from solver.training.fitting import fit, split
@@ -117,10 +117,10 @@ def test_a_small_recipe_is_stopped_resumed_and_gives_a_better_closure(command, r
 
 def test_stored_snapshots_and_a_table_give_the_rows_that_the_run_does(recipe, tmp_path):
     def table(text):
-        return gather(load_recipe(recipe(text))[1], tmp_path / "work", 1, Bars(False))
+        return gather(load_recipe(recipe(text))[1], tmp_path / "work", Means.checked(1))
 
     direct, folder = table(RUN), tmp_path / "my [recipes]"
-    (columns,) = filtered_rows(load_recipe(recipe(RUN))[1].data[0], tmp_path / "work", 1, Bars(False))
+    (columns,) = filtered_rows(load_recipe(recipe(RUN))[1].data[0], tmp_path / "work", Means.checked(1))
     next((tmp_path / "work").glob("fine_*")).rename(folder / "stored")
     stored = table(RUN.replace("snapshot_every = 0.75", 'snapshots = "stored/snapshot_*.nc"'))
     np.testing.assert_allclose(stored.dissipation, direct.dissipation, atol=1e-15)
