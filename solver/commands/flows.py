@@ -50,7 +50,7 @@ def run(
     summary = result.summary
     for name, text in figures_in_words(summary):
         print(f"{name} = {text}")
-    speed = f", {summary['ns_per_cell_step']:.3g} ns per cell per step" if summary["steps"] else ""
+    speed = f", {summary['ns_per_cell_step']:.4g} ns per cell per step" if summary["steps"] else ""
     print(f"{summary['steps']} steps to t = {summary['time']:.6g}{speed}. Results are in {result.folder}")
 
 

@@ -50,7 +50,7 @@ class Comparison:
         for name, label in timing.LABELS.items():
             run = summary["runs"][name]
             gain = "{median:.2f}x ({low:.2f} to {high:.2f})".format(**run["speed_up_over_exact"])
-            lines.append(f"{label:<26}{run['ns_per_cell_step']:20.1f}   {gain}")
+            lines.append(f"{label:<26}{run['ns_per_cell_step']:20.4g}   {gain}")
         lines.append(
             f"Best surrogate: error in nu_t {summary['viscosity_error']:.2%}, energy within "
             f"{summary['energy_difference']:.2%}, {summary['fallback_fraction']:.4%} of nodes fell back."

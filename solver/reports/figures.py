@@ -36,7 +36,7 @@ def runtime(result: Comparison) -> Figure:
     low, high = (np.array([run["quartiles"][end] for run in runs]) for end in ("low", "high"))
     axes.hlines(range(len(runs)), low, high, color="black")
     for row, run in enumerate(runs):
-        text = f"{run['ns_per_cell_step']:.1f}"
+        text = f"{run['ns_per_cell_step']:.4g}"
         axes.annotate(text, (high[row], row), (5, 0), textcoords="offset points", va="center")
     axes.set(xlabel="ns per cell per step (median; the line spans the quartiles)", xlim=(0, 1.09 * high.max()))
     axes.invert_yaxis()
