@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
@@ -44,7 +46,9 @@ class Simulator(Gpu):
         def launch(blocks, threads, arguments):
             # The simulator would copy bare arrays, and so part two arguments that share their memory.
             arguments = [FakeCUDAArray(a) if isinstance(a, np.ndarray) else a for a in arguments]
-            FakeCUDAKernel(function, device=False)[blocks, threads](*arguments)
+            # A choice without a branch also works out the value that it drops, which may be 0/0.
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                FakeCUDAKernel(function, device=False)[blocks, threads](*arguments)
 
         return launch
 

@@ -66,3 +66,18 @@ def test_the_exact_network_in_constant_memory_and_beyond_it(simulation, closure_
     monkeypatch.setattr(threads, "_CONSTANT_BYTES", 0)
     simulation.case = simulation.case.with_settings({"closure.precision": "float32"})
     assert_gives(simulation, closure, "exact", NETWORK.predict, 1e-5)
+    assert simulation.closure.fallback_fraction == 0
+
+
+def test_smoothed_outputs_give_a_stress(simulation, closure_file):
+    text = TEXT + "    smoothing = true\n    stress = { gg = 'a' }\n"
+    simulation.use_closure(load_closure(closure_file(text, Network.random([2, 3, 2]))), "exact")
+    simulation.update_closure()
+    said, grid, state = simulation.closure.expressions, simulation.grid, simulation.state
+    inputs = np.reshape(simulation.stencils.evaluate(said.inputs, state), (2, -1)).T
+    outputs = simulation.closure.closure.network.predict(inputs).T.reshape(2, *grid.cells)
+    for axis in (1, 2, 3):
+        outputs = (np.roll(outputs, -1, axis) + 2 * outputs + np.roll(outputs, 1, axis)) / 4
+    columns = np.reshape([*simulation.stencils.evaluate(said.parts, state), *outputs], (-1, grid.count))
+    found = [grid.view(state[name]).ravel() for name in said.results]
+    np.testing.assert_allclose(found, said.ending.predict(columns.T).T, atol=1e-13)

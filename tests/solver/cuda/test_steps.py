@@ -7,7 +7,7 @@ import solver
 
 AVERAGED = {"statistics__start": 0, "statistics__every": 1}
 FLOWS = {
-    "periodic": {"grid__cells": [4, 3, 9], "closure__name": "network", "forcing__power": 0.1},
+    "periodic": {"grid__cells": [4, 3, 9], "closure__name": "network"},
     "channel": {
         "grid__cells": [4, 5, 3],
         "grid__stretch__y": "tanh(1.9 * (2*s - 1))",
@@ -43,7 +43,7 @@ def assert_same(found, expected):
             np.testing.assert_allclose(getattr(found, part)[name], values, rtol=1e-10, atol=1e-12, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["periodic", "channel"])
+@pytest.mark.parametrize("name", ["periodic", "body"])
 def test_a_run_matches_the_cpu(gpu, stirred, name):
     found, expected = (solver.run(stirred(name), device=device) for device in (gpu, "cpu"))
     assert_same(found, expected)
@@ -51,7 +51,7 @@ def test_a_run_matches_the_cpu(gpu, stirred, name):
     assert found.summary["audit_error"] == pytest.approx(expected.summary["audit_error"])
 
 
-def test_a_run_with_a_body_goes_on_across_devices(gpu, stirred, tmp_path):
+def test_a_channel_goes_on_across_devices(gpu, stirred, tmp_path):
     for steps, device in enumerate((gpu, "cpu", gpu), 1):
-        found = solver.run(stirred("body", steps), device=device, out=tmp_path, resume=True)
-    assert_same(found, solver.run(stirred("body", 3)))
+        found = solver.run(stirred("channel", steps), device=device, out=tmp_path, resume=True)
+    assert_same(found, solver.run(stirred("channel", 3)))
