@@ -70,6 +70,9 @@ class ViscosityFormulas(Schema):
     outputs: list[str] = []
     viscosity: FormulaText | None = None
 
+    def _defined(self, name: str, names: dict[str, Expr]) -> Expr:
+        return _read(f"definitions.{name}", self.definitions[name], names)
+
     def _names(self, point: Point) -> tuple[dict[str, Expr], list[Expr]]:
         """All that `viscosity` may name, and the network's inputs."""
         names = at_point(point)
@@ -81,8 +84,8 @@ class ViscosityFormulas(Schema):
                 raise InputError(f"{name!r} cannot be used in a formula; use letters, digits and _")
             names[name] = value
 
-        for name, text in self.definitions.items():
-            define(name, _read(f"definitions.{name}", text, names))
+        for name in self.definitions:
+            define(name, self._defined(name, names))
         inputs = [_read(f"inputs.{name}", text, names) for name, text in self.inputs.items()]
         for column, name in enumerate(self.outputs):
             define(name, variable(Output(column)))

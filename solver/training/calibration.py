@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from solver.closures.definition import Closure
+from solver.closures.formulas import ViscosityFormulas
 from solver.errors import RunError
 from solver.flow.simulation import Simulation
 from solver.runs import output
@@ -21,23 +23,49 @@ from solver.scoring.misfit import Misfit
 from solver.scoring.scoring import energies
 from solver.scoring.store import Store, key_of
 from solver.setup.case import Case, dotted
+from solver.training.fitting import refit
 from solver.training.kalman import Ensemble
-from solver.training.recipe import CalibrationKeys
-from solver.training.tilting import TiltedFile
+from solver.training.recipe import CalibrationKeys, Recipe
+from solver.training.tilting import TiltedFile, tilt_formula, whitening
 from surrogate_net.arrays import Array
-from surrogate_net.errors import InputError, unknown
+from surrogate_net.errors import unknown
 from surrogate_net.files import reading
+from surrogate_net.formats.loading import load
+from surrogate_net.network.network import Network
+from surrogate_net.simplifier.search import simplify
+from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.symbolic.parse import parse
 
 # A member's surrogate need only be near its network, and its seeds must not be those that are scored.
 _MEMBER_SETTINGS = {"closure.mode": "surrogate", "closure.tolerance": 1.0, "closure.audit_every": 10**9}
-_FIRST_SEED = 1000
+_FIRST_SEED, _ROUGH_TOLERANCE = 1000, 0.03
+Tilt = Callable[[Array], Closure]
+
+
+def _constants(formulas: ViscosityFormulas, names: Sequence[str]) -> Array:
+    for name in names:
+        if name not in formulas.definitions:
+            raise unknown("definition", name, formulas.definitions)
+    return np.array([parse(formulas.definitions[name], {}).value for name in names], float)
+
+
+def _rough_surrogate(network: Network, rows: Array, work: Path, means: Means) -> Surrogate:
+    if not (path := work / f"surrogate_{network.hash[:20]}.json").exists():
+        with means.bars.working("Fitting a surrogate to calibrate"):
+            simplify(network, rows, _ROUGH_TOLERANCE, max_fallback=0.005).save(path)
+    surrogate = load(path)
+    assert isinstance(surrogate, Surrogate)
+    return surrogate
 
 
 class Calibration:
     """Making one checks its keys, and runs nothing."""
 
-    def __init__(self, keys: CalibrationKeys, seed: int) -> None:
-        self._keys, self._seed = keys, seed
+    def __init__(self, recipe: Recipe, keys: CalibrationKeys) -> None:
+        self._recipe, self._keys, self._names = recipe, keys, [*recipe.closure.inputs, *recipe.closure.outputs]
+        tilt_formula(keys.terms, self._names, None)
+        with reading("calibration.constants"):
+            _constants(recipe.closure, keys.constants)
         self._board, _, every = load_board(keys.board)
         allowed = {entry.name: entry for entry in every if entry.group == "calibration"}
         self._cases: dict[Entry, Case] = {}
@@ -46,8 +74,35 @@ class Calibration:
                 if name not in allowed:
                     raise unknown("calibration case", name, allowed)
                 self._cases[allowed[name]] = allowed[name].case.with_settings(dotted(own.settings) | _MEMBER_SETTINGS)
-        if keys.members < 2 * (len(keys.terms) + 1):
-            raise InputError(f"calibration.members: a constant and these terms need {2 * len(keys.terms) + 2} or more")
+
+    def run(self, closure: Closure, rows: Array, work: Path, means: Means) -> tuple[Closure, dict[str, Any]]:
+        """The calibrated closure, without a surrogate, and a record. `rows` are typical inputs of its network."""
+        assert closure.network
+        keys, formulas, network = self._keys, closure.formulas, closure.network
+        rows = np.hstack([rows, network.predict(rows)])
+        basis, start = whitening(keys.terms, self._names, rows), _constants(formulas, keys.constants)
+        fast = replace(closure, surrogate=_rough_surrogate(network, rows[:, :-1], work, means))
+
+        def values(member: Array) -> tuple[list[float], dict[str, float]]:
+            weights, changes = np.split(member, [len(basis)])
+            return (basis @ weights).tolist(), dict(zip(keys.constants, (start + changes).tolist(), strict=True))
+
+        def tilt(member: Array) -> Closure:
+            weights, constants = values(member)
+            file = TiltedFile(**formulas.model_dump(), terms=keys.terms, weights=weights, constants=constants)
+            return replace(fast, formulas=file)
+
+        best, errors = self._invert(closure, tilt, work, means)
+        weights, constants = values(best)
+        record: dict[str, Any] = {"errors": errors}
+        if keys.terms:
+            record["weights"] = {term: round(weight, 3) for term, weight in zip(keys.terms, weights, strict=True)}
+            with means.bars.working("Training the calibration in"):
+                wanted = tilt_formula(keys.terms, self._names, weights).predict(rows)
+                network, error = refit(self._recipe, network, rows[:, :-1], wanted)
+            record["refit_error"] = round(error, 5)
+        definitions = formulas.definitions | {name: f"{value:.4g}" for name, value in constants.items()}
+        return Closure(closure.name, formulas.model_copy(update={"definitions": definitions}), network), record
 
     def _start(self, entry: Entry, closure: Closure, before: Path, path: Path, means: Means) -> Case:
         """Members of a case that averages over time share a developed flow, which follows the ensemble's mean."""
@@ -61,19 +116,14 @@ class Calibration:
                 output.write_fields(finish(simulation).fields, path)
         return case.with_settings({"initial.run": str(path)})
 
-    def run(self, closure: Closure, whitening: Array, work: Path, means: Means) -> dict[str, Any]:
-        """The terms' weights, and each iteration's mean errors. Finished iterations are kept in `work`."""
-        keys, entries, formulas = self._keys, list(self._cases), closure.formulas.model_dump()
+    def _invert(self, closure: Closure, tilt: Tilt, work: Path, means: Means) -> tuple[Array, list[dict[str, float]]]:
+        """The best member, and each iteration's mean errors. Finished iterations are kept in `work`."""
+        keys, entries = self._keys, list(self._cases)
         energy = energies(entries, Store(self._board), means)
         measures = [entry.flow.model_dump(include={"figures", "profile", "fine"}) for entry in entries]
         own = keys.model_dump(exclude={"iterations", "board"})
-        stem = f"calibration_{key_of(closure.hash, own, *self._cases.values(), measures, self._seed)}"
-
-        def tilt(member: Array) -> Closure:
-            weights = (whitening @ member).tolist()
-            return replace(closure, formulas=TiltedFile(**formulas, terms=keys.terms, weights=weights))
-
-        ensemble, errors = Ensemble.prior(len(whitening), keys.spread), []
+        stem = f"calibration_{key_of(closure.hash, own, *self._cases.values(), measures, self._recipe.seed)}"
+        ensemble, errors = Ensemble.prior(len(keys.terms) + len(keys.constants), keys.spread), []
         for number in range(keys.iterations):
             if not (path := work / f"{stem}_{number}.json").exists():
                 cases = {}
@@ -81,7 +131,7 @@ class Calibration:
                     before, flow = (work / f"{stem}_{number + step}_start_{n}.nc" for step in (-1, 0))
                     start = self._start(entry, tilt(ensemble.mean), before, flow, means)
                     cases[entry] = start.with_settings({"seed": _FIRST_SEED + number})
-                members = ensemble.members(keys.members, np.random.default_rng([self._seed, number]))
+                members = ensemble.members(keys.members, np.random.default_rng([self._recipe.seed, number]))
                 jobs = [Job(e, case, c, energy[e.name]) for c in map(tilt, members) for e, case in cases.items()]
                 found = list(misfits(f"Calibrating, {number + 1} of {keys.iterations}", jobs, means))
                 output.write_json(self._finished(members, found), path)
@@ -89,7 +139,7 @@ class Calibration:
                 done = json.loads(path.read_bytes())
             ensemble = ensemble.updated(np.array(done["members"]), np.array(done["residuals"]), keys.spread)
             errors.append(done["errors"])
-        return {"weights": (whitening @ ensemble.mean).tolist(), "errors": errors}
+        return ensemble.mean, errors
 
     def _finished(self, members: Array, found: list[Misfit | str]) -> dict[str, Any]:
         """Members with a run that failed are left out."""

@@ -7,7 +7,7 @@ with any given inputs, Σ K c = Σ Π: the closure then removes the right energy
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -80,9 +80,9 @@ def choose(trials: Sequence[Trial]) -> Network:
     return min(good, key=lambda network: network.cost)
 
 
-def refit(recipe: Recipe, network: Network, rows: Array, target: Callable[[Array], Array]) -> tuple[Network, float]:
-    """The network trained on to follow `target`, and its RMS error over the target's RMS."""
-    (scale, offset), wanted = _standardising(rows), target(rows)
+def refit(recipe: Recipe, network: Network, rows: Array, wanted: Array) -> tuple[Network, float]:
+    """The network trained further, to give `wanted` on these rows, and its RMS error over their RMS."""
+    scale, offset = _standardising(rows)
     back = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
     network = train(
         network.with_input_scaling(back, rows.mean(axis=0)),

@@ -79,9 +79,18 @@ class CalibrationKeys(Schema):
     board: str = "standard"
     cases: dict[str, CalibrationCase] = Field(min_length=1)
     terms: list[FormulaText] = []
+    constants: list[str] = []
     spread: Positive = 0.5
     members: Annotated[Count, Field(ge=2, le=1000, multiple_of=2)] = 16
     iterations: Count = 6
+
+    @model_validator(mode="after")
+    def _enough_members(self) -> Self:
+        if not (count := len(self.terms) + len(self.constants)):
+            raise InputError('give the `terms` or the `constants` to calibrate, such as terms = ["1"]')
+        if self.members < 2 * count:
+            raise InputError(f"`members`: {count} terms and constants need {2 * count} or more")
+        return self
 
 
 class SurrogateKeys(Schema):
@@ -101,7 +110,7 @@ class Recipe(Schema):
     data: Annotated[list[DataKeys], BeforeValidator(_listed), Field(min_length=1)]
     closure: ViscosityFormulas
     fit: FitKeys
-    calibration: CalibrationKeys | None = None
+    calibration: Annotated[list[CalibrationKeys], BeforeValidator(_listed)] = []
     surrogate: SurrogateKeys = SurrogateKeys()
 
     @model_validator(mode="after")
@@ -125,7 +134,7 @@ def load_recipe(recipe: str | Path, settings: Mapping[str, Any] | None = None) -
     with reading(path):
         written = Recipe.parse(overridden({"name": path.stem} | read_toml(path), settings or {}))
         data, folder = written.model_dump(exclude_none=True), path.parent.resolve()
-        for table in (*data["data"], *data["surrogate"]["runs"], data.get("calibration", {})):
+        for table in (*data["data"], *data["surrogate"]["runs"], *data["calibration"]):
             for key, kind in (("case", "case"), ("board", "scoreboard")):
                 table |= {key: anchored(kind, str(table[key]), folder)} if key in table else {}
         for table in data["data"]:

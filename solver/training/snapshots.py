@@ -28,10 +28,17 @@ from surrogate_net.files import reading, replacing
 Columns = dict[str, Array]
 
 
-def given_files(keys: DataKeys) -> list[Path]:
+def _given_files(keys: DataKeys) -> list[Path]:
     if not (files := sorted(map(Path, glob.glob(str(keys.snapshots))))):  # noqa: PTH207, since the pattern is absolute
         raise InputError(f"snapshots: no file matches {keys.snapshots}")
     return files
+
+
+def check_source(keys: DataKeys) -> None:
+    if keys.case:
+        keys.cases()
+    if keys.snapshots:
+        _given_files(keys)
 
 
 def _component(data: xarray.Dataset, i: int, grid: Grid) -> Array:
@@ -95,7 +102,7 @@ def _filtered(keys: DataKeys, files: Sequence[Path], means: Means) -> list[Colum
 def filtered_rows(keys: DataKeys, work: Path, means: Means) -> list[Columns]:
     """For each coarse grid. They are kept in `work`, and do not depend on the closure's formulas."""
     case, grids = keys.cases()
-    given = given_files(keys) if keys.snapshots else []
+    given = _given_files(keys) if keys.snapshots else []
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in given]
     source = key_of(case, stamps, keys.start, keys.snapshot_every, keys.rows)
     paths = [work / f"rows_{key_of(source, grid.grid.cells)}.npz" for grid in grids]

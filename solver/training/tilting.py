@@ -14,15 +14,15 @@ from solver.kernels.stencil import Setting
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
-from surrogate_net.symbolic.expr import ONE, Expr, call, substitute, total, variable
+from surrogate_net.symbolic.expr import Expr, call, substitute, total, variable
 from surrogate_net.symbolic.formula import Formula, input_variables
 from surrogate_net.symbolic.parse import parse
 
 
 def terms_of(texts: Sequence[str], names: Sequence[str], values: Sequence[Expr]) -> list[Expr]:
-    """A constant, and then the formulas in the network's inputs and output."""
+    """The formulas in the network's inputs and output."""
     with reading("calibration.terms"):
-        return [ONE, *(parse(text, dict(zip(names, values, strict=True))) for text in texts)]
+        return [parse(text, dict(zip(names, values, strict=True))) for text in texts]
 
 
 def tilted(output: Expr, terms: Sequence[Expr], weights: Sequence[Expr | float]) -> Expr:
@@ -39,25 +39,35 @@ def tilt_formula(texts: Sequence[str], names: Sequence[str], weights: Sequence[f
 
 def whitening(texts: Sequence[str], names: Sequence[str], rows: Array) -> Array:
     """W such that the terms times W are uncorrelated on these rows, each with mean square 1."""
+    if not texts:
+        return np.eye(0)
     with np.errstate(all="ignore"):
         values = tilt_formula(texts, names, None).predict(rows)
     if not np.isfinite(values).all():
         raise InputError("calibration.terms: a term is not finite on the filtered flows")
     triangle = np.linalg.qr(values / np.sqrt(len(values)), mode="r")
-    for text, own, column in zip(texts, np.diag(triangle)[1:], values.T[1:], strict=True):
+    for text, own, column in zip(texts, np.diag(triangle), values.T, strict=True):
         if abs(own) <= 1e-6 * np.sqrt(np.mean(column**2)):
-            raise InputError(f"calibration.terms: {text!r} adds nothing to a constant and the terms before it")
+            raise InputError(f"calibration.terms: {text!r} adds nothing to the terms before it")
     return np.linalg.inv(np.sign(np.diag(triangle))[:, None] * triangle)
 
 
 class TiltedFile(ClosureFile):
-    """The weights are not compiled in, so every member of an ensemble runs the same kernel."""
+    """The weights and constants are not compiled in, so every member of an ensemble runs the same kernel."""
 
     terms: list[str]
     weights: list[float]
+    constants: dict[str, float]  # in the place of those definitions
+
+    def _defined(self, name: str, names: dict[str, Expr]) -> Expr:
+        return (
+            variable(Setting(name, self.constants[name])) if name in self.constants else super()._defined(name, names)
+        )
 
     def expressions(self, point: Point) -> Expressions:
         said = super().expressions(point)
+        if not self.terms:
+            return said
         (output,) = said.outputs
         terms = terms_of(self.terms, [*self.inputs, *self.outputs], [*said.inputs, output])
         weights = [variable(Setting(f"weight_{n}", weight)) for n, weight in enumerate(self.weights)]

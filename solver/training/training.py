@@ -14,11 +14,11 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import numpy as np
 import tomli_w
 
 from solver import __version__
 from solver.closures.definition import Closure, ClosureFile
+from solver.closures.formulas import ViscosityFormulas
 from solver.closures.surrogates import fit_surrogate, sample_run
 from solver.runs import output
 from solver.runs.progress import Bars
@@ -26,20 +26,15 @@ from solver.scoring.means import Means
 from solver.scoring.store import key_of
 from solver.training.calibration import Calibration
 from solver.training.data import Table, gather
-from solver.training.fitting import Trial, choose, fit, refit, split, typical_rows
+from solver.training.fitting import Trial, choose, fit, split, typical_rows
 from solver.training.recipe import Recipe, load_recipe
-from solver.training.snapshots import given_files
-from solver.training.tilting import tilt_formula, whitening
-from surrogate_net.arrays import Array
+from solver.training.snapshots import check_source
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading, write_text
 from surrogate_net.formats import native
 from surrogate_net.formats.loading import network_of
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.search import simplify
 from surrogate_net.simplifier.surrogate import Surrogate
-
-_MEMBERS_TOLERANCE = 0.03
 
 
 def _fitted(plan: Recipe, table: Table, work: Path, bars: Bars) -> tuple[Network, dict[str, Any]]:
@@ -57,37 +52,6 @@ def _fitted(plan: Recipe, table: Table, work: Path, bars: Bars) -> tuple[Network
         "rows": {"fitting": len(fitting.inputs), "validation": len(validation.inputs)},
         "validation_loss": {repr(trial.network): round(trial.validation_loss, 5) for trial in trials},
     }
-
-
-def _for_members(network: Network, rows: Array, work: Path, bars: Bars) -> Surrogate:
-    if not (path := work / f"surrogate_{network.hash[:20]}.json").exists():
-        with bars.working("Fitting a surrogate to calibrate"):
-            simplify(network, rows, _MEMBERS_TOLERANCE, max_fallback=0.005).save(path)
-    surrogate = native.loads(path.read_text(encoding="utf-8"))
-    assert isinstance(surrogate, Surrogate)
-    return surrogate
-
-
-def _calibrated(
-    plan: Recipe, calibration: Calibration, closure: Closure, rows: Array, work: Path, means: Means
-) -> tuple[Network, dict[str, Any]]:
-    assert plan.calibration
-    assert closure.network
-    network = closure.network
-    terms, names = plan.calibration.terms, [*plan.closure.inputs, *plan.closure.outputs]
-
-    def with_output(rows: Array) -> Array:
-        return np.hstack([rows, network.predict(rows)])
-
-    basis = whitening(terms, names, with_output(rows))
-    found = calibration.run(
-        replace(closure, surrogate=_for_members(network, rows, work, means.bars)), basis, work, means
-    )
-    formula = tilt_formula(terms, names, found["weights"])
-    with means.bars.working("Training the calibration in"):
-        calibrated, error = refit(plan, network, rows, lambda rows: formula.predict(with_output(rows)))
-    weights = {term: round(weight, 4) for term, weight in zip(["1", *terms], found["weights"], strict=True)}
-    return calibrated, {"calibration": found | {"weights": weights, "refit_error": round(error, 5)}}
 
 
 def train(
@@ -114,38 +78,35 @@ def train(
     if closure_file.exists() and Path(recipe).exists() and closure_file.samefile(recipe):
         raise InputError(f"{closure_file}: the closure would replace its own recipe; choose another folder")
     with reading(recipe):  # all that can be refused comes before any run
-        cases, calibration = plan.surrogate_cases(), plan.calibration and Calibration(plan.calibration, plan.seed)
-        closure = Closure(
-            name, ClosureFile.parse(plan.closure.model_dump()), Network.random([len(plan.closure.inputs), 1])
-        )
+        formulas = ClosureFile.parse(plan.closure.model_dump())
+        closure = Closure(name, formulas, Network.random([len(formulas.inputs), 1]))
+        cases, stages = plan.surrogate_cases(), [Calibration(plan, keys) for keys in plan.calibration]
         for number, keys in enumerate(plan.data):
             with reading(f"data.{number}"):
-                _ = keys.case and keys.cases(), keys.snapshots and given_files(keys)
-        if plan.calibration:
-            tilt_formula(plan.calibration.terms, [*plan.closure.inputs, *plan.closure.outputs], None)
+                check_source(keys)
         output.start_folder(work, [])
         table = gather(plan, work, means)
         network, record = _fitted(plan, table, work, bars)
-        if calibration:
-            rows, fitted = typical_rows(table, plan.seed), replace(closure, network=network)
-            network, more = _calibrated(plan, calibration, fitted, rows, work, means)
-            record |= more
-    record |= {"eddyfold": __version__, "recipe": written.model_dump(exclude_none=True, exclude={"closure"})}
+        closure = replace(closure, network=network)
+        for stage in stages:
+            closure, found = stage.run(closure, typical_rows(table, plan.seed), work, means)
+            record.setdefault("calibration", []).append(found)
+    record |= {"eddyfold": __version__, "recipe": written.model_dump(exclude_defaults=True, exclude={"closure"})}
 
     def write(model: Network | Surrogate, **more: float) -> None:
         model.save(model_file)
-        file = {"version": 1, "description": plan.description, "network": model_file.name, **plan.closure.model_dump()}
+        said = closure.formulas.model_dump(include=set(ViscosityFormulas.model_fields))
+        file = {"version": 1, "description": plan.description, "network": model_file.name, **said}
         write_text(closure_file, tomli_w.dumps(file | {"training": more | record}))
 
     # The network is the dear part, so it is safe on disk before anything else is tried.
+    assert closure.network
     unfinished.touch()
-    write(network)
-    samples = [
-        sample for case in cases for sample in sample_run(case, replace(closure, network=network), threads, bars)
-    ]
+    write(closure.network)
+    samples = [sample for case in cases for sample in sample_run(case, closure, threads, bars)]
     with bars.working("Fitting the surrogate"):
         start = perf_counter()
-        surrogate = fit_surrogate(network, samples, plan.surrogate.tolerance, seed=plan.seed)
+        surrogate = fit_surrogate(closure.network, samples, plan.surrogate.tolerance, seed=plan.seed)
     write(surrogate, fit_seconds=round(perf_counter() - start, 1))
     unfinished.unlink()
     return closure_file

@@ -73,3 +73,8 @@ def test_a_blow_up_gives_step_place_and_cause_and_keeps_its_output(command, tmp_
     assert len((tmp_path / "a" / "series.csv").read_text().splitlines()) == int(found[1]) + 1
     assert json.loads((tmp_path / "a" / "summary.json").read_text())["status"] == "failed"
     assert np.isfinite(xarray.load_dataset(tmp_path / "a" / "snapshot_00000.nc").u).all()
+
+
+def test_a_closure_that_is_infinite_from_the_start_is_named(case, closure_file):
+    with pytest.raises(solver.RunError, match=r"step 0 .* nu_t is inf"):
+        solver.run(case(initial__u="sin(y)"), closure=closure_file('viscosity = "1 / max(-1 - u*u, 0)"'))

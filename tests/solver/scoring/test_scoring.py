@@ -57,7 +57,7 @@ def test_closures_are_scored_once_and_again_when_they_change(command, board, clo
 
 
 def test_a_closure_that_blows_up_loses_and_the_others_keep_their_scores(command, board, closure_file, tmp_path):
-    own = closure_file('viscosity = "1 / max(0.124 - (u**2 + v**2) / 1000 - 1, 0)"')
+    own = closure_file('viscosity = "1 / max(-1 - u*u, 0)"')
     status, printed = command("score", own, "--board", board, "--group", "coarse", "--threads", 2)
     scores = json.loads((tmp_path / "runs/scoreboard/scoreboard.json").read_bytes())["closures"]
     assert (status, "own failed in coarse: the run blew up" in printed) == (0, True)

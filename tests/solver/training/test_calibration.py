@@ -25,13 +25,13 @@ def test_the_ensemble_finds_the_least_squares_minimum_through_noise_and_keeps_it
 
 
 def test_members_run_the_tilted_closure_without_compiling_again(flow, monkeypatch):
-    closure, terms = load_closure("network"), ["reynolds**2", "c * rotation"]
+    closure, terms = load_closure("network"), ["1", "reynolds**2", "c * production"]
     names, case = [*closure.formulas.inputs, "c"], flow(initial__noise=0.3, closure__mode="exact").case
     plain = solver.Simulation(case, 1, closure)
     seen = sample(plain, nodes := random_nodes(plain, 500, stream=0))
     rows = np.hstack([seen.inputs, closure.network.predict(seen.inputs)])
     for weights in ([0.3, -1.0, 2.0], [0.0, 1.0, 0.5]):
-        tilt = TiltedFile(**closure.formulas.model_dump(), terms=terms, weights=weights)
+        tilt = TiltedFile(**closure.formulas.model_dump(), terms=terms, weights=weights, constants={})
         found = solver.Simulation(case, 1, replace(closure, formulas=tilt)).fields()["nu_t"][nodes]
         outputs = tilt_formula(terms, names, weights).predict(rows)
         np.testing.assert_allclose(found, seen.results(outputs)[0], rtol=1e-10)
@@ -42,7 +42,7 @@ def test_members_run_the_tilted_closure_without_compiling_again(flow, monkeypatc
 
 def test_terms_are_made_independent_and_one_that_cannot_be_is_refused():
     rows = np.random.default_rng(0).uniform(1, 2, (1000, 2))
-    terms = np.column_stack([rows[:, 0] ** 0, rows[:, 0], rows[:, 0] ** 2]) @ whitening(["a", "a**2"], "ac", rows)
+    terms = np.column_stack([rows[:, 0] ** 0, rows[:, 0], rows[:, 0] ** 2]) @ whitening(["1", "a", "a**2"], "ac", rows)
     np.testing.assert_allclose(terms.T @ terms / 1000, np.eye(3), atol=1e-10)
     with pytest.raises(solver.InputError, match="'1 - a' adds nothing"):
-        whitening(["a", "1 - a"], "ac", rows)
+        whitening(["1", "a", "1 - a"], "ac", rows)

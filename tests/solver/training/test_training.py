@@ -16,7 +16,8 @@ from solver.training.snapshots import filtered_rows, read_velocity
 CLOSURE = """
 [closure]
 outputs = ["c"]
-viscosity = "0.1 * delta**2 * strain * c"
+viscosity = "0.1 * exp(gain) * delta**2 * strain * c"
+definitions.gain = 0
 inputs = { rotation = "ww / (ss + ww + 1e-20)", reynolds = "strain / (strain + 100 * nu / delta**2)" }
 [fit]
 hidden = [[2], [6]]
@@ -38,6 +39,7 @@ CALIBRATION = """
 board = "board.toml"
 cases.coarse.scale = 0.02
 terms = ["rotation"]
+constants = ["gain"]
 spread = 1.0
 members = 6
 iterations = 3
@@ -104,8 +106,9 @@ def test_a_small_recipe_is_stopped_resumed_and_gives_a_better_closure(command, r
     assert "earlier results" in command("train", path, "--resume")[1]
 
     made = tmp_path / "runs/mine_closure/mine.toml"
-    assert record(made)["recipe"]["calibration"]["board"] == "board.toml"
-    assert record(made)["calibration"]["refit_error"] < 0.05
+    assert record(made)["recipe"]["calibration"][0]["board"] == "board.toml"
+    assert record(made)["calibration"][0]["refit_error"] < 0.05
+    assert float(load_closure(made).formulas.definitions["gain"]) != 0
     scores = solver.score(["plain/mine.toml", made], groups=["coarse"], board=path.with_name("board.toml"), threads=1)
     before, after = (scores.scores[str(name)]["coarse"]["error"] for name in ("plain/mine.toml", made))
     assert after < 0.8 * before
@@ -166,7 +169,8 @@ def test_another_solvers_snapshot_is_read_by_its_coordinates(flow, tmp_path):
         ("snapshot_every = 0.75", 'table = "a.csv"', "takes no `case`"),
         ('"taylor_green"', '"cylinder"', "without bodies"),
         ("cases.coarse", "cases.other", "unknown calibration case 'other'"),
-        ('["rotation"]', '["rotaton"]', "Did you mean 'rotation'"),
+        ('"rotation"]', '"rotaton"]', "Did you mean 'rotation'"),
+        ('["gain"]', '["gian"]', "Did you mean 'gain'"),
         ("members = 6", "members = 2", "need 4 or more"),
     ],
 )
@@ -184,4 +188,6 @@ def test_a_setting_reaches_the_only_source_or_a_numbered_one(recipe):
 def test_the_shipped_closure_records_the_shipped_recipe():
     written, closure = load_recipe("network")[0], load_closure("network").formulas
     assert type(written).parse(closure.training["recipe"] | {"closure": written.closure}) == written
-    assert closure.model_dump(include=set(type(written.closure).model_fields)) == written.closure.model_dump()
+    calibrated = {name: closure.definitions[name] for stage in written.calibration for name in stage.constants}
+    expected = written.closure.model_dump() | {"definitions": written.closure.definitions | calibrated}
+    assert closure.model_dump(include=set(expected)) == expected
