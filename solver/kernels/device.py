@@ -54,5 +54,5 @@ def open_device(device: str | Device) -> Device:
     except (ImportError, RuntimeError) as error:
         raise InputError(
             "the device 'cuda' needs an NVIDIA GPU with a driver for CUDA 13, and the extra that "
-            f"pip install 'eddyfold[cuda]' adds ({str(error).strip().partition(chr(10))[0]})"
+            f"pip install '.[cuda]' adds in a clone ({str(error).strip().partition(chr(10))[0]})"
         ) from None

@@ -10,7 +10,7 @@ def test_cuda_without_the_extra_says_how_to_install_it(command, monkeypatch, tmp
     monkeypatch.setitem(sys.modules, "cupy", None)
     status, printed = command(*words, "--device", "cuda")
     assert (status, printed.count("\n")) == (2, 1)
-    assert "pip install 'eddyfold[cuda]'" in printed
+    assert "pip install '.[cuda]'" in printed
     assert not list(tmp_path.iterdir())
 
 
