@@ -53,17 +53,21 @@ def one_round(simulation: Simulation, steps: int) -> dict[str, float]:
     return {part: 1e9 * value / (steps * simulation.grid.count) for part, value in seconds.items()}
 
 
+def timed_from(start: Start) -> dict[str, float]:
+    simulation = start[0]
+    simulation.waits_for_parts = True
+    start_from(*start)
+    updates = _UPDATES_PER_ROUND * (_GPU_GAIN if simulation.device.gpu else 1)
+    return one_round(simulation, int(np.clip(updates / simulation.grid.count, 1, 20)))
+
+
 def time_steps(starts: Mapping[str, Start], bars: Bars) -> dict[str, dict[str, Array]]:
     """For each contender, the time of each round: "total", "closure", "pressure" and "momentum"."""
     rounds: dict[str, list[dict[str, float]]] = {name: [] for name in starts}
     rng = np.random.default_rng(0)
     for _ in bars.count("Timing in interleaved rounds", ROUNDS):
         for name in rng.permutation(list(starts)):
-            simulation, state, kernel = starts[name]
-            simulation.waits_for_parts = True
-            start_from(simulation, state, kernel)
-            updates = _UPDATES_PER_ROUND * (_GPU_GAIN if simulation.device.gpu else 1)
-            rounds[name].append(one_round(simulation, int(np.clip(updates / simulation.grid.count, 1, 20))))
+            rounds[name].append(timed_from(starts[name]))
     return {name: {part: np.array([r[part] for r in found]) for part in found[0]} for name, found in rounds.items()}
 
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from solver.closures.definition import Closure, load_closure
 from solver.closures.surrogates import ready_closure
+from solver.flow.pressure import NotFiniteError
 from solver.flow.simulation import Simulation
-from solver.reports.timing import time_steps
+from solver.reports.timing import Start, time_steps, timed_from
 from solver.runs import output
 from solver.runs.march import March
 from solver.runs.progress import Bars
@@ -73,18 +74,27 @@ def _run(wanted: Sequence[tuple[Contender, Entry]], store: Store, means: Means) 
     next(found, None)  # which finishes the bar
 
 
+def _runs(start: Start) -> bool:
+    """A closure that blows up has no cost."""
+    try:
+        timed_from(start)
+    except NotFiniteError:
+        return False
+    return True
+
+
 def _costs(contenders: Mapping[str, Contender], entry: Entry, bars: Bars) -> dict[str, dict[str, float]]:
     """In interleaved rounds on one thread, from the flow that this case has after a few steps with no closure."""
-    start = Simulation(entry.case, 1)
-    for _ in islice(March(start), _STEPS_BEFORE_TIMING):
+    plain = Simulation(entry.case, 1)
+    for _ in islice(March(plain), _STEPS_BEFORE_TIMING):
         pass
-    simulations = {"": start}
+    simulations = {"": plain}
     for name, contender in contenders.items():
         simulations[name] = Simulation(case := contender.case(entry), 1, ready_closure(case, 1, bars))
-    flow = start.copy_state()
-    states = {name: simulation.copy_state() | flow for name, simulation in simulations.items()}
-    times = time_steps({name: (s, states[name], s.closure) for name, s in simulations.items()}, bars)
-    return {name: spread(times[name]["total"] / times[""]["total"]) for name in contenders}
+    flow = plain.copy_state()
+    starts = {name: (s, s.copy_state() | flow, s.closure) for name, s in simulations.items()}
+    times = time_steps({name: start for name, start in starts.items() if _runs(start)}, bars)
+    return {name: spread(times[name]["total"] / times[""]["total"]) for name in contenders if name in times}
 
 
 def _contenders(rivals: Sequence[str], closures: Sequence[str], modes: Sequence[str]) -> dict[str, Contender]:

@@ -56,7 +56,7 @@ class Standings:
 
         closures = {
             name: {
-                "cost": self.costs[name],
+                "cost": self.costs.get(name),
                 "means": {group: list(map(finite, self.mean(name, group))) for group in self.groups},
                 "cases": {case: {k: v for k, v in s.items() if k != "residuals"} for case, s in scores.items()},
             }
@@ -80,7 +80,8 @@ class Standings:
             for name in (name for name in self.scores if name not in self.rivals):
                 ratio = self.mean(name, group)[0] / self.mean(best, group)[0]
                 notes.append(f"{group}: {name} has {ratio:.2f} times the error of the best rival, {best}")
-        rows.append(["cost of a step", *(f"{self.costs[name]['median']:.2f}" for name in self.scores)])
+        costs = {name: f"{cost['median']:.2f}" for name, cost in self.costs.items()}
+        rows.append(["cost of a step", *(costs.get(name, "") for name in self.scores)])
         for name, scores in self.scores.items():
             notes += [f"{name} failed in {case}: {s['failure']}" for case, s in scores.items() if s["error"] is None]
             notes += [f"{name} left its surrogate in {case}" for case, s in scores.items() if s.get("left_surrogate")]

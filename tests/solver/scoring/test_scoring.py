@@ -84,8 +84,9 @@ def test_each_measure_counts_equally_and_seeds_give_the_sampling_error():
     assert (score["error"], score["sampling_error"]) == pytest.approx((0.5 / 2**0.5, 0.1 / 2**0.5))
 
 
-def test_the_shipped_scores_cover_the_board_and_one_of_them_repeats(board):
-    path, rivals, entries = load_board("standard")
+def test_the_shipped_scores_cover_the_default_groups_and_one_of_them_repeats(board):
+    path, rivals, every = load_board("standard")
+    entries = [entry for entry in every if entry.group != "test"]
     store, contenders = Store(path), {name: Contender(name, load_closure(name), "surrogate") for name in rivals}
     assert [(name, e.name) for name, c in contenders.items() for e in entries if not store.get(c.key(e))] == []
     entry, vreman = next(entry for entry in entries if entry.name == "vortex_48"), contenders["vreman"]

@@ -50,7 +50,7 @@ rivals = ["none"]
 case = "taylor_green"
 uncertainty = 0.001
 settings = { time.end = 6 }
-fine = { grid.cells = [24, 20, 28] }
+fine = { closure.name = "smagorinsky" }  # a twin, which the recipe's formulas can match
 calibration.coarse = { grid.cells = [12, 10, 14] }
 validation.other = { grid.cells = [10, 10, 14] }
 """
@@ -111,7 +111,7 @@ def test_a_small_recipe_is_stopped_resumed_and_gives_a_better_closure(command, r
     assert float(load_closure(made).formulas.definitions["gain"]) != 0
     scores = solver.score(["plain/mine.toml", made], groups=["coarse"], board=path.with_name("board.toml"), threads=1)
     before, after = (scores.scores[str(name)]["coarse"]["error"] for name in ("plain/mine.toml", made))
-    assert after < 0.8 * before
+    assert after < 0.5 * before
     result = solver.run(
         "taylor_green", closure=made, settings={"grid.cells": [12, 10, 14], "closure.tolerance": 0.05, "time.end": 6}
     )
