@@ -21,7 +21,7 @@ from solver.scoring.means import Means
 from solver.scoring.misfit import score_of
 from solver.scoring.references import filtered_energy
 from solver.scoring.standings import Standings
-from solver.scoring.store import Store, key_of
+from solver.scoring.store import Store, key_of, key_of_run
 from solver.setup.case import Case
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import write_figure
@@ -47,7 +47,7 @@ class Contender(NamedTuple):
 
 
 def _reference_key(entry: Entry) -> str:
-    return key_of(entry.fine_case, entry.case.grid.model_dump(exclude_defaults=True))
+    return key_of_run(entry.fine_case, entry.case.grid.model_dump(exclude_defaults=True))
 
 
 def energies(entries: Sequence[Entry], store: Store, means: Means) -> dict[str, list[float]]:

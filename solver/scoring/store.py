@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from solver import __version__
+from solver.closures.definition import load_closure
 from solver.runs.output import FORMAT_VERSION, write_json
 from solver.setup.case import Case
 from surrogate_net.codegen.cache import cache_folder
@@ -22,6 +23,11 @@ def key_of(*parts: object) -> str:
     """Keys of a case that have their default values do not count, so that new keys leave old results valid."""
     plain = [p.model_dump(exclude=_INCIDENTAL, exclude_defaults=True) if isinstance(p, Case) else p for p in parts]
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def key_of_run(case: Case, *parts: object) -> str:
+    """With the contents of the case's closure, whose name alone counts for nothing."""
+    return key_of(case, *parts, *([] if case.closure.name == "none" else [load_closure(case.closure.name).hash]))
 
 
 class Store:

@@ -17,7 +17,7 @@ from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXIS_NAMES, VELOCITY, Grid
 from solver.runs.running import run
 from solver.scoring.means import Means
-from solver.scoring.store import key_of
+from solver.scoring.store import key_of, key_of_run
 from solver.setup.case import Case
 from solver.training.filtering import subgrid_dissipation
 from solver.training.recipe import DataKeys
@@ -72,7 +72,7 @@ def read_velocity(path: Path, grid: Grid) -> list[Array]:
 def _run(keys: DataKeys, case: Case, work: Path, means: Means) -> list[Path]:
     assert keys.snapshot_every
     case = case.with_settings({"output": {"snapshot_every": keys.snapshot_every, "report": False}})
-    folder = work / f"fine_{key_of(case, keys.snapshot_every)}"
+    folder = work / f"fine_{key_of_run(case, keys.snapshot_every)}"
     if not (folder / "final.nc").exists():
         started = (folder / "checkpoint.npz").exists()
         keywords: dict[str, Any] = {"threads": means.threads, "device": means.device, "progress": means.bars.shown}
@@ -104,7 +104,7 @@ def filtered_rows(keys: DataKeys, work: Path, means: Means) -> list[Columns]:
     case, grids = keys.cases()
     given = _given_files(keys) if keys.snapshots else []
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in given]
-    source = key_of(case, stamps, keys.start, keys.snapshot_every, keys.rows)
+    source = key_of_run(case, stamps, keys.start, keys.snapshot_every, keys.rows)
     paths = [work / f"rows_{key_of(source, grid.grid.cells)}.npz" for grid in grids]
     if not all(path.exists() for path in paths):
         if not (files := given or _run(keys, case, work, means)):

@@ -76,7 +76,8 @@ def test_smagorinsky_follows_its_definition(flow, cells):
 def test_the_inlined_network_equals_the_numpy_pass(flow, mode, precision, network_precision, limit):
     for cells in [(12, 10, 14), (37, 29, 3), (530, 2, 3)]:  # a block holds a plane, some rows, or part of a row
         settings = {"closure__mode": mode, "precision": precision, "closure__precision": network_precision}
-        simulation = flow(cells, "network", **settings, **ROUGH)
+        size = np.multiply(cells, [0.25, 0.5, 0.3]).tolist()  # in very flat cells, the closure all but vanishes
+        simulation = flow(cells, "network", **settings, **ROUGH | {"grid__size": size})
         assert simulation.fields()["nu_t"].max() > 1e-4
         assert audit(simulation) < limit
 

@@ -128,6 +128,9 @@ def test_stored_snapshots_and_a_table_give_the_rows_that_the_run_does(recipe, tm
     stored = table(RUN.replace("snapshot_every = 0.75", 'snapshots = "stored/snapshot_*.nc"'))
     np.testing.assert_allclose(stored.dissipation, direct.dissipation, atol=1e-15)
 
+    damped = table(RUN.replace("time.end = 6", 'time.end = 6, closure.name = "smagorinsky"'))
+    assert np.abs(damped.inputs[-100:] - direct.inputs[-100:]).max() > 0.1  # and not the kept rows of the other run
+
     names = sorted(columns, reverse=True)
     np.savetxt(
         folder / "rows.csv", np.column_stack([columns[n] for n in names]), "%.17g", ";", header=";".join(names).upper()
