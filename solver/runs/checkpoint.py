@@ -13,7 +13,7 @@ import numpy as np
 import pyfftw
 
 from solver.closures.definition import Closure, load_closure
-from solver.runs.output import FORMAT_VERSION
+from solver.runs.output import FORMAT_VERSION, require_known_format
 from solver.setup.case import Case, dotted
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -63,8 +63,7 @@ class Checkpoint:
                 about = json.loads(arrays["about"].tobytes())
             except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
                 raise InputError("not a whole checkpoint") from None
-            if about["format_version"] > FORMAT_VERSION:
-                raise InputError("written by a newer eddyfold; upgrade to read it")
+            require_known_format(about)
             then, now = (dotted(one.model_dump(mode="json")) for one in (Case.parse(about["case"]), case))
             for key in then | now:
                 if then.get(key) != now.get(key) and not key.startswith(_FREE_KEYS):

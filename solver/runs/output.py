@@ -93,6 +93,11 @@ def write_fields(fields: xarray.Dataset, path: Path) -> None:
         fields.to_netcdf(scratch, engine="h5netcdf")
 
 
+def require_known_format(data: Mapping[str, Any]) -> None:
+    if data["format_version"] > FORMAT_VERSION:
+        raise InputError("written by a newer eddyfold; upgrade to read it")
+
+
 def write_json(data: Mapping[str, Any], path: Path) -> None:
     write_text(path, json.dumps({"format_version": FORMAT_VERSION, **data}, indent=2, allow_nan=False) + "\n")
 

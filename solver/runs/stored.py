@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray
 
-from solver.runs.output import FORMAT_VERSION
+from solver.runs.output import require_known_format
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
@@ -69,8 +69,7 @@ def open_run(source: Run) -> Record:
         summary = json.loads(path.read_bytes())
         if not isinstance(summary, dict) or not {"case", "format_version"} <= set(summary):
             raise InputError("not the summary of a run")
-        if summary["format_version"] > FORMAT_VERSION:
-            raise InputError("written by a newer eddyfold; upgrade to read it")
+        require_known_format(summary)
     with reading(path := folder / "series.csv"), path.open() as file:
         names = file.readline().strip().split(",")
         series = dict(zip(names, np.loadtxt(file, delimiter=",", ndmin=2).T, strict=True))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,8 +15,7 @@ from surrogate_net.errors import InputError
 from surrogate_net.files import reading
 from surrogate_net.schema import Schema
 
-Group = Literal["calibration", "validation", "test"]
-GROUPS: tuple[str, ...] = get_args(Group)
+GROUPS = ("calibration", "validation", "test")
 
 
 class Profile(Schema):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,8 +17,6 @@ from solver.scoring.references import at_intervals
 from solver.setup.case import Case
 from solver.statistics.headline import spectrum_misfit, wall_units
 from surrogate_net.arrays import Array
-
-log = logging.getLogger("eddyfold")
 
 
 class Misfit(NamedTuple):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from solver.closures.definition import Closure, load_closure
 from solver.closures.surrogates import ready_closure
@@ -31,7 +33,8 @@ from surrogate_net.timing import spread
 _STEPS_BEFORE_TIMING = 100
 
 
-class Contender(NamedTuple):
+@dataclass(frozen=True)
+class Contender:
     source: str
     closure: Closure
     mode: str
@@ -40,10 +43,14 @@ class Contender(NamedTuple):
         mode = self.mode if self.closure.network else "surrogate"
         return entry.case.with_settings({"closure.name": self.source, "closure.mode": mode})
 
+    @cached_property
+    def _contents(self) -> tuple[str, str | None]:
+        surrogate = self.closure.surrogate if self.mode == "surrogate" else None
+        return self.closure.hash, native.dumps(surrogate) if surrogate else None
+
     def key(self, entry: Entry) -> str:
-        surrogate = self.mode == "surrogate" and self.closure.surrogate and native.dumps(self.closure.surrogate)
         measures = entry.flow.model_dump(include={"seeds", "figures", "profile", "fine"})
-        return key_of(self.case(entry), measures, self.closure.hash, surrogate or None)
+        return key_of(self.case(entry), measures, *self._contents)
 
 
 def _reference_key(entry: Entry) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from solver import __version__
 from solver.closures.definition import load_closure
-from solver.runs.output import FORMAT_VERSION, write_json
+from solver.runs.output import require_known_format, write_json
 from solver.setup.case import Case
 from surrogate_net.codegen.cache import cache_folder
 from surrogate_net.errors import InputError
@@ -41,8 +41,7 @@ class Store:
                 data = json.loads(self._file.read_bytes())
                 if not isinstance(data, dict) or not {"results", "format_version"} <= set(data):
                     raise InputError("not the kept results of a scoreboard")
-                if data["format_version"] > FORMAT_VERSION:
-                    raise InputError("written by a newer eddyfold; upgrade to read it")
+                require_known_format(data)
             self._kept = data["results"]
 
     def get(self, key: str) -> Any:

@@ -81,8 +81,7 @@ def _run(keys: DataKeys, case: Case, work: Path, means: Means) -> list[Path]:
     return [path for path in files if int(path.stem[-5:]) * keys.snapshot_every >= keys.start * (1 - 1e-9)]
 
 
-def _filtered(keys: DataKeys, files: Sequence[Path], means: Means) -> list[Columns]:
-    case, grids = keys.cases()
+def _filtered(case: Case, grids: Sequence[Case], rows: int, files: Sequence[Path], means: Means) -> list[Columns]:
     with means.bars.working("Setting up and compiling"):
         fine = Simulation(case.with_settings({"initial": {}, "closure.mode": "exact"}), means.threads)
         coarse = [Simulation(grid, 1) for grid in grids]
@@ -91,7 +90,7 @@ def _filtered(keys: DataKeys, files: Sequence[Path], means: Means) -> list[Colum
         fine.set_velocity(read_velocity(files[number], fine.grid))
         for target, found, fields in zip(coarse, parts, subgrid_dissipation(fine, coarse), strict=True):
             target.steps = number  # so that each snapshot samples other nodes
-            nodes = random_nodes(target, keys.rows, stream=5)
+            nodes = random_nodes(target, rows, stream=5)
             known = columns_of(point_on(target.stencils, target.surroundings.walls))
             values = target.stencils.evaluate(list(known.values()), target.state, nodes)
             values += [fields[0][nodes], fields[1][nodes], np.full(len(nodes[0]), number)]
@@ -109,7 +108,7 @@ def filtered_rows(keys: DataKeys, work: Path, means: Means) -> list[Columns]:
     if not all(path.exists() for path in paths):
         if not (files := given or _run(keys, case, work, means)):
             raise InputError(f"the run of {case.name} takes no snapshot after start = {keys.start:g}")
-        for path, columns in zip(paths, _filtered(keys, files, means), strict=True):
+        for path, columns in zip(paths, _filtered(case, grids, keys.rows, files, means), strict=True):
             with replacing(path) as scratch:
                 np.savez(scratch, allow_pickle=False, **columns)
     found = []
