@@ -15,7 +15,7 @@ from solver.setup.values import Flag, FormulaText, Positive
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import reading
 from surrogate_net.schema import Schema
-from surrogate_net.symbolic.expr import ZERO, Expr, call, substitute, total, variable, variables, walk
+from surrogate_net.symbolic.expr import ZERO, Expr, call, parts_before, substitute, total, variable, variables
 from surrogate_net.symbolic.formula import Formula, input_variables
 from surrogate_net.symbolic.parse import parse
 
@@ -40,12 +40,7 @@ class Expressions:
     @cached_property
     def parts(self) -> list[Expr]:
         """The largest parts of the results that do not need the network, constants aside."""
-        late: set[Expr] = set()
-        for node in (nodes := walk(self.results.values())):
-            if isinstance(node.value, Output) or late.intersection(node.args):
-                late.add(node)
-        used = [*self.results.values(), *(arg for node in nodes if node in late for arg in node.args)]
-        return [part for part in dict.fromkeys(used) if part not in late and not part.is_constant]
+        return parts_before(list(self.results.values()), lambda node: isinstance(node.value, Output))
 
     @cached_property
     def ending(self) -> Formula:

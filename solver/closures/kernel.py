@@ -73,7 +73,7 @@ class Loop:
         ]
 
     def _storing(self, known: dict[Expr, Expr]) -> list[str]:
-        lines, values = self._source.packs(substitute(list(self._said.results.values()), known))
+        lines, values = self._source.packs(substitute(list(self._said.results.values()), known), self._said.results)
         return lines + [f"store({name}, n, {value})" for name, value in zip(self._said.results, values, strict=True)]
 
     def _directly(self) -> list[str]:

@@ -51,7 +51,7 @@ def _y_plus(point: Point) -> Expr:
 
 def at_point(point: Point) -> dict[str, Expr]:
     g, strain, vorticity, frame = point.gradient, point.strain, point.vorticity, eigenframe(point)
-    strain_squared = {(i, j): total(strain[i, k] * strain[k, j] for k in AXES) for i, j in UPPER}
+    mixed = total(strain[i, j] ** 2 * (strain[i, i] + strain[j, j]) for i, j in combinations(AXES, 2))
     stretching = [total(strain[i, j] * vorticity[j] for j in AXES) for i in AXES]
     enstrophy, ss = total(w * w for w in vorticity), contract(strain, strain)
 
@@ -67,7 +67,7 @@ def at_point(point: Point) -> dict[str, Expr]:
         "vorticity": call("sqrt", enstrophy),
         "ss": ss,
         "ww": 0.5 * enstrophy,
-        "sss": contract(strain, strain_squared),
+        "sss": total(strain[i, i] ** 3 for i in AXES) + 3 * mixed + 6 * strain[0, 1] * strain[0, 2] * strain[1, 2],
         "wsw": total(w * stretch for w, stretch in zip(vorticity, stretching, strict=True)),
         "wssw": total(stretch * stretch for stretch in stretching),
         "det": det,

@@ -12,8 +12,7 @@ import numpy as np
 from solver.cuda.compiling import compiled
 from solver.cuda.gpu import Gpu
 from solver.cuda.launching import Function, Launcher
-from solver.cuda.pressure import Matrices
-from solver.flow.transforms import Step
+from solver.cuda.pressure import Matrices, Step
 from surrogate_net.arrays import Array
 
 

@@ -15,9 +15,8 @@ from solver.cuda.dynamic import CudaMeanRatio
 from solver.cuda.halo import CudaHalo
 from solver.cuda.launching import Function, Kernel, Launcher
 from solver.cuda.memory import DeviceArray
-from solver.cuda.pressure import CudaPoisson, Matrices
+from solver.cuda.pressure import CudaPoisson, Matrices, Step
 from solver.cuda.sweep import CudaAccumulation, CudaReduction, CudaSweep
-from solver.flow.transforms import Step
 from solver.kernels.device import Device
 from surrogate_net.arrays import Array
 

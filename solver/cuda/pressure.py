@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,14 +14,16 @@ from solver.cuda.launching import Kernel, gpu_of
 from solver.cuda.sweep import CudaSweep
 from solver.flow import ring
 from solver.flow.across import diagonalised, factorised
+from solver.flow.modes import Eigenbasis, wave_eigenvalues
 from solver.flow.pressure import Poisson
-from solver.flow.transforms import Step, Transforms
 from solver.kernels.grid import Grid
 from solver.kernels.halo import Halo
 from solver.kernels.stencil import Stencils, field
 from solver.kernels.sweep import Sweep
 from solver.kernels.team import Team
 from surrogate_net.arrays import Array
+
+Step = Callable[[], object]
 
 
 class Matrices(NamedTuple):
@@ -37,11 +41,25 @@ def _matrix(grid: Grid, values: Array) -> Matrices:
     return Matrices(gpu_of(grid).array(values).memory, len(values), len(values), len(values))
 
 
-class _Transforms(Transforms):
-    def _kind(self, axis: int) -> str:
-        """cuFFT has no cosine transform, and a GPU multiplies matrices fast."""
-        kind = super()._kind(axis)
-        return "matrix" if kind == "cosine" else kind
+class _Transforms:
+    """Fourier's along the axes in `_waves`. cuFFT has no cosine transform, and a GPU multiplies matrices fast.
+
+    `eigenvalues` is indexed [row, column], as the modes lie in a plane. A round trip multiplies by `gain`.
+    """
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid, (_, middle, fast) = grid, grid.order
+        plain = [axis for axis in (fast, middle) if axis in grid.moving and grid.is_plain(axis)]
+        self._waves = plain if fast in plain else []
+        others = [axis for axis in (fast, middle) if axis in grid.moving and axis not in self._waves]
+        self._bases, lines = {axis: Eigenbasis.of(grid, axis) for axis in others}, []
+        for axis in (middle, fast):
+            count = grid.cells[axis]
+            # Real and imaginary parts alternate along a row.
+            modes = np.arange(count // 2 + 1).repeat(2) if axis == fast in self._waves else np.arange(count)
+            waves = wave_eigenvalues(modes, count, grid.spacing(axis))
+            lines.append(self._bases[axis].eigenvalues if axis in others else waves)
+        self.eigenvalues, self.gain = np.add.outer(lines[0], lines[1]), math.prod(grid.cells[a] for a in self._waves)
 
     def _planes(self, values: Any, as_one: bool) -> Matrices:
         """As one tall matrix, they include the halo rows between them."""
@@ -52,7 +70,7 @@ class _Transforms(Transforms):
         return Matrices(memory, rows, width, pitch, planes, plane)
 
     def _fourier(self, here: Array, there: Array) -> tuple[Step, Step]:
-        by_rows = self._kinds[self._grid.order[1]] != "fourier"
+        by_rows = self._grid.order[1] not in self._waves
         values, modes = (self._planes(one, by_rows) for one in (here, there))
         if by_rows:
             values, modes = (m._replace(rows=1, number=m.rows, stride=m.pitch) for m in (values, modes))
@@ -68,7 +86,7 @@ class _Transforms(Transforms):
     def between(self, here: Array, there: Array) -> tuple[list[Step], list[Step]]:
         """What transforms `here`, and what takes it back. After an odd number of steps, the modes are `there`."""
         pairs = []
-        if self._kinds[self._grid.order[2]] == "fourier":
+        if self._waves:
             pairs.append(self._fourier(here, there))
             here, there = there, here
         for axis, (_, forward, backward) in self._bases.items():
@@ -77,9 +95,10 @@ class _Transforms(Transforms):
         return [step for step, _ in pairs], [step for _, step in reversed(pairs)]
 
 
-def _by_eigenvectors(grid: Grid, team: Team, transforms: Transforms, modes: Any, spare: Any) -> list[Step]:
+def _by_eigenvectors(grid: Grid, team: Team, transforms: _Transforms, modes: Any, spare: Any) -> list[Step]:
     planes, rows, columns, plane, pitch, origin = grid.layout.tolist()
-    (basis, factors), (inverse,), gpu = diagonalised(grid, transforms), grid.zeros(1), gpu_of(grid)
+    basis, factors = diagonalised(grid, transforms.eigenvalues, transforms.gain)
+    (inverse,), gpu = grid.zeros(1), gpu_of(grid)
     grid.put(inverse, factors.transpose(np.argsort(grid.order)))
     scale = CudaSweep("scaling", Stencils(grid, 0), team, ["phi", "inverse"], {"phi": field("phi") * field("inverse")})
     here, there = (Matrices(one.memory[origin:], planes, (rows - 1) * pitch + columns, plane) for one in (modes, spare))
@@ -90,7 +109,7 @@ def _by_eigenvectors(grid: Grid, team: Team, transforms: Transforms, modes: Any,
     ]
 
 
-def _across_planes(grid: Grid, team: Team, transforms: Transforms, modes: Array, spare: Array) -> list[Step]:
+def _across_planes(grid: Grid, team: Team, transforms: _Transforms, modes: Array, spare: Array) -> list[Step]:
     gpu, slow, eigenvalues = gpu_of(grid), grid.order[0], transforms.eigenvalues
     layout, threads = (grid.shape[0], *eigenvalues.shape, *grid.layout[3:]), (eigenvalues.size,)
     if slow in grid.bounded:

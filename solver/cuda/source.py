@@ -35,7 +35,7 @@ class CudaSource(KernelSource):
             return self._stencils.grid.precision
         return None if isinstance(key, Argument) else self.precision
 
-    def packs(self, roots: Sequence[Expr]) -> tuple[list[str], list[str]]:
+    def packs(self, roots: Sequence[Expr], written: Iterable[str] = ()) -> tuple[list[str], list[str]]:
         """A pack is one value here. All the loads come first."""
         folded = self._fold(roots)
         cells = [key for key in variables(folded) if isinstance(key, Cell)]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from solver.flow import ring
-from solver.flow.transforms import Eigenbasis, Transforms, couplings
+from solver.flow.modes import Eigenbasis, couplings
+from solver.flow.transforms import Transforms
 from solver.kernels.grid import Grid
-from solver.kernels.team import Team
+from solver.kernels.team import Team, one_blas_thread
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.runtime import kernel
 
@@ -83,10 +84,10 @@ class Bounded:
         self._team.share(job, len(self._pivots))
 
 
-def diagonalised(grid: Grid, transforms: Transforms) -> tuple[Eigenbasis, Array]:
+def diagonalised(grid: Grid, eigenvalues: Array, gain: float) -> tuple[Eigenbasis, Array]:
     """The modes across the planes, and what each mode of the source is multiplied by."""
     basis = Eigenbasis.of(grid, grid.order[0])
-    sums = np.add.outer(basis.eigenvalues, transforms.eigenvalues) * transforms.gain
+    sums = np.add.outer(basis.eigenvalues, eigenvalues) * gain
     return basis, (-1 / np.where(sums == 0, np.inf, sums)).astype(grid.precision)
 
 
@@ -94,11 +95,13 @@ class Dense:
     """By eigenvectors, where every axis is periodic and stretched."""
 
     def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
-        self._grid, (self._basis, self._inverse) = grid, diagonalised(grid, transforms)
+        self._grid, (self._basis, self._inverse) = grid, diagonalised(grid, transforms.eigenvalues, transforms.gain)
 
     def solve(self, field: Array) -> None:
         values = self._grid.view(field).transpose(self._grid.order)
-        values[:] = np.tensordot(self._basis.backward, self._inverse * np.tensordot(self._basis.forward, values, 1), 1)
+        with one_blas_thread():
+            modes = self._inverse * np.tensordot(self._basis.forward, values, 1)
+            values[:] = np.tensordot(self._basis.backward, modes, 1)
 
 
 def across_planes(grid: Grid, team: Team, transforms: Transforms) -> Ring | Bounded | Dense:

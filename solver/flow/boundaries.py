@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
 from solver.flow.wall_law import wall_viscosity
@@ -40,7 +42,8 @@ class Boundaries:
             self.eddy_viscosity.fix(axis, side, on_face=False)
             if self._given[axis, side, axis] is not ZERO:
                 raise InputError(f"boundaries.{self._keys.name(axis, side)}: a wall can only move along itself")
-        self._areas = {axis: grid.face_areas(axis) for axis, _ in self._inflows + self._outflows}
+        self._areas = {axis: grid.face_areas(axis) for axis, _ in self._inflows + self._outflows + self.walls}
+        self._layer, self._widths = cache(grid.layer_indices), [grid.widths(axis) for axis in AXES]
         self._fastest: dict[tuple[int, int, int], float] = {}
         self._impose(list(self._given), 0.0)
 
@@ -101,7 +104,7 @@ class Boundaries:
         self._impose(self._changing, time)
         for axis, side in self._outflows:
             speed = max(self._flux([(axis, side)]), 0) / self._areas[axis].sum()
-            courant = min(speed * span / self._grid.widths(axis)[-side], 1)
+            courant = min(speed * span / self._widths[axis][-side], 1)
             self.velocity[axis].relax(axis, side, velocity[axis], courant)
         self._balance()
 
@@ -114,10 +117,10 @@ class Boundaries:
 
     def _sliding(self, velocity: list[Array], axis: int, side: int, cells: int) -> list[Array]:
         """The two components along a wall and relative to it, at the centres so many cells from the first."""
-        layer, found = cells if side == 0 else -1 - cells, []
+        places, found = self._layer(axis, cells if side == 0 else -1 - cells), []
         for i in (i for i in AXES if i != axis):
-            lower, upper = (self._grid.layer(velocity[i], axis, layer, step) for step in (None, i))
-            found.append((lower + upper) / 2 - self.velocity[i].get(axis, side))
+            centred = (velocity[i][places] + velocity[i][places + self._grid.strides[i]]) / 2
+            found.append(centred - self.velocity[i].get(axis, side))
         return found
 
     def model_walls(self, velocity: list[Array]) -> None:
@@ -133,8 +136,8 @@ class Boundaries:
         """The size of each wall's mean stress, over the density; averaged over the walls."""
         stresses = []
         for axis, side in self.walls:
-            areas = self._grid.face_areas(axis)
+            areas = self._areas[axis]
             weights = (self._viscosity + self.eddy_viscosity.get(axis, side)) * (areas / areas.sum())
-            along = (np.sum(weights * u) for u in self._sliding(velocity, axis, side, 0))
-            stresses.append(2 * np.hypot(*along) / self._grid.widths(axis)[-side])
-        return float(np.mean(stresses))
+            along = ((weights * u).sum() for u in self._sliding(velocity, axis, side, 0))
+            stresses.append(2 * np.hypot(*along) / self._widths[axis][-side])
+        return float(sum(stresses) / len(stresses))

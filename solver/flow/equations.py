@@ -54,14 +54,19 @@ def given_stress(s: Stencils, i: int, j: int) -> Expr:
     return to_edge(s, field(STRESS[min(i, j), max(i, j)]), i, j)
 
 
-def acceleration(s: Stencils, viscosity: Expr, eddy_viscosity: Expr, i: int, has_stress: bool) -> Expr:
-    """∂u_i/∂t without the pressure gradient."""
+def fluxes(s: Stencils, viscosity: Expr, eddy_viscosity: Expr, i: int, has_stress: bool) -> list[Expr]:
+    """Of u_i, outwards through the lower face of its control volume along each axis."""
 
     def flux(j: int) -> Expr:
         viscous = (viscosity + to_edge(s, eddy_viscosity, i, j)) * deformation(s, i, j)
-        return viscous - advective_flux(s, i, j) - given_stress(s, i, j) * has_stress
+        return s.shift(viscous - advective_flux(s, i, j) - given_stress(s, i, j) * has_stress, j, -(i == j))
 
-    return total(s.slope_at_face(flux(j), j) if j == i else s.slope_at_centre(flux(j), j) for j in AXES)
+    return [flux(j) for j in AXES]
+
+
+def acceleration(s: Stencils, lower: list[Expr], i: int) -> Expr:
+    """∂u_i/∂t without the pressure gradient, from its fluxes."""
+    return total((s.shift(lower[j], j, 1) - lower[j]) * (1 / (s.gap(j) if j == i else s.width(j))) for j in AXES)
 
 
 def divergence(s: Stencils) -> Expr:

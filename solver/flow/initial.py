@@ -50,7 +50,7 @@ def _from_spectrum(table: SpectrumKeys, grid: Grid, seed: int) -> list[Array]:
     for slope, u in zip(slopes, modes, strict=True):
         u -= slope.conj() * potential
     factors = np.sqrt(table.at(shells.wavenumbers) / shells.of_modes(modes))
-    modes *= np.concatenate([[0], factors, [0]])[np.minimum(shells.numbers, len(factors) + 1)]
+    modes *= np.concatenate([[0], factors, [0]])[shells.numbers]
     return [scipy.fft.irfftn(u, grid.cells, norm="forward") for u in modes]
 
 

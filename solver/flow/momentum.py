@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from solver.flow.diffusion import ImplicitDiffusion
 from solver.flow.driving import Driver
-from solver.flow.equations import STRESS, U, acceleration, diffusion_along
+from solver.flow.equations import STRESS, U, acceleration, diffusion_along, fluxes
 from solver.kernels.grid import AXES, VELOCITY
 from solver.kernels.halo import Halo
 from solver.kernels.stencil import VISCOSITY, Stencils, argument, field
@@ -55,8 +55,9 @@ def _stage(s: Stencils, team: Team, terms: Terms, has_stress: bool) -> Sweep:
     old, new, kept = ([f"{u}_{role}" for u in VELOCITY] for role in ("old", "new", "kept"))
     own, gain, memory, viscous, span, _, growth, *force = map(argument, _WEIGHTS)
     results: dict[str, Expr] = {}
+    lower = [fluxes(s, VISCOSITY, terms.eddy_viscosity, i, has_stress) for i in AXES]
     for i in AXES:
-        rate = acceleration(s, VISCOSITY, terms.eddy_viscosity, i, has_stress) + growth * U[i] * terms.driver.amplifies
+        rate = acceleration(s, lower[i], i) + growth * U[i] * terms.driver.amplifies
         value = own * U[i] + memory * field(old[i]) + force[i] * (i in terms.driver.axes)
         if terms.implicit_axis is not None:
             implicit = diffusion_along(s, i, terms.implicit_axis)
@@ -65,7 +66,8 @@ def _stage(s: Stencils, team: Team, terms: Terms, has_stress: bool) -> Sweep:
             value -= span * s.slope_at_face(field("p"), i)
         results |= {new[i]: value + gain * rate, kept[i]: rate}
     arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress, "p", *old, *new, *kept, *_WEIGHTS]
-    return s.grid.device.build(Sweep, "momentum", s, team, arguments, results, new, dict.fromkeys(kept, "remember"))
+    only_if, shared = dict.fromkeys(kept, "remember"), [flux for own in lower for flux in own]
+    return s.grid.device.build(Sweep, "momentum", s, team, arguments, results, new, only_if, shared)
 
 
 class Momentum:
@@ -76,6 +78,17 @@ class Momentum:
         self._spare, self._old, self._halos, self._terms = storage[:3], storage[3:], halos, terms
         self._sweep = cache(partial(_stage, s, team, terms))
         self._implicit = None if terms.implicit_axis is None else s.grid.device.build(ImplicitDiffusion, s, team, halos)
+
+    @property
+    def unused(self) -> list[Array]:
+        """Six fields that are free between steps."""
+        return self._old + self._spare
+
+    def warm_up(self, velocity: list[Array], modelled: list[Array]) -> None:
+        """Call each kernel, and change nothing."""
+        spare = self.acceleration(velocity, modelled)
+        if self._implicit:
+            self._implicit.solve(spare, 0.0)
 
     def _apply(
         self, velocity: list[Array], modelled: list[Array], old: list[Array], halos: list[Halo], *weights: float

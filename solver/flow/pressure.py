@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 from itertools import pairwise
-
-import numpy as np
 
 from solver.flow.across import across_planes
 from solver.flow.equations import U, divergence
@@ -16,10 +13,10 @@ from solver.kernels.grid import AXES, VELOCITY, Grid
 from solver.kernels.halo import Halo
 from solver.kernels.stencil import Stencils, argument, field
 from solver.kernels.sweep import Sweep
-from solver.kernels.team import Team, one_blas_thread
+from solver.kernels.team import Team
 from surrogate_net.arrays import Array
 
-_BATCH_CELLS = 20_000  # planes are transformed in batches of about this size, while they are in cache
+_BATCH_CELLS = 130_000  # planes are transformed in batches of about this size, while they are in cache
 
 
 class NotFiniteError(ArithmeticError):
@@ -31,35 +28,26 @@ class Poisson:
 
     def __init__(self, grid: Grid, team: Team, source: Sweep, potential: Array, halo: Halo) -> None:
         self._team, self._source, self._potential, self._halo = team, source, potential, halo
-        # The batches do not depend on the number of threads, so neither does any bit of the result.
-        transforms, (planes, rows, columns) = Transforms(grid), grid.shape
-        count = -(-planes // max(1, _BATCH_CELLS // (rows * columns)))
-        ends = np.linspace(0, planes, min(count + count % 2 * (count > 1), planes) + 1).astype(int).tolist()
-        self._batches = [(a, b, *transforms.steps(potential, a, b)) for a, b in pairwise(ends)]
-        self._across = across_planes(grid, team, transforms)
-        self._blas = one_blas_thread if transforms.uses_blas else nullcontext
+        self._transforms, (self._planes, rows, columns) = Transforms(grid, team.size), grid.shape
+        self._batch = -(-_BATCH_CELLS // (rows * columns))
+        self._across = across_planes(grid, team, self._transforms)
 
     def solve(self, vector: list[Array]) -> None:
         potential = self._potential
 
-        def transform(_: int, first: int, last: int) -> None:
-            for low, high, steps, _steps_back in self._batches[first:last]:
-                self._source.planes(low, high, *vector, potential)
-                with np.errstate(all="ignore"):
-                    for step in steps:
-                        step()
+        def transform(member: int, first: int, last: int) -> None:
+            for low, high in pairwise([*range(first, last, self._batch), last]):
+                self._source.planes(member, low, high, *vector, potential)
+                self._transforms.forward(potential, member, low, high)
 
-        def transform_back(_: int, first: int, last: int) -> None:
-            for low, high, _steps, steps_back in self._batches[first:last]:
-                with np.errstate(all="ignore"):
-                    for step in steps_back:
-                        step()
+        def transform_back(member: int, first: int, last: int) -> None:
+            for low, high in pairwise([*range(first, last, self._batch), last]):
+                self._transforms.backward(potential, member, low, high)
                 self._halo.fill(potential, low, high)
 
-        with self._blas():
-            self._team.share(transform, len(self._batches))
-            self._across.solve(potential)
-            self._team.share(transform_back, len(self._batches))
+        self._team.share(transform, self._planes)
+        self._across.solve(potential)
+        self._team.share(transform_back, self._planes)
 
 
 class Pressure:

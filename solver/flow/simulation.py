@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import cache, partial
 from time import perf_counter
 
@@ -19,7 +18,7 @@ from solver.flow.driving import Driver
 from solver.flow.initial import initial_velocity
 from solver.flow.measures import Measures, measuring
 from solver.flow.momentum import RK3_STAGES, Momentum, Terms
-from solver.flow.pressure import NotFiniteError, Pressure
+from solver.flow.pressure import Pressure
 from solver.kernels.device import Device, open_device
 from solver.kernels.grid import VELOCITY, Grid
 from solver.kernels.stencil import Stencils, field
@@ -32,7 +31,7 @@ from surrogate_net.files import reading
 from surrogate_net.symbolic.expr import ZERO
 
 _FIELDS = 11  # three sets of velocity, ν_t and the pressure's potential
-_MORE_FIELDS = 12  # the pressure, its pivots, the distance to bodies, and the copies that writing a snapshot makes
+_MORE_FIELDS = 7  # the pressure, its pivots, the distance to bodies, and the fields of a checkpoint that is read
 _DYNAMIC_FIELDS, _AVERAGED_FIELDS = 15, 42
 
 
@@ -71,7 +70,7 @@ class Simulation:
             self.boundaries = Boundaries(case, grid)
             self.start_inflow = float(self.boundaries.inflow_speed)
             self.bodies = self.device.build(Bodies, case, grid, self.boundaries.velocity)
-            start = None if state else initial_velocity(case, grid)
+            start = [np.zeros(1)] * 3 if state else initial_velocity(case, grid)
         self.stencils = s = Stencils(grid, case.fluid.viscosity)
         self.team = Team(1 if self.device.gpu else threads, grid.count)
         self.surroundings = Surroundings(case, s, self.team, self.boundaries, self.bodies)
@@ -92,12 +91,12 @@ class Simulation:
         self.pressure = Pressure(s, self.team, halos, potential, total, self.driver.held)
         self._measuring = cache(partial(measuring, s, self.team, terms))
 
-        self.set_velocity(start or [np.zeros(1)] * 3)
+        self.set_velocity(start.pop(0) for _ in VELOCITY)  # each is let go before more memory is touched
+        if state:
+            self.restore(state)
         # Each kernel compiles on its first call, which must not fall in a timed step.
-        state = state or self.copy_state()
-        with suppress(NotFiniteError):  # which the first real step reports, with its cause
-            self.advance(1e-9 * min(self.measure().stable_step, 1))
-        self.restore(state)
+        self.momentum.warm_up(self.velocity, self.modelled)
+        self.measure()
         self.closure.counts.fill(0)
 
     def use_closure(self, closure: Closure, mode: str) -> None:
@@ -185,10 +184,13 @@ class Simulation:
         fields |= {} if self.pressure.total is None else {"p": self.pressure.total}
         return fields | self.boundaries.state | self.driver.state
 
+    def borrow_state(self) -> dict[str, Array]:
+        """All that the coming steps depend on, in arrays that the next step changes."""
+        arrays = {name: np.asarray(values) for name, values in self._changing.items()}
+        return arrays | {"time": np.array(self.time), "steps": np.array(self.steps)}
+
     def copy_state(self) -> dict[str, Array]:
-        """All that the coming steps depend on."""
-        copies = {name: values.copy() for name, values in self._changing.items()}
-        return copies | {"time": np.array(self.time), "steps": np.array(self.steps)}
+        return {name: values.copy() for name, values in self.borrow_state().items()}
 
     def restore(self, state: Mapping[str, Array]) -> None:
         for name, values in self._changing.items():
@@ -197,7 +199,8 @@ class Simulation:
         self.bodies.clear_forces()
 
     def max_divergence(self) -> float:
-        return float(np.abs(self.grid.view(self.pressure.divergence(self.velocity))).max())
+        values = self.grid.view(self.pressure.divergence(self.velocity))
+        return float(max(values.max(), -values.min()))
 
     def _solved_pressure(self) -> Array:
         return self.pressure.solve(self.momentum.acceleration(self.velocity, self.modelled))
@@ -206,10 +209,20 @@ class Simulation:
         """Up to a constant, in a field that the next step overwrites: the last stage's if that is kept."""
         return self._solved_pressure() if self.pressure.total is None else self.pressure.total
 
+    def borrow_fields(self) -> dict[str, Array]:
+        """u, v, w, p, ν_t, any stress, and the velocity at the centres, in arrays that the next step changes.
+
+        They are indexed [x, y, z]. The pressure has mean 0.
+        """
+        view, pressure = self.grid.view, self.grid.view(self.current_pressure())
+        room = [np.empty_like(pressure) if self.device.gpu else view(spare) for spare in self.momentum.unused[:4]]
+        fields = {name: view(self.state[name]) for name in (*VELOCITY, "nu_t", *self.closure.stress)}
+        fields["p"] = np.subtract(pressure, self.grid.mean(pressure).astype(pressure.dtype), room[3])
+        for i, name in enumerate(VELOCITY):
+            fields[f"{name}_centre"] = np.add(fields[name], view(self.velocity[i], self.grid.step(i)), room[i])
+            room[i] /= 2
+        return fields
+
     def fields(self) -> dict[str, Array]:
-        """Copies of u, v, w, p, ν_t and any stress, indexed [x, y, z]. The pressure has mean 0."""
-        fields = {
-            name: self.grid.view(self.state[name]).copy("K") for name in (*VELOCITY, "nu_t", *self.closure.stress)
-        }
-        pressure = self.grid.view(self.current_pressure())
-        return fields | {"p": pressure - self.grid.mean(pressure).astype(pressure.dtype)}
+        """Copies of u, v, w, p, ν_t and any stress."""
+        return {name: values.copy("K") for name, values in self.borrow_fields().items() if "_centre" not in name}

@@ -1,120 +1,93 @@
-"""Transforms within the planes, to modes in which the Laplacian is diagonal.
+"""Transforms within the planes, in place, to the modes in which the Laplacian is diagonal.
 
-They are Fourier where an axis is periodic and uniform, and cosine where it is bounded and uniform. Along a stretched
-axis, or a short one, the transform is a product with the matrix of the Laplacian's eigenvectors.
+Along the rows' axis, a pack of columns goes through the passes as it lies. Along the columns' axis, a pack of rows is
+transposed first. Either way the line stays in the first cache, and no pass ever shuffles lanes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
-import pyfftw
-from numpy.lib.stride_tricks import as_strided
 
-from solver.kernels.grid import SHORT_AXIS, Grid
-from solver.kernels.team import one_blas_thread
-from surrogate_net.arrays import Array
+from solver.flow.modes import Pass, modes_along
+from solver.flow.passes import address
+from solver.kernels.grid import PACK_LIMIT, Grid
+from solver.kernels.source import LAYOUT, grid_lanes
+from surrogate_net.arrays import Array, aligned_zeros
+from surrogate_net.codegen.cache import load_module
+from surrogate_net.codegen.python import NumbaPrinter, block, define
 
-Step = Callable[[], object]
-
-
-def couplings(grid: Grid, axis: int) -> tuple[Array, Array]:
-    """The Laplacian's weights on the cell below and on the cell above. Nothing passes a bounded face."""
-    widths = grid.widths(axis)
-    inverse_gaps = 2 / (widths + np.roll(widths, 1))
-    inverse_gaps[0] *= axis not in grid.bounded
-    return inverse_gaps / widths, np.roll(inverse_gaps, -1) / widths
+_LINE = 0  # the number of the buffer that stands for the line itself; passes between go through 1 and 2
 
 
-class Eigenbasis(NamedTuple):
-    eigenvalues: Array  # of −∇², with 0 first
-    forward: Array
-    backward: Array
+@cache
+def _kernel(precision: str) -> Any:
+    lanes, item = grid_lanes(precision), np.dtype(precision).itemsize
 
-    @classmethod
-    def of(cls, grid: Grid, axis: int) -> Eigenbasis:
-        (below, above), root, one = couplings(grid, axis), np.sqrt(grid.widths(axis)), np.eye(grid.cells[axis])
-        matrix = np.diag(below + above) - below[:, None] * np.roll(one, -1, 1) - above[:, None] * np.roll(one, 1, 1)
-        with one_blas_thread():
-            values, vectors = np.linalg.eigh(root[:, None] * matrix / root)
-        values[0] = 0
-        forward, backward = (
-            np.ascontiguousarray(m, grid.precision) for m in (vectors.T * root, vectors / root[:, None])
-        )
-        return cls(values, forward, backward)
+    def transposed(source: str, target: str) -> list[str]:
+        """A square of packs. Rows past the last one stand for the last."""
+        loads = [f"x{n} = load_across({source}, {n})" for n in range(lanes)]
+        return loads + [f"store({target.format(n)}, x{n})" for n in range(lanes)]
 
+    def calls(table: str, line: str, step: str) -> list[str]:
+        buffers = [
+            f"{name}, {name}_step = (scratch.ctypes.data + {table}[c, {n}] * room, {lanes}) if {table}[c, {n}] else (line, {step})"
+            for n, name in enumerate("ab", 1)
+        ]
+        call = f"invoke({table}[c, 0], (a, a_step, b, b_step, {table}[c, 3], {table}[c, 4], {table}[c, 5]))"
+        return [f"line = {line}", *block(f"for c in range(len({table}))", [*buffers, call])]
 
-def _plan(source: Array, target: Array, axes: tuple[int, ...], direction: str | list[str]) -> Step:
-    """FFTW_MEASURE would choose by timing, and change the last bits between runs."""
-    return pyfftw.FFTW(source, target, axes, direction, ["FFTW_ESTIMATE"], threads=1).execute
+    squares = f"for i in range(0, columns, {lanes})"
+    by_rows = [
+        f"n, height = start + j * pitch, min({lanes}, lines - j)",
+        *block(squares, transposed("field, n + i, pitch, height", f"scratch, (i + {{}}) * {lanes}")),
+        *calls("fast", "scratch.ctypes.data + 0", str(lanes)),
+        *block(squares, transposed(f"scratch, i * {lanes}, {lanes}, {lanes}", "field, n + i + min({}, height - 1) * pitch")),
+    ]
+    sheet = [
+        "start = origin + k * plane",
+        *block(squares, calls("middle", f"field.ctypes.data + {item} * (start + i)", "pitch")),
+        *block(f"for j in range(0, lines, {lanes})", by_rows),
+    ]
+    body = [
+        *(f"{size} = layout[{n}]" for n, size in enumerate(LAYOUT)),
+        f"room = len(scratch) // 3 * {item}",
+        "lines, last = (rows, last) if rows > 1 else (last - first, min(first + 1, last))  # planes of one row go together",
+        *block("for k in range(first, last)", sheet),
+    ]
+    function = define("kernel", "transform", ["field", "first", "last", "layout", "middle", "fast", "scratch"], body)
+    imports = ["from surrogate_net.codegen.runtime import invoke, load_across"]
+    source = NumbaPrinter(precision).module(f"Transforms within planes, in {precision}.", [function], imports)
+    return load_module("transform", source).transform
 
 
 class Transforms:
     """`eigenvalues` is indexed [row, column], as the modes lie in a plane. A round trip multiplies by `gain`."""
 
-    def __init__(self, grid: Grid) -> None:
-        self._grid, (_, middle, fast) = grid, grid.order
-        self._kinds = {fast: self._kind(fast), middle: self._kind(middle)}
-        if self._kinds[middle] == "fourier" and self._kinds[fast] != "fourier":
-            self._kinds[middle] = "matrix"
-        self._bases = {axis: Eigenbasis.of(grid, axis) for axis, kind in self._kinds.items() if kind == "matrix"}
-        self.uses_blas, self.gain, lines = bool(self._bases), 1, []
-        for axis in (middle, fast):
-            count, kind = grid.cells[axis], self._kinds[axis]
-            # Real and imaginary parts alternate along a row.
-            modes = np.arange(count // 2 + 1).repeat(2) if (axis, kind) == (fast, "fourier") else np.arange(count)
-            period = {"fourier": count, "cosine": 2 * count}.get(kind, 1)
-            sines = (2 * np.sin(np.pi * modes / period) / grid.spacing(axis)) ** 2
-            lines.append(self._bases[axis].eigenvalues if kind == "matrix" else sines)
-            self.gain *= period
-        self.eigenvalues = np.add.outer(lines[0], lines[1])
+    def __init__(self, grid: Grid, threads: int) -> None:
+        self._grid, self._kernel, self._weights = grid, _kernel(grid.precision), list[Array]()
+        middle, fast = (modes_along(grid, axis) for axis in grid.order[1:])
+        self.eigenvalues, self.gain = np.add.outer(middle.eigenvalues, fast.eigenvalues), middle.gain * fast.gain
+        self._forward = self._table(middle.forward), self._table(fast.forward)
+        self._backward = self._table(middle.backward), self._table(fast.backward)
+        room = (max(grid.shape[1:]) + PACK_LIMIT) * grid_lanes(grid.precision)
+        self._scratch = [aligned_zeros(3 * room, grid.precision) for _ in range(threads)]
 
-    def _kind(self, axis: int) -> str:
-        grid = self._grid
-        if grid.is_flat(axis):
-            return "none"
-        if axis in grid.stretched or (axis in grid.bounded and grid.cells[axis] <= SHORT_AXIS):
-            return "matrix"
-        return "cosine" if axis in grid.bounded else "fourier"
+    def _table(self, passes: list[Pass]) -> Array:
+        """For each call: its address, the buffers that it reads and writes, its size and count, and its weights."""
+        rows, buffers = [], [_LINE, *(1 + n % 2 for n in range(len(passes) - 1)), _LINE]
+        for n, calls in enumerate(passes):
+            for kind, number, size, count, weights in calls:
+                self._weights.append(np.ascontiguousarray(weights, self._grid.precision))
+                function = address(kind, number, self._grid.precision)
+                rows.append([function, *buffers[n : n + 2], size, count, self._weights[-1].ctypes.data])
+        return np.array(rows, np.intp).reshape(-1, 6)
 
-    def steps(self, field: Array, first: int, last: int) -> tuple[list[Step], list[Step]]:
-        """What transforms planes first to last − 1 of the field in place, and what takes them back."""
-        _, rows, columns, plane, pitch, origin = self._grid.layout.tolist()
-        _, middle, fast = self._grid.order
-        start, count = field[origin + first * plane :][: (last - first) * plane], last - first
-        strides = [n * start.itemsize for n in (plane, pitch)]
-        values = as_strided(start, (count, rows, columns), (*strides, start.itemsize))
-        forward: list[Step] = []
-        backward: list[Step] = []
-        if self._kinds[fast] == "fourier":
-            pairs, axes = start.view(np.result_type(start, 1j)), (1, 2) if self._kinds[middle] == "fourier" else (2,)
-            modes = as_strided(pairs, (count, rows, columns // 2 + 1), (*strides, pairs.itemsize))
-            forward.append(_plan(values, modes, axes, "FFTW_FORWARD"))
-            backward.append(_plan(modes, values, axes, "FFTW_BACKWARD"))
-            values = as_strided(start, (count, *self.eigenvalues.shape), values.strides)
-        for axis, place in ((fast, 2), (middle, 1)):
-            if self._kinds[axis] == "cosine":
-                forward.append(_plan(values, values, (place,), ["FFTW_REDFT10"]))
-                backward.insert(0, _plan(values, values, (place,), ["FFTW_REDFT01"]))
-        forward += self._products(values, {axis: basis.forward for axis, basis in self._bases.items()})
-        backward[:0] = self._products(values, {axis: basis.backward for axis, basis in self._bases.items()})
-        return forward, backward
+    def forward(self, field: Array, member: int, first: int, last: int) -> None:
+        """Of planes first to last − 1, on the thread numbered `member`."""
+        self._kernel(field, first, last, self._grid.layout, *self._forward, self._scratch[member])
 
-    def _products(self, values: Array, matrices: dict[int, Array]) -> list[Step]:
-        """From the planes to a buffer, and back."""
-        if not matrices:
-            return []
-        (_, middle, fast), (count, rows, columns) = self._grid.order, values.shape
-        spacing = values.strides[0] // values.strides[1]  # in rows, from one plane to the next
-        buffer = np.zeros((count, spacing, columns), values.dtype)
-        there: Step = partial(np.copyto, buffer[:, :rows], values)
-        if fast in matrices:
-            # One tall product, over the halo rows too, is much faster than one for each plane.
-            tall = as_strided(values, ((count - 1) * spacing + rows, columns), values.strides[1:])
-            there = partial(np.matmul, tall, matrices[fast].T.copy(), out=buffer.reshape(-1, columns)[: len(tall)])
-        if middle in matrices:
-            return [there, partial(np.matmul, matrices[middle], buffer[:, :rows], out=values)]
-        return [there, partial(np.copyto, values, buffer[:, :rows])]
+    def backward(self, field: Array, member: int, first: int, last: int) -> None:
+        self._kernel(field, first, last, self._grid.layout, *self._backward, self._scratch[member])

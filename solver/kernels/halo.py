@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -95,6 +96,11 @@ class Halo:
         size = self._size(axis)
         self.values = self._grid.device.array(np.append(self.values, np.zeros(size, self.values.dtype)))
 
+    @cached_property
+    def _places(self) -> list[Array]:
+        """Where a face's values lie among those stored for it, indexed [axis][x, y, z]."""
+        return [self._inner(axis, np.arange(self._size(axis))).copy("K") for axis in AXES]
+
     def _size(self, axis: int) -> int:
         return math.prod(self._grid.cells[other] + 2 for other in AXES if other != axis)
 
@@ -122,7 +128,7 @@ class Halo:
         return stored
 
     def get(self, axis: int, side: int) -> Array:
-        return self._inner(axis, self.values[self._stretch(axis, side)]) / (1 - self.sign(axis, side))
+        return self.values[self._stretch(axis, side)][self._places[axis]] / (1 - self.sign(axis, side))
 
     def set(self, axis: int, side: int, values: Array | float) -> None:
         """The values on a fixed face, indexed [x, y, z] with one entry along `axis`."""

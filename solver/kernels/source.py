@@ -7,6 +7,7 @@ it, k, j and i count planes, rows and columns, and n is the index of that cell i
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,15 @@ from surrogate_net.codegen.cache import load_module
 from surrogate_net.codegen.python import NumbaPrinter, define
 from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.symbolic.evaluate import evaluate
-from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
+from surrogate_net.symbolic.expr import Expr, substitute, variable, variables, walk
 
 LAYOUT = ("planes", "rows", "columns", "plane", "pitch", "origin")
 CELL_INDEX = "n = origin + k * plane + j * pitch + i"
+_FETCHED_AHEAD = 1024  # bytes
+
+
+def grid_lanes(precision: str) -> int:
+    return min(register_lanes(precision), PACK_LIMIT)
 
 
 def halo_arguments(target: str) -> tuple[str, str]:
@@ -39,7 +45,7 @@ class KernelSource:
     def __init__(self, stencils: Stencils, precision: str, libm: bool = False) -> None:
         self._stencils, self.precision = stencils, precision
         self._printer = NumbaPrinter(precision, libm)
-        self.lanes = min(register_lanes(precision), PACK_LIMIT)
+        self.lanes = grid_lanes(precision)
         self._numbers: list[float] = []
         self._lines: list[Array] = []
         self._folded: dict[Expr, Expr] = {}
@@ -67,7 +73,7 @@ class KernelSource:
         for node in (*roots, *(arg for user in walk(roots) if user not in axes for arg in user.args)):
             if node in axes and not node.is_constant and node not in self._folded:
                 with np.errstate(all="ignore"):
-                    (values,) = evaluate([node], self._stencils.fixed_value)
+                    (values,) = evaluate([node], partial(self._stencils.fixed_value, beyond=1))
                 if axes[node]:
                     self._folded[node] = self.line(values, *axes[node])
                 else:
@@ -84,10 +90,18 @@ class KernelSource:
         steps = zip(("plane", "pitch", "1"), (key.offset[axis] for axis in self._stencils.grid.order), strict=True)
         return "n" + "".join(f" {'+' if cells > 0 else '-'} {stride}" * abs(cells) for stride, cells in steps)
 
-    def packs(self, roots: Sequence[Expr]) -> tuple[list[str], list[str]]:
+    def _fetching(self, keys: Iterable[object]) -> list[str]:
+        """Ask early for each field's foremost row. A processor follows too few streams by itself."""
+        (slow, middle, _), foremost = self._stencils.grid.order, {}
+        for cell in sorted((key for key in keys if isinstance(key, Cell)), key=lambda c: (c.offset[slow], c.offset[middle])):
+            foremost[cell.field] = cell
+        ahead = _FETCHED_AHEAD // np.dtype(self._stencils.grid.precision).itemsize
+        return [f"prefetch({name}, {self._index(cell)} + {ahead})" for name, cell in foremost.items()]
+
+    def packs(self, roots: Sequence[Expr], written: Iterable[str] = ()) -> tuple[list[str], list[str]]:
         """The lines that must come first, and the text of each root as a pack. Text variables stay text."""
         lines, values = self._printer.packs(self._fold(roots), self._leaf, self.lanes)
-        return lines, [f"spread({v}, {self.lanes})" if v[0] == "c" and v[1:].isdigit() else v for v in values]
+        return self._fetching([*variables(roots), *map(Cell, written)]) + lines, [f"spread({v}, {self.lanes})" if v[0] == "c" and v[1:].isdigit() else v for v in values]
 
     def load(self, name: str, arguments: Iterable[str], body: list[str], imports: Iterable[str] = ()) -> Any:
         """The kernel's module, and the arguments that follow `first` and `last` in each call."""

@@ -126,11 +126,12 @@ class Stencils:
     def slope_at_centre(self, value: Expr, axis: int) -> Expr:
         return (self.shift(value, axis, 1) - value) * (1 / self.width(axis))
 
-    def fixed_value(self, key: Along | Setting) -> Any:
-        """A setting's number, or a line's value at each cell along its axis."""
+    def fixed_value(self, key: Along | Setting, beyond: int = 0) -> Any:
+        """A setting's number, or a line's value at each cell along its axis and at so many `beyond` the last."""
         if isinstance(key, Setting):
             return np.float64(self.settings[key.name] if key.value is None else key.value)
-        return self.lines[key.name, key.axis][1 + key.offset :][: self.grid.cells[key.axis]]
+        cells = np.arange(self.grid.cells[key.axis] + beyond)
+        return self.lines[key.name, key.axis].take(1 + key.offset + cells, mode="clip")
 
     def _read(
         self, keys: list[Cell], fields: Mapping[str, Array], nodes: tuple[Array, ...] | None

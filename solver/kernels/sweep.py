@@ -8,23 +8,28 @@ import numpy as np
 
 from solver.kernels.grid import Grid
 from solver.kernels.halo import Halo
+from solver.kernels.sharing import Sharing
 from solver.kernels.source import CELL_INDEX, KernelSource, fill_halo, halo_arguments
 from solver.kernels.stencil import Stencils
 from solver.kernels.team import Team
-from surrogate_net.arrays import Array
+from surrogate_net.arrays import Array, aligned_zeros
 from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import ZERO, Expr, call, variable
 
 
+def _row(lanes: int, body: list[str]) -> list[str]:
+    return block(f"for i in range(0, columns, {lanes})", [CELL_INDEX, *body])
+
+
 def _cells(lanes: int, body: list[str]) -> list[str]:
-    return block("for j in range(rows)", block(f"for i in range(0, columns, {lanes})", [CELL_INDEX, *body]))
+    return block("for j in range(rows)", _row(lanes, body))
 
 
 class Sweep:
     """Sets each field in `results` to its expression. `arguments` names the fields and numbers of a call.
 
     The fields in `halos` get their halo cells filled, by the rules given with the call. One in `only_if`
-    is skipped when that argument is 0.
+    is skipped when that argument is 0. The `shared` expressions are worked out once for each cell; see `sharing`.
     """
 
     def __init__(
@@ -36,26 +41,29 @@ class Sweep:
         results: Mapping[str, Expr],
         halos: Sequence[str] = (),
         only_if: Mapping[str, str] | None = None,
+        shared: Sequence[Expr] = (),
     ) -> None:
         self._team, self._planes = team, stencils.grid.shape[0]
         source = KernelSource(stencils, stencils.grid.precision)
-        lines, values = source.packs(list(results.values()))
+        sharing = Sharing(stencils, source, list(results.values()), shared)
+        self._buffers = [aligned_zeros(sharing.room, source.precision) for _ in range(team.size)]
+        lines, values = source.packs(sharing.results, [name for name in results if name not in (only_if or ())])
         # A field may be updated in place, so all is read before anything is written.
         lines += [f"{target}_value = {value}" for target, value in zip(results, values, strict=True)]
         for target in results:
             store = [f"store({target}, n, {target}_value)"]
             lines += block(f"if {only_if[target]}", store) if only_if and target in only_if else store
-        body = _cells(source.lanes, lines) + [fill_halo(target) for target in halos]
-        arguments = [*arguments, *(part for target in halos for part in halo_arguments(target))]
-        module, self._tables = source.load(name, arguments, block("for k in range(first, last)", body))
+        body = sharing.loops(_row(source.lanes, lines), [fill_halo(target) for target in halos])
+        arguments = ["shared", *arguments, *(part for target in halos for part in halo_arguments(target))]
+        module, self._tables = source.load(name, arguments, body)
         self._kernel = module.sweep
 
-    def planes(self, first: int, last: int, *arguments: Array | float) -> None:
-        self._kernel(first, last, *self._tables, *arguments)
+    def planes(self, member: int, first: int, last: int, *arguments: Array | float) -> None:
+        self._kernel(first, last, *self._tables, self._buffers[member], *arguments)
 
     def __call__(self, *arguments: Array | float, halos: Sequence[Halo] = ()) -> None:
         arguments += tuple(part for halo in halos for part in halo.arguments)
-        self._team.share(lambda _, first, last: self.planes(first, last, *arguments), self._planes)
+        self._team.share(lambda member, first, last: self.planes(member, first, last, *arguments), self._planes)
 
 
 class Reduction:

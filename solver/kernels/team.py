@@ -1,7 +1,4 @@
-"""Threads that share out a job. Compiled kernels and FFTW both release the interpreter's lock.
-
-numba's own parallel loops cannot call FFTW, and a second pool beside them would fight for the cores.
-"""
+"""Threads that share out a job. Compiled kernels release the interpreter's lock."""
 
 from __future__ import annotations
 

@@ -46,7 +46,7 @@ class Plane:
 
     def cut(self, values: Array) -> Array:
         """From values indexed [x, y, z]."""
-        return values.take(self.index, self._normal)
+        return np.moveaxis(values, self._normal, 0)[self.index]
 
     def speed(self, fields: xarray.Dataset) -> Array:
         return np.sqrt(sum(self.cut(fields[f"{name}_centre"].to_numpy().T) ** 2 for name in VELOCITY))

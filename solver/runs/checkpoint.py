@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyfftw
 
 from solver.closures.definition import Closure, load_closure
 from solver.runs.output import FORMAT_VERSION, require_known_format
@@ -41,7 +40,6 @@ class Checkpoint:
             "case": self.case.model_dump(mode="json", exclude_none=True),
             "closure_hash": self.closure.hash,
             "surrogate": surrogate and native.dumps(surrogate),
-            "fft_plans": [wisdom.decode() for wisdom in pyfftw.export_wisdom()],
             "progress": self.progress,
         }
         arrays: dict[str, Any] = {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)}
@@ -74,7 +72,6 @@ class Checkpoint:
             if about["closure_hash"] != closure.hash:
                 raise InputError(f"the run had another closure than {case.closure.name!r} is now")
             surrogate = about["surrogate"] and native.loads(about["surrogate"])
-        pyfftw.import_wisdom(tuple(plans.encode() for plans in about["fft_plans"]))
         flow, averages = (
             {name.removeprefix(part): values for name, values in arrays.items() if name.startswith(part)}
             for part in ("flow.", "averages.")

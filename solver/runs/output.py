@@ -24,6 +24,9 @@ from surrogate_net.files import reading, replacing, write_text
 FORMAT_VERSION = 1
 _LONG_NAMES = {"p": "kinematic pressure", "nu_t": "eddy viscosity"}
 _LONG_NAMES |= {name: f"subgrid stress {name[-2:]}, apart from the eddy viscosity's" for name in STRESS.values()}
+_LONG_NAMES |= {name: f"velocity along {axis}" for name, axis in zip(VELOCITY, AXIS_NAMES, strict=True)}
+# Viewers such as ParaView show only variables that share one set of coordinates.
+_LONG_NAMES |= {f"{name}_centre": f"{name} at the centres" for name in VELOCITY}
 RUN_FILES = (
     r"final\.nc|series\.csv|summary\.json|snapshot_\d+\.nc|statistics\.nc|checkpoint\.npz|report\.html|animation\.gif"
 )
@@ -63,7 +66,7 @@ def start_folder(folder: Path, earlier: list[Path]) -> None:
 
 
 def dataset(simulation: Simulation) -> xarray.Dataset:
-    """The fields now, each on its own staggered coordinates, indexed [z, y, x]."""
+    """The fields now, each on its own staggered coordinates, indexed [z, y, x]. The next step changes them."""
     grid = simulation.grid
     coordinates: dict[str, Any] = {AXIS_NAMES[axis]: grid.centres(axis) for axis in AXES}
     coordinates |= {f"{AXIS_NAMES[axis]}_face": grid.faces(axis) for axis in AXES}
@@ -71,14 +74,10 @@ def dataset(simulation: Simulation) -> xarray.Dataset:
         name: (
             [AXIS_NAMES[axis] + "_face" * (name == VELOCITY[axis]) for axis in reversed(AXES)],
             values.T,
-            {"long_name": _LONG_NAMES.get(name) or f"velocity along {AXIS_NAMES[VELOCITY.index(name)]}"},
+            {"long_name": _LONG_NAMES[name]},
         )
-        for name, values in simulation.fields().items()
+        for name, values in simulation.borrow_fields().items()
     }
-    # Viewers such as ParaView show only variables that share one set of coordinates.
-    for i, name in enumerate(VELOCITY):
-        lower, upper = (grid.view(simulation.velocity[i], offset) for offset in ((0, 0, 0), grid.step(i)))
-        fields[f"{name}_centre"] = ["z", "y", "x"], ((lower + upper) / 2).T, {"long_name": f"{name} at the centres"}
     attributes = {
         "format_version": FORMAT_VERSION,
         "step": simulation.steps,
@@ -108,7 +107,7 @@ def hardware(simulation: Simulation) -> dict[str, Any]:
 
 @cache
 def provenance() -> dict[str, Any]:
-    libraries = {name: version(name) for name in ("numba", "numpy", "pyfftw")}
+    libraries = {name: version(name) for name in ("numba", "numpy")}
     return {
         "versions": {"eddyfold": __version__, "python": platform.python_version(), **libraries},
         "cpu": cpuinfo.get_cpu_info().get("brand_raw", platform.machine()),

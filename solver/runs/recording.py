@@ -63,7 +63,7 @@ def recorded(rows: Iterable[Row], march: March, averages: Averages, folder: Path
         os.fsync(file.fileno())
         progress = {"march": march.progress, "series_bytes": file.tell()}
         Checkpoint(
-            simulation.case, simulation.closure.closure, simulation.copy_state(), averages.state, progress
+            simulation.case, simulation.closure.closure, simulation.borrow_state(), averages.state, progress
         ).write(folder)
         return monotonic()
 

@@ -59,6 +59,7 @@ def run(
     if folder:
         if saved:
             averages.restore(saved.averages)
+            saved.flow.clear()  # the simulation has its own copy
             rows = rewind(folder, saved.progress)
         output.start_folder(folder, earlier)
         steps = recorded(steps, march, averages, folder, bool(saved))
@@ -97,7 +98,7 @@ def _averaged(rows: Iterable[Row], averages: Averages) -> Iterator[Row]:
 
 def _result(march: March, series: dict[str, Array], statistics: xarray.Dataset | None, folder: Path | None) -> Result:
     simulation = march.simulation
-    fields, figures = output.dataset(simulation), headline(simulation, series, statistics)
+    figures = headline(simulation, series, statistics)
     if statistics is not None:
         statistics.attrs["format_version"] = output.FORMAT_VERSION
         if simulation.case.bodies and "p" in statistics:
@@ -108,7 +109,7 @@ def _result(march: March, series: dict[str, Array], statistics: xarray.Dataset |
         "sampling_errors": {name: figure.error for name, figure in figures.items()},
         "max_divergence": simulation.max_divergence(),
     }
-    return Result(series, summary | summarise(march), statistics, folder, fields)
+    return Result(series, summary | summarise(march), statistics, folder, output.dataset(simulation))
 
 
 def columns(rows: list[Row]) -> dict[str, Array]:

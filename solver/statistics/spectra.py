@@ -26,14 +26,18 @@ class Shells:
         self.wavenumbers = self._width * np.arange(1, count + 1)
         lines = [(np.fft.rfftfreq if a == 2 else np.fft.fftfreq)(grid.cells[a], grid.spacing(a)) for a in AXES]
         self.components = np.ix_(*(2 * np.pi * line for line in lines))
-        self.numbers = np.rint(np.sqrt(sum(k**2 for k in self.components)) / self._width).astype(np.intp)
+        across, x = sum(k**2 for k in self.components[1:]), self.components[0]
+        shells = (np.rint(np.sqrt(k**2 + across) / self._width).clip(max=count + 1) for k in x.ravel())
+        self.numbers = np.vstack([shell.astype(np.min_scalar_type(count + 1)) for shell in shells])
         self._weights = _mirrored(grid.cells[2]) / (2 * self._width)
 
     def of_modes(self, modes: Iterable[Array]) -> Array:
-        energy = sum(np.abs(u) ** 2 for u in modes) * self._weights
-        return np.bincount(self.numbers.ravel(), energy.ravel(), len(self.wavenumbers) + 1)[
-            1 : len(self.wavenumbers) + 1
-        ]
+        return np.sum([*map(self._of_component, modes)], axis=0)[1:-1]
+
+    def _of_component(self, modes: Array) -> Array:
+        """A slice at a time, since a large grid leaves little memory."""
+        slices, count = zip(self.numbers, modes, strict=True), len(self.wavenumbers) + 2
+        return np.sum([np.bincount(n.ravel(), (np.abs(u) ** 2 * self._weights).ravel(), count) for n, u in slices], 0)
 
     def __call__(self, velocity: Iterable[Array]) -> Array:
         return self.of_modes(scipy.fft.rfftn(u, norm="forward") for u in velocity)

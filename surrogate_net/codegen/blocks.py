@@ -21,7 +21,7 @@ from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.network.activations import Activation
 from surrogate_net.network.network import Layer, Network
 from surrogate_net.simplifier.table import Table
-from surrogate_net.symbolic.expr import variable
+from surrogate_net.symbolic.expr import Expr, parts_before, substitute, variable, walk
 from surrogate_net.symbolic.formula import Formula
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ _GROUP, _LAYER_REGISTERS = 6, 4 if register_lanes("float32") == 16 else 2
 _SCAN = 16  # flags are tested in groups, and only a group with an untrusted point is searched
 _SHUFFLED_COLUMNS = 12  # wider tables are transposed by plain loops
 # Long chains of arithmetic overlap better several registers wide, as long as their values are not spilled.
-_FORMULA_REGISTERS, _TABLE_REGISTERS = _LAYER_REGISTERS, 2
+_FORMULA_REGISTERS = _LAYER_REGISTERS
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,6 @@ class Program:
         self._weights: list[Array] = [np.zeros(0)]
         self._table = np.zeros(0, np.uint8)
         self._scratch, self._room = 0, STRIDE if columns else _ROW_BLOCK
-        self._has_table = shortcut is not None and isinstance(shortcut.body, Table)
         if shortcut is None:
             self._define("loop", "evaluate", [*self._unguarded("network", network), "return 0"])
         else:
@@ -103,7 +102,7 @@ class Program:
     def workspace(self) -> tuple[Array, ...]:
         """The arguments named in WORKSPACE. Each thread needs its own."""
         scratch = aligned_zeros(self._scratch, self._precision)
-        return self._packed_weights, self._table, scratch, aligned_zeros(self._room, "int32")
+        return self._packed_weights, self._table, scratch, aligned_zeros(2 * self._room, "int32")
 
     def _define(self, decorator: str, name: str, body: list[str]) -> None:
         self._functions[name] = define(decorator, name, _ARGUMENTS, body)
@@ -150,7 +149,7 @@ class Program:
 
     def _pack_loop(self, name: str, formula: Formula, outputs: bool, cell: bool) -> list[str]:
         """A loop over a point function whose results are the outputs, the guard's cell, or both."""
-        lanes = self._lanes(_TABLE_REGISTERS if self._has_table and cell else _FORMULA_REGISTERS)
+        lanes = self._lanes(_FORMULA_REGISTERS)
         names = [f"x{n}" for n in range(self._inputs)]
         self._functions[name] = self._printer.point_function(
             name, ["weights", *names], formula.expressions, lanes, names.__getitem__
@@ -160,6 +159,20 @@ class Program:
         lines.append(f"{', '.join(results + ['cell'] * cell)} = {name}(weights, {', '.join(arguments)})")
         lines += self._write(results, lanes) if outputs else []
         return block(f"for i in range(0, n, {lanes})", lines + ["store(marks, i, cell)"] * cell)
+
+    def _table_loops(self, table: Table, cell: Expr) -> list[str]:
+        """One loop finds the rows, and another reads them. In a single loop, too few reads would be under way at once."""
+        lanes, (lines, arguments) = self._lanes(1), self._read(self._lanes(1))
+        row = next(node.args[1] for node in walk(table.expressions) if node.op == "lookup")
+        parts = parts_before(table.expressions, lambda node: node.op == "column")
+        lines += [self._reserve(f"part{n}", self._room) for n, part in enumerate(parts) if part is not row]
+        places = {part: f"marks, {self._room} + i" if part is row else f"part{n}, i" for n, part in enumerate(parts)}
+        steps, values = self._printer.packs([*places, cell], arguments.__getitem__, lanes)
+        steps += [f"store({place}, {value})" for place, value in zip([*places.values(), "marks, i"], values, strict=True)]
+        kept = {part: variable(f"load({place}, {lanes})") for part, place in places.items()}
+        reading, values = self._printer.packs(substitute(table.expressions, kept), str, lanes)
+        each = f"for i in range(0, n, {lanes})"
+        return lines + block(each, steps) + block(each, reading + self._write(values, lanes))
 
     def _unguarded(self, name: str, body: Formula | Network) -> list[str]:
         if formula := unrolled(body):
@@ -211,7 +224,9 @@ class Program:
         """One pass without branches computes every point and marks it; the few untrusted ones are redone."""
         (cell,) = shortcut.guard.index.expressions
         self._table = shortcut.guard.table
-        if formula := unrolled(shortcut.body):
+        if isinstance(shortcut.body, Table) and shortcut.body.rows.shape[0] > 1:
+            lines = self._table_loops(shortcut.body, cell)
+        elif formula := unrolled(shortcut.body):
             both = Formula(self._inputs, (*formula.expressions, cell))
             lines = self._pack_loop("surrogate", both, outputs=True, cell=True)
         else:
@@ -219,14 +234,17 @@ class Program:
             lines += self._pack_loop("guard", Formula(self._inputs, (cell,)), outputs=False, cell=True)
         flag = "table[at(marks[i])]" if shortcut.guard.has_cells else "marks[i]"
         gather = [f"untrusted = {flag}", "marks[at(count)] = i", "count += untrusted"]
+        either = f"untrusted = int32(untrusted | {flag})"
         group = [
             "untrusted = int32(0)",
-            *block(f"for i in range(first, first + {_SCAN})", [f"untrusted = int32(untrusted | {flag})"]),
+            *block(f"for i in range(first, first + {_SCAN})", [either]),
             *block("if untrusted", block(f"for i in range(first, min(first + {_SCAN}, n))", gather)),
         ]
+        all_trusted = [group[0], *block("for i in range(n)", [either]), *block("if not untrusted", ["return 0"])]
         return [
             *lines,
             *block(f"for i in range(n, n + -n % {_SCAN})", ["marks[at(i)] = marks[at(n - 1)]"]),
+            *([] if shortcut.guard.has_cells else all_trusted),
             "count = 0",
             *block(f"for first in range(0, n, {_SCAN})", group),
             f"return fall_back(x, y, count, {', '.join(WORKSPACE)}) if count else 0",

@@ -13,6 +13,7 @@ from types import ModuleType
 
 import numba
 import platformdirs
+from numba.core.compiler_lock import global_compiler_lock
 
 from surrogate_net.codegen import runtime
 from surrogate_net.files import write_text
@@ -22,6 +23,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("EDDYFOLD_CACHE") or platformdirs.user_cache_dir("eddyfold"))
 
 
+@global_compiler_lock
 def load_module(stem: str, source: str, *callees: ModuleType) -> ModuleType:
     """Import `source` from the cache. `callees` are the project's modules whose compiled functions it calls."""
     digest = hashlib.sha256((numba.__version__ + source).encode())
@@ -36,7 +38,10 @@ def load_module(stem: str, source: str, *callees: ModuleType) -> ModuleType:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None
         assert spec.loader is not None
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        sys.modules[name] = module
+        sys.modules[name] = importlib.util.module_from_spec(spec)  # numba looks there for what it compiles on import
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
     return sys.modules[name]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numba
@@ -30,6 +31,8 @@ point = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 loop = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 # A loop called from Python. It is cached on disk, and threads can run it side by side.
 kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)
+# A function with C's conventions, given its signature. Compiled code calls it by its address, through `invoke`.
+addressed = partial(numba.cfunc, cache=True, error_model="numpy", _nrt=False)
 
 # An unsigned index spares the test for a negative one.
 at = np.uintp
@@ -215,7 +218,9 @@ def spread(_: Any, number: Any, lanes: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
-    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+    """`array` may be a plain pointer."""
+    start = array if isinstance(array_type, types.CPointer) else context.make_array(array_type)(context, builder, array).data
+    first = builder.gep(start, [index])
     return builder.bitcast(first, ir.VectorType(context.get_value_type(array_type.dtype), count).as_pointer())
 
 
@@ -238,6 +243,19 @@ def store(_: Any, array: Any, index: Any, pack: Any) -> Any:
         builder.store(value, _address(context, builder, array, args[0], args[1], pack.lanes), align=1)
 
     return types.void(array, types.intp, pack), lower
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for array[index] to be brought into the cache. The index may lie outside the array."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, flag = builder.bitcast(_address(context, builder, array, *args, 1), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into the first cache, as data
+
+    return types.void(array, types.intp), lower
 
 
 def _column_of(context: Any, builder: Any, table: Any, array: Any, starts: list[Any], column: int, width: int) -> Any:
@@ -284,14 +302,40 @@ def load_column(_: Any, table: Any, row: Any, lanes: Any, column: Any, width: An
 
 
 @intrinsic(prefer_literal=True)
+def load_across(_: Any, array: Any, first: Any, stride: Any, rows: Any, column: Any) -> Any:
+    """One column of the square of a register's width that begins at `first`. Past `rows`, it repeats the last row."""
+    lanes = register_lanes(str(array.dtype))
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        last = builder.sub(args[3], args[3].type(1))
+        held = [builder.select(builder.icmp_signed("<", n, last), n, last) for n in map(last.type, range(lanes))]
+        starts = [builder.add(args[1], builder.mul(row, args[2])) for row in held]
+        return _column_of(context, builder, array, args[0], starts, column.literal_value, lanes)
+
+    return Pack(array.dtype, lanes)(array, types.intp, types.intp, types.intp, column), lower
+
+
+@intrinsic
+def invoke(_: Any, address: Any, arguments: Any) -> Any:
+    """Call a function that returns nothing, and takes this tuple of whole numbers and addresses."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        values = cgutils.unpack_tuple(builder, args[1])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+
+    return types.void(types.intp, types.UniTuple(types.intp, len(arguments))), lower
+
+
+@intrinsic(prefer_literal=True)
 def lookup(_: Any, table: Any, column: Any, width: Any, row: Any) -> Any:
     """table[width * row + column] in each lane, for a width of 4 or more. This is far faster than gathers."""
     stride = width.literal_value
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         whole = _convert(context, builder, args[3], row, Pack(types.int32, row.lanes))
-        offsets, lanes = builder.mul(whole, whole.type([stride] * row.lanes)), map(ir.IntType(32), range(row.lanes))
-        starts = [builder.zext(builder.extract_element(offsets, lane), ir.IntType(64)) for lane in lanes]
+        rows = (builder.extract_element(whole, lane) for lane in map(ir.IntType(32), range(row.lanes)))
+        starts = [builder.mul(builder.zext(number, ir.IntType(64)), ir.IntType(64)(stride)) for number in rows]
         return _column_of(context, builder, table, args[0], starts, column.literal_value, stride)
 
     return Pack(table.dtype, row.lanes)(table, column, width, row), lower

@@ -193,6 +193,16 @@ def variables(roots: Iterable[Expr]) -> list[Any]:
     return [node.value for node in walk(roots) if node.op == "variable"]
 
 
+def parts_before(roots: Sequence[Expr], is_late: Callable[[Expr], bool]) -> list[Expr]:
+    """The largest parts of `roots` that depend on no late node, constants aside."""
+    late: set[Expr] = set()
+    for node in (nodes := walk(roots)):
+        if is_late(node) or late.intersection(node.args):
+            late.add(node)
+    used = [*roots, *(arg for node in nodes if node in late for arg in node.args)]
+    return [part for part in dict.fromkeys(used) if part not in late and not part.is_constant]
+
+
 def rewrite(roots: Sequence[Expr], replace: Callable[[Expr], Expr | None]) -> list[Expr]:
     """Rebuild `roots` with `replace(node)` in place of each node for which that is not None."""
     new: dict[Expr, Expr] = {}
