@@ -47,7 +47,7 @@ class MeanRatio:
 class DynamicCoefficient:
     def __init__(self, s: Stencils, team: Team, homogeneous: tuple[int, ...], out: Array) -> None:
         build, moving = s.grid.device.build, s.grid.moving
-        self._ratio, self._out = build(MeanRatio, s, homogeneous or AXES), out
+        self._ratio, self._out, self._team = build(MeanRatio, s, homogeneous or AXES), out, team
         # It does not filter across walls, unless that would leave fewer than two axes.
         filtered = [axis for axis in moving if axis not in s.grid.walled]
         filtered = filtered if len(filtered) > 1 else moving
@@ -86,4 +86,5 @@ class DynamicCoefficient:
     def update(self, velocity: list[Array], halos: list[Halo]) -> None:
         self._first(*velocity, *self._fields[:-2], halos=[self._scalar] * 9 + halos)
         self._second(*self._fields)
+        self._team.finish()
         self._ratio(self._fields[-2], self._fields[-1], self._out)

@@ -57,13 +57,11 @@ class Loop:
         self._source = source = KernelSource(around.stencils, precision, libm)
         self._halos = [part for name in said.results for part in around.halo(name).arguments]
         body = self._in_blocks(carried, program) if said.uses_network else self._directly()
-        body = ["fallen = 0", *block("for k in range(first, last)", [*body, *map(fill_halo, said.results)])]
+        body = block("for k in range(first, last)", [*body, *map(fill_halo, said.results)])
         halos = [part for name in said.results for part in halo_arguments(name)]
-        arguments = [*VELOCITY, *self._fields, "nu_t", *halos, "x", "y", *(WORKSPACE if program else ())]
+        arguments = [*VELOCITY, *self._fields, "nu_t", *halos, "fallen"]
         imports = [f"from {program.load().__name__} import evaluate"] if program else []
-        module, self._tables = source.load("closure", arguments, [*body, "return fallen"], imports)
-        self._kernel = module.sweep
-        self._buffers = [
+        buffers = [
             (
                 aligned_zeros(STRIDE * (len(said.inputs) + len(carried)), source.precision),
                 aligned_zeros(STRIDE * len(said.outputs), source.precision),
@@ -71,6 +69,9 @@ class Loop:
             )
             for _ in range(around.team.size)
         ]
+        own = dict(zip(("x", "y", *WORKSPACE), map(list, zip(*buffers, strict=True)), strict=False))
+        body = ["count = 0", *body, "fallen[member] += count"]
+        self._routine = source.routine("closure", own, arguments, body, imports)
 
     def _storing(self, known: dict[Expr, Expr]) -> list[str]:
         lines, values = self._source.packs(substitute(list(self._said.results.values()), known), self._said.results)
@@ -98,19 +99,14 @@ class Loop:
         steps = [
             f"bottom, width = min(top + height, rows), min({BLOCK}, columns - left)",
             *over_block(before),
-            *[f"fallen += evaluate(x, y, (bottom - top) * width, {', '.join(WORKSPACE)})"] * bool(program),
+            *[f"count += evaluate(x, y, (bottom - top) * width, {', '.join(WORKSPACE)})"] * bool(program),
             *over_block(self._storing(known)),
         ]
         blocks = block("for top in range(0, rows, height)", block(f"for left in range(0, columns, {BLOCK})", steps))
         return [f"height = max(1, {BLOCK} // columns)", *blocks]
 
     def __call__(self, velocity: list[Array], eddy_viscosity: Array, fallen: Array) -> None:
-        fields = *velocity, *self._fields.values(), eddy_viscosity, *self._halos
-
-        def job(member: int, first: int, last: int) -> None:
-            fallen[member] += self._kernel(first, last, *self._tables, *fields, *self._buffers[member])
-
-        self._around.team.share(job, self._around.stencils.grid.shape[0])
+        self._around.team.run(self._routine, *velocity, *self._fields.values(), eddy_viscosity, *self._halos, fallen)
 
     def collect(self, fallen: Array) -> None:
         """Add the fall-backs that calls have not yet added to `fallen`."""
@@ -126,6 +122,7 @@ class ClosureKernel:
         self.uses_surrogate = mode == "surrogate" and self.uses_network
         self.stress = {name: around.field(name) for name in self.results[1:]}
         self._counts = np.zeros(1 + around.team.size, np.int64)
+        self._fallen = self._counts[1:]
         nothing = list(said.results.values()) == [ZERO] and closure.network is None
         self.is_absent = nothing and not around.boundaries.modelled
         # The fields that hold the network's outputs before they are smoothed.
@@ -150,7 +147,7 @@ class ClosureKernel:
     def counts(self) -> Array:
         """Of all nodes, and then of each thread's fall-backs."""
         for loop in self._loops:
-            loop.collect(self._counts[1:])
+            loop.collect(self._fallen)
         return self._counts
 
     @property
@@ -166,5 +163,5 @@ class ClosureKernel:
     def update(self, velocity: list[Array], out: Array) -> None:
         """ν_t goes to `out`, and any stress to the fields in `stress`."""
         for loop in self._loops:
-            loop(velocity, out, self._counts[1:])
+            loop(velocity, out, self._fallen)
         self._counts[0] += self._around.stencils.grid.count

@@ -125,13 +125,14 @@ def _across_planes(grid: Grid, team: Team, transforms: _Transforms, modes: Array
 
 class CudaPoisson(Poisson):
     def __init__(self, grid: Grid, team: Team, source: Sweep, potential: Array, halo: Halo) -> None:
-        self._source, self._potential, self._halo = source, potential, halo
+        self._source, self._potential, self._halo, self._first = source, potential, halo, grid.layout[5]
         transforms, fields = _Transforms(grid), [potential, *grid.zeros(1)]
         there, back = transforms.between(*fields)
         self._steps = there + _across_planes(grid, team, transforms, *fields[:: -1 if len(there) % 2 else 1]) + back
 
-    def solve(self, vector: list[Array]) -> None:
+    def solve(self, vector: list[Array]) -> bool:
         self._source(*vector, self._potential)
         for step in self._steps:
             step()
         self._halo.fill(self._potential)
+        return math.isfinite(self._potential[self._first])  # each cell's φ depends on all the others

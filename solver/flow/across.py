@@ -8,9 +8,10 @@ from solver.flow import ring
 from solver.flow.modes import Eigenbasis, couplings
 from solver.flow.transforms import Transforms
 from solver.kernels.grid import Grid
+from solver.kernels.routine import Routine
 from solver.kernels.team import Team, one_blas_thread
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import kernel
+from surrogate_net.codegen.runtime import point, prefetch
 
 STRIP = ring.STRIP
 
@@ -27,20 +28,18 @@ class Ring:
     """For a periodic, uniform axis."""
 
     def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
-        self._layout, self._team, square = grid.layout, team, grid.spacing(grid.order[0]) ** 2
+        self._team, square = team, grid.spacing(grid.order[0]) ** 2
         eigenvalues = _in_strips(grid, square * transforms.eigenvalues, 1.0)
         tables = ring.coefficients(eigenvalues, grid.shape[0], square / transforms.gain)
         tables[2] *= _in_strips(grid, np.ones_like(transforms.eigenvalues), 0.0)
-        self._tables, self._scratch = np.ascontiguousarray(tables.swapaxes(0, 1)), np.zeros((team.size, STRIP))
+        tables, scratch = np.ascontiguousarray(tables.swapaxes(0, 1)), list(np.zeros((team.size, STRIP)))
+        self._routine = Routine.of(ring.solve, len(tables), layout=grid.layout, tables=tables, scratch=scratch)
 
     def solve(self, field: Array) -> None:
-        def job(member: int, first: int, last: int) -> None:
-            ring.solve(field, first, last, self._layout, self._tables, self._scratch[member])
-
-        self._team.share(job, len(self._tables))
+        self._team.run(self._routine, field, reach=None)
 
 
-@kernel
+@point
 def _thomas(field: Array, first: int, last: int, layout: Array, factors: Array, pivots: Array) -> None:
     planes, plane, size = layout[0], layout[3], layout[1] * layout[4]
     for strip in range(first, last):
@@ -48,6 +47,8 @@ def _thomas(field: Array, first: int, last: int, layout: Array, factors: Array, 
         for k in range(planes):
             values, below, inverse = field[start + k * plane :], field[start + (k - 1) * plane :], pivots[strip, k]
             link, scale = factors[0, k], factors[2, k]
+            for m in range(0, count, 8):
+                prefetch(values, 2 * plane + m)
             for m in range(count):
                 values[m] = (scale * values[m] - (link * below[m] if k else link)) * inverse[m]
         for k in range(planes - 2, -1, -1):
@@ -73,15 +74,13 @@ class Bounded:
     """Thomas's algorithm with stored pivots, for a bounded axis."""
 
     def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
-        self._layout, self._team, eigenvalues = grid.layout, team, _in_strips(grid, transforms.eigenvalues, np.inf)
-        self._pivots = np.zeros((len(eigenvalues), grid.shape[0], STRIP), grid.precision)
-        self._factors = factorised(grid, eigenvalues, transforms.gain, self._pivots.swapaxes(0, 1))
+        self._team, eigenvalues = team, _in_strips(grid, transforms.eigenvalues, np.inf)
+        pivots = np.zeros((len(eigenvalues), grid.shape[0], STRIP), grid.precision)
+        factors = factorised(grid, eigenvalues, transforms.gain, pivots.swapaxes(0, 1))
+        self._routine = Routine.of(_thomas, len(pivots), layout=grid.layout, factors=factors, pivots=pivots)
 
     def solve(self, field: Array) -> None:
-        def job(_: int, first: int, last: int) -> None:
-            _thomas(field, first, last, self._layout, self._factors, self._pivots)
-
-        self._team.share(job, len(self._pivots))
+        self._team.run(self._routine, field, reach=None)
 
 
 def diagonalised(grid: Grid, eigenvalues: Array, gain: float) -> tuple[Eigenbasis, Array]:
@@ -95,9 +94,11 @@ class Dense:
     """By eigenvectors, where every axis is periodic and stretched."""
 
     def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
-        self._grid, (self._basis, self._inverse) = grid, diagonalised(grid, transforms.eigenvalues, transforms.gain)
+        self._grid, self._team = grid, team
+        self._basis, self._inverse = diagonalised(grid, transforms.eigenvalues, transforms.gain)
 
     def solve(self, field: Array) -> None:
+        self._team.finish()
         values = self._grid.view(field).transpose(self._grid.order)
         with one_blas_thread():
             modes = self._inverse * np.tensordot(self._basis.forward, values, 1)

@@ -53,6 +53,11 @@ class Boundaries:
         return {f"{name}_boundary": halo.values for name, halo in halos}
 
     @property
+    def change(self) -> bool:
+        """Whether `advance` does anything."""
+        return bool(self._changing or self._outflows)
+
+    @property
     def crossing_rate(self) -> float:
         """The Courant number of a unit step on the faces, which counts before the fluid has begun to move."""
         return max(self._fastest.values(), default=0.0)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from solver.kernels.halo import Halo
+from solver.kernels.halo import Halo, fill_planes
+from solver.kernels.routine import Routine
 from solver.kernels.stencil import Stencils
 from solver.kernels.team import Team
 from surrogate_net.arrays import Array
@@ -31,7 +32,7 @@ def factorise(planes: int, couplings: Array, weight: float, signs: Array, work: 
     return bottom
 
 
-@kernel
+@point
 def _solve(
     field: Array, first: int, last: int, layout: Array, couplings: Array, weight: float, signs: Array, work: Array
 ) -> None:
@@ -62,18 +63,16 @@ class ImplicitDiffusion:
         normal = viscosity / gaps[1:-1] / np.array([widths[:-2], widths[1:-1]])
         self._couplings = [normal if i == axis else along for i in range(3)]
         self._signs = [np.array([halo.sign(axis, side) for side in (0, 1)]) for halo in halos]
-        self._work = np.zeros((team.size, 3, self._grid.shape[0]), self._grid.precision)
+        layout, work = self._grid.layout, list(np.zeros((team.size, 3, self._grid.shape[0]), self._grid.precision))
+        strips = -(-int(layout[1] * layout[4]) // _STRIP)
+        self._solves = [
+            Routine.of(_solve, strips, layout=layout, couplings=couplings, signs=signs, work=work)
+            for couplings, signs in zip(self._couplings, self._signs, strict=True)
+        ]
+        self._fills = [Routine.of(fill_planes, self._grid.shape[0], layout=layout) for _ in halos]
 
     def solve(self, velocity: list[Array], weight: float) -> None:
-        layout = self._grid.layout
-
-        def solve(member: int, first: int, last: int) -> None:
-            for u, couplings, signs in zip(velocity, self._couplings, self._signs, strict=True):
-                _solve(u, first, last, layout, couplings, weight, signs, self._work[member])
-
-        def fill(_: int, first: int, last: int) -> None:
-            for u, halo in zip(velocity, self._halos, strict=True):
-                halo.fill(u, first, last)
-
-        self._team.share(solve, -(-int(layout[1] * layout[4]) // _STRIP))
-        self._team.share(fill, self._grid.shape[0])
+        for u, routine in zip(velocity, self._solves, strict=True):
+            self._team.run(routine, u, weight, reach=None)
+        for u, routine, halo in zip(velocity, self._fills, self._halos, strict=True):
+            self._team.run(routine, u, *halo.arguments, reach=0)

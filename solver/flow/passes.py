@@ -76,7 +76,7 @@ class _Writer:
         z = [(self.read(f"a_up + {r} * a_part"), self.read(f"a_down + {r} * a_part")) for r in range(radix)]
         for r in range(1, radix):
             z[r] = _turned(z[r], *(variable(f"weights[at({2 * radix} * k + {2 * r + c})]") for c in (0, 1)))
-        results = {}
+        results: dict[str, Expr] = {}
         for q, (real, imaginary) in enumerate(_fourier(z)):
             results |= {f"b_up + {q} * b_part": real, f"b_down + {radix - 1 - q} * b_part": imaginary}
         butterfly = [
@@ -93,7 +93,9 @@ class _Writer:
         terms = [f"{y} = {y} + weights[at(w + {n})] * x" for n, y in enumerate(sums)]
         tile = [
             f"{' = '.join(sums)} = {self.printer.spread('0', self.lanes)}",
-            *block("for r in range(size)", [f"x = {self.read('(s + count * r) * a_step').value}", *terms, f"w += {TILE}"]),
+            *block(
+                "for r in range(size)", [f"x = {self.read('(s + count * r) * a_step').value}", *terms, f"w += {TILE}"]
+            ),
         ]
         for n, y in enumerate(sums):
             tile += block(f"if q + {n} < size", [f"store(b, (s + count * (q + {n})) * b_step, {y})"])
@@ -104,7 +106,10 @@ class _Writer:
         """`weights` has `count` rows: two places to read, two to write, and the 2 × 2 matrix between them."""
         entries = [f"weights[at(8 * s + {n})]" for n in range(8)]
         x, y = (self.read(f"int({entry}) * a_step") for entry in entries[:2])
-        results = {f"int({entries[2 + n]}) * b_step": x * variable(entries[4 + 2 * n]) + y * variable(entries[5 + 2 * n]) for n in (0, 1)}
+        results = {
+            f"int({entries[2 + n]}) * b_step": x * variable(entries[4 + 2 * n]) + y * variable(entries[5 + 2 * n])
+            for n in (0, 1)
+        }
         return block("for s in range(count)", self.write(results))
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 from solver.flow.across import across_planes
 from solver.flow.equations import U, divergence
@@ -16,8 +15,6 @@ from solver.kernels.sweep import Sweep
 from solver.kernels.team import Team
 from surrogate_net.arrays import Array
 
-_BATCH_CELLS = 130_000  # planes are transformed in batches of about this size, while they are in cache
-
 
 class NotFiniteError(ArithmeticError):
     """The velocity holds NaN or infinity, which the pressure has not yet spread to other cells."""
@@ -28,26 +25,18 @@ class Poisson:
 
     def __init__(self, grid: Grid, team: Team, source: Sweep, potential: Array, halo: Halo) -> None:
         self._team, self._source, self._potential, self._halo = team, source, potential, halo
-        self._transforms, (self._planes, rows, columns) = Transforms(grid, team.size), grid.shape
-        self._batch = -(-_BATCH_CELLS // (rows * columns))
+        self._first, self._transforms = grid.layout[5], Transforms(grid, team)
         self._across = across_planes(grid, team, self._transforms)
 
-    def solve(self, vector: list[Array]) -> None:
-        potential = self._potential
-
-        def transform(member: int, first: int, last: int) -> None:
-            for low, high in pairwise([*range(first, last, self._batch), last]):
-                self._source.planes(member, low, high, *vector, potential)
-                self._transforms.forward(potential, member, low, high)
-
-        def transform_back(member: int, first: int, last: int) -> None:
-            for low, high in pairwise([*range(first, last, self._batch), last]):
-                self._transforms.backward(potential, member, low, high)
-                self._halo.fill(potential, low, high)
-
-        self._team.share(transform, self._planes)
-        self._across.solve(potential)
-        self._team.share(transform_back, self._planes)
+    def solve(self, vector: list[Array]) -> bool:
+        """Whether the source was finite."""
+        self._source(*vector, self._potential)
+        self._transforms.forward(self._potential)
+        self._across.solve(self._potential)
+        self._team.finish()
+        finite = math.isfinite(self._potential[self._first])  # the mean mode depends on every cell
+        self._transforms.backward(self._potential, self._halo)
+        return finite
 
 
 class Pressure:
@@ -57,7 +46,7 @@ class Pressure:
         self, s: Stencils, team: Team, halos: list[Halo], potential: Array, total: Array | None, held: Sequence[int]
     ) -> None:
         build = s.grid.device.build
-        self._grid, self._potential, self.total, self.halo = s.grid, potential, total, build(Halo, s.grid)
+        self._potential, self.total, self.halo = potential, total, build(Halo, s.grid)
         names, nudges = [*VELOCITY, "phi"], [f"nudge_{VELOCITY[i]}" for i in held]
         self._divergence = build(Sweep, "divergence", s, team, names, {"phi": divergence(s)})
         results = {VELOCITY[i]: U[i] - s.slope_at_face(field("phi"), i) for i in AXES}
@@ -81,8 +70,8 @@ class Pressure:
 
     def project(self, velocity: list[Array], span: float, nudges: Sequence[float]) -> None:
         """Remove the gradient that leaves `velocity` divergence-free, as a pressure would over a time `span`."""
-        potential = self.solve(velocity)
-        if not math.isfinite(potential[self._grid.layout[5]]):  # each cell's φ depends on all the others
+        potential = self._potential
+        if not self._poisson.solve(velocity):
             raise NotFiniteError
         total = potential if self.total is None else self.total
         self._correct(*velocity, potential, total, 1 / span if span else 0.0, *nudges, halos=self._halos)

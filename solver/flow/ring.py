@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import at, kernel, point
+from surrogate_net.codegen.runtime import at, point, prefetch
 
 STRIP = 512  # modes at a time, so that the four laps find their planes in cache
 
@@ -30,6 +30,8 @@ def _recur(field: Array, start: int, step: int, planes: int, table: Array, last:
         last[m] = 0
     for k in range(planes):
         values = field[start + k * step :]
+        for m in range(0, 0 if scaled else len(last), 8):  # the first lap finds the planes in memory
+            prefetch(values, 2 * step + m)
         for m in range(len(last)):
             last[m] = values[m] + ratio[m] * last[m]
     for m in range(len(last)):
@@ -52,7 +54,7 @@ def _integrate(field: Array, start: int, step: int, planes: int) -> None:
         field[at(start + k * step)] = running
 
 
-@kernel
+@point
 def solve(field: Array, first: int, last: int, layout: Array, tables: Array, scratch: Array) -> None:
     """Solve strips first to last − 1 in place. `tables` is shaped (strips, 3, STRIP)."""
     planes, plane, origin = layout[0], layout[3], layout[5]

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
-from time import perf_counter
 
 import numpy as np
 
@@ -72,12 +70,10 @@ class Simulation:
             self.bodies = self.device.build(Bodies, case, grid, self.boundaries.velocity)
             start = [np.zeros(1)] * 3 if state else initial_velocity(case, grid)
         self.stencils = s = Stencils(grid, case.fluid.viscosity)
-        self.team = Team(1 if self.device.gpu else threads, grid.count)
+        self.team = Team(1 if self.device.gpu else threads, grid.count, grid.batch)
         self.surroundings = Surroundings(case, s, self.team, self.boundaries, self.bodies)
         self.use_closure(closure, case.closure.mode)
         self.time, self.steps = 0.0, 0
-        self.seconds: dict[str, float] = defaultdict(float)  # spent in each part of the step
-        self.waits_for_parts = False  # without this, a GPU's time falls to whichever part next reads from it
 
         potential, self.eddy_viscosity, *storage = grid.zeros(_FIELDS)
         self.velocity, halos = storage[:3], self.boundaries.velocity
@@ -140,33 +136,37 @@ class Simulation:
 
     def _settle(self) -> None:
         """What changes slowly enough to be worked out once a step."""
-        self.boundaries.model_walls(self.velocity)
+        if self.boundaries.modelled:
+            self.team.finish()
+            self.boundaries.model_walls(self.velocity)
         self.closure.prepare(self.velocity)
 
-    def advance(self, dt: float) -> None:
-        """One RK3 step. After each stage the velocity is divergence-free, and ν_t belongs to it."""
-        self._clock = perf_counter()
-        self.bodies.clear_forces()
-        for stage in RK3_STAGES:
-            span = stage.fraction * dt
-            self.boundaries.advance(self.velocity, self.time + stage.end * dt, span)
-            self.momentum.predict(self.velocity, self.modelled, stage, dt)
-            self.bodies.hold(self.velocity, span, dt)
-            self._lap("momentum")
-            self.pressure.project(self.velocity, span, self.driver.adjust(self.velocity, span))
-            self._lap("pressure")
-            if stage.end == 1:
-                self._settle()
-            self.update_closure()
-            self._lap("closure")
-        self.time += dt
-        self.steps += 1
+    def advance(self, dt: float, after: Callable[[str], object] = str) -> Measures:
+        """One RK3 step. After each stage the velocity is divergence-free, and ν_t belongs to it.
 
-    def _lap(self, part: str) -> None:
-        if self.waits_for_parts:
-            self.device.wait()
-        start, self._clock = self._clock, perf_counter()
-        self.seconds[part] += self._clock - start
+        `after` is called with the name of each part of a stage, once that has been asked for.
+        """
+        self.bodies.clear_forces()
+        with self.team.chaining():
+            for stage in RK3_STAGES:
+                span = stage.fraction * dt
+                if self.boundaries.change:
+                    self.team.finish()
+                    self.boundaries.advance(self.velocity, self.time + stage.end * dt, span)
+                self.momentum.predict(self.velocity, self.modelled, stage, dt)
+                if self.case.bodies:
+                    self.team.finish()
+                    self.bodies.hold(self.velocity, span, dt)
+                after("momentum")
+                self.pressure.project(self.velocity, span, self.driver.adjust(self.velocity, span))
+                after("pressure")
+                if stage.end == 1:
+                    self._settle()
+                self.update_closure()
+                after("closure")
+            self.time += dt
+            self.steps += 1
+            return self.measure()
 
     def measure(self) -> Measures:
         measures = Measures(*self._measuring(bool(self.closure.stress))(*self.velocity, *self.modelled))

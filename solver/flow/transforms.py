@@ -6,24 +6,24 @@ transposed first. Either way the line stays in the first cache, and no pass ever
 
 from __future__ import annotations
 
-from functools import cache
-from typing import Any
-
 import numpy as np
 
 from solver.flow.modes import Pass, modes_along
 from solver.flow.passes import address
 from solver.kernels.grid import PACK_LIMIT, Grid
-from solver.kernels.source import LAYOUT, grid_lanes
+from solver.kernels.halo import Halo
+from solver.kernels.routine import Routine
+from solver.kernels.source import KernelSource, grid_lanes
+from solver.kernels.stencil import Stencils
+from solver.kernels.team import Team
 from surrogate_net.arrays import Array, aligned_zeros
-from surrogate_net.codegen.cache import load_module
-from surrogate_net.codegen.python import NumbaPrinter, block, define
+from surrogate_net.codegen.python import block
 
 _LINE = 0  # the number of the buffer that stands for the line itself; passes between go through 1 and 2
 
 
-@cache
-def _kernel(precision: str) -> Any:
+def _body(precision: str) -> list[str]:
+    """Where it is given a halo's rules, it fills that too."""
     lanes, item = grid_lanes(precision), np.dtype(precision).itemsize
 
     def transposed(source: str, target: str) -> list[str]:
@@ -32,48 +32,47 @@ def _kernel(precision: str) -> Any:
         return loads + [f"store({target.format(n)}, x{n})" for n in range(lanes)]
 
     def calls(table: str, line: str, step: str) -> list[str]:
-        buffers = [
-            f"{name}, {name}_step = (scratch.ctypes.data + {table}[c, {n}] * room, {lanes}) if {table}[c, {n}] else (line, {step})"
-            for n, name in enumerate("ab", 1)
-        ]
-        call = f"invoke({table}[c, 0], (a, a_step, b, b_step, {table}[c, 3], {table}[c, 4], {table}[c, 5]))"
-        return [f"line = {line}", *block(f"for c in range(len({table}))", [*buffers, call])]
+        lines = []
+        for n, name in enumerate("ab", 1):
+            buffer = f"(scratch.ctypes.data + {table}[c, {n}] * room, {lanes})"
+            lines.append(f"{name}, {name}_step = {buffer} if {table}[c, {n}] else (line, {step})")
+        lines.append(f"invoke({table}[c, 0], (a, a_step, b, b_step, {table}[c, 3], {table}[c, 4], {table}[c, 5]))")
+        return [f"line = {line}", *block(f"for c in range(len({table}))", lines)]
 
-    squares = f"for i in range(0, columns, {lanes})"
+    squares, row = f"for i in range(0, columns, {lanes})", "field, n + i + min({}, height - 1) * pitch"
+    fetching = [f"prefetch(field, n + {lanes} * (pitch + i) + {m})" for m in range(0, lanes**2, 64 // item)]
     by_rows = [
         f"n, height = start + j * pitch, min({lanes}, lines - j)",
-        *block(squares, transposed("field, n + i, pitch, height", f"scratch, (i + {{}}) * {lanes}")),
+        *block(squares, fetching + transposed("field, n + i, pitch, height", f"scratch, (i + {{}}) * {lanes}")),
         *calls("fast", "scratch.ctypes.data + 0", str(lanes)),
-        *block(squares, transposed(f"scratch, i * {lanes}, {lanes}, {lanes}", "field, n + i + min({}, height - 1) * pitch")),
+        *block(squares, transposed(f"scratch, i * {lanes}, {lanes}, {lanes}", row)),
     ]
     sheet = [
         "start = origin + k * plane",
+        *block(f"for j in range(0, lines, {lanes})", by_rows),  # first, since it reads memory in order
         *block(squares, calls("middle", f"field.ctypes.data + {item} * (start + i)", "pitch")),
-        *block(f"for j in range(0, lines, {lanes})", by_rows),
     ]
-    body = [
-        *(f"{size} = layout[{n}]" for n, size in enumerate(LAYOUT)),
+    filling = block("for k in range(first, last)", ["fill_plane(field, k, layout, rules, values)"])
+    return [
         f"room = len(scratch) // 3 * {item}",
-        "lines, last = (rows, last) if rows > 1 else (last - first, min(first + 1, last))  # planes of one row go together",
-        *block("for k in range(first, last)", sheet),
+        "lines, end = (rows, last) if rows > 1 else (last - first, first + 1)  # planes of one row go together",
+        *block("for k in range(first, end)", sheet),
+        *block("if len(rules)", filling),
     ]
-    function = define("kernel", "transform", ["field", "first", "last", "layout", "middle", "fast", "scratch"], body)
-    imports = ["from surrogate_net.codegen.runtime import invoke, load_across"]
-    source = NumbaPrinter(precision).module(f"Transforms within planes, in {precision}.", [function], imports)
-    return load_module("transform", source).transform
 
 
 class Transforms:
     """`eigenvalues` is indexed [row, column], as the modes lie in a plane. A round trip multiplies by `gain`."""
 
-    def __init__(self, grid: Grid, threads: int) -> None:
-        self._grid, self._kernel, self._weights = grid, _kernel(grid.precision), list[Array]()
+    def __init__(self, grid: Grid, team: Team) -> None:
+        self._grid, self._team, self._weights = grid, team, list[Array]()
         middle, fast = (modes_along(grid, axis) for axis in grid.order[1:])
         self.eigenvalues, self.gain = np.add.outer(middle.eigenvalues, fast.eigenvalues), middle.gain * fast.gain
-        self._forward = self._table(middle.forward), self._table(fast.forward)
-        self._backward = self._table(middle.backward), self._table(fast.backward)
         room = (max(grid.shape[1:]) + PACK_LIMIT) * grid_lanes(grid.precision)
-        self._scratch = [aligned_zeros(3 * room, grid.precision) for _ in range(threads)]
+        self._scratch = [aligned_zeros(3 * room, grid.precision) for _ in range(team.size)]
+        self._forward = self._routine(middle.forward, fast.forward)
+        self._backward = self._routine(middle.backward, fast.backward)
+        self._no_halo = np.zeros((0, 2, 4), np.intp), np.zeros(0, grid.precision)
 
     def _table(self, passes: list[Pass]) -> Array:
         """For each call: its address, the buffers that it reads and writes, its size and count, and its weights."""
@@ -85,9 +84,15 @@ class Transforms:
                 rows.append([function, *buffers[n : n + 2], size, count, self._weights[-1].ctypes.data])
         return np.array(rows, np.intp).reshape(-1, 6)
 
-    def forward(self, field: Array, member: int, first: int, last: int) -> None:
-        """Of planes first to last − 1, on the thread numbered `member`."""
-        self._kernel(field, first, last, self._grid.layout, *self._forward, self._scratch[member])
+    def _routine(self, middle: list[Pass], fast: list[Pass]) -> Routine:
+        grid = self._grid
+        fixed = {"middle": self._table(middle), "fast": self._table(fast), "scratch": self._scratch}
+        imports = ["from surrogate_net.codegen.runtime import invoke, load_across"]
+        source = KernelSource(Stencils(grid, 0), grid.precision)
+        return source.routine("transform", fixed, ["field", "rules", "values"], _body(grid.precision), imports)
 
-    def backward(self, field: Array, member: int, first: int, last: int) -> None:
-        self._kernel(field, first, last, self._grid.layout, *self._backward, self._scratch[member])
+    def forward(self, field: Array) -> None:
+        self._team.run(self._forward, field, *self._no_halo, reach=0)
+
+    def backward(self, field: Array, halo: Halo) -> None:
+        self._team.run(self._backward, field, *halo.arguments, reach=0)

@@ -33,7 +33,7 @@ Offset = tuple[int, int, int]
 
 PACK_LIMIT = 16  # the widest pack that a grid loop may use
 SHORT_AXIS = 48  # up to this many cells, a dense product is as fast as a transform
-_CACHE_LINE, _PAGE = 64, 4096
+_CACHE_LINE, _PAGE, _BATCH_CELLS = 64, 4096, 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +136,12 @@ class Grid:
         """The numbers of planes, rows and columns."""
         slow, middle, fast = self.order
         return self.cells[slow], self.cells[middle], self.cells[fast]
+
+    @property
+    def batch(self) -> int:
+        """So many planes are worth a call, and fit in the cache. Those of one row are transformed a pack at a time."""
+        _, rows, columns = self.shape
+        return -(-_BATCH_CELLS // (rows * columns)) if rows > 1 else PACK_LIMIT
 
     @cached_property
     def layout(self) -> Array:

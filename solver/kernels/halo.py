@@ -57,7 +57,7 @@ def fill_plane(field: Array, k: int, layout: Array, rules: Array, values: Array)
 
 
 @kernel
-def _fill(field: Array, first: int, last: int, layout: Array, rules: Array, values: Array) -> None:
+def fill_planes(field: Array, first: int, last: int, layout: Array, rules: Array, values: Array) -> None:
     for k in range(first, last):
         fill_plane(field, k, layout, rules, values)
 
@@ -154,4 +154,4 @@ class Halo:
         return halo
 
     def fill(self, field: Array, first: int = 0, last: int | None = None) -> None:
-        _fill(field, first, self._grid.shape[0] if last is None else last, self._grid.layout, *self.arguments)
+        fill_planes(field, first, self._grid.shape[0] if last is None else last, self._grid.layout, *self.arguments)

@@ -1,12 +1,12 @@
 """The parts that every generated grid kernel shares: its arguments, its loads and its tables of metrics.
 
-A kernel is `sweep(first, last, layout, numbers, lines, ...)`, and works on planes first to last − 1. Within
-it, k, j and i count planes, rows and columns, and n is the index of that cell in a field.
+A kernel is a `Routine`, and works on planes first to last − 1. Within it, k, j and i count planes, rows and
+columns, and n is the index of that cell in a field.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,10 @@ import numpy as np
 
 from solver.kernels import halo
 from solver.kernels.grid import PACK_LIMIT
+from solver.kernels.routine import Routine
 from solver.kernels.stencil import Along, Argument, Cell, Setting, Stencils
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.cache import load_module
-from surrogate_net.codegen.python import NumbaPrinter, define
+from surrogate_net.codegen.python import NumbaPrinter
 from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.symbolic.evaluate import evaluate
 from surrogate_net.symbolic.expr import Expr, substitute, variable, variables, walk
@@ -93,7 +93,9 @@ class KernelSource:
     def _fetching(self, keys: Iterable[object]) -> list[str]:
         """Ask early for each field's foremost row. A processor follows too few streams by itself."""
         (slow, middle, _), foremost = self._stencils.grid.order, {}
-        for cell in sorted((key for key in keys if isinstance(key, Cell)), key=lambda c: (c.offset[slow], c.offset[middle])):
+        for cell in sorted(
+            (key for key in keys if isinstance(key, Cell)), key=lambda c: (c.offset[slow], c.offset[middle])
+        ):
             foremost[cell.field] = cell
         ahead = _FETCHED_AHEAD // np.dtype(self._stencils.grid.precision).itemsize
         return [f"prefetch({name}, {self._index(cell)} + {ahead})" for name, cell in foremost.items()]
@@ -101,17 +103,31 @@ class KernelSource:
     def packs(self, roots: Sequence[Expr], written: Iterable[str] = ()) -> tuple[list[str], list[str]]:
         """The lines that must come first, and the text of each root as a pack. Text variables stay text."""
         lines, values = self._printer.packs(self._fold(roots), self._leaf, self.lanes)
-        return self._fetching([*variables(roots), *map(Cell, written)]) + lines, [f"spread({v}, {self.lanes})" if v[0] == "c" and v[1:].isdigit() else v for v in values]
+        return self._fetching([*variables(roots), *map(Cell, written)]) + lines, [
+            f"spread({v}, {self.lanes})" if v[0] == "c" and v[1:].isdigit() else v for v in values
+        ]
 
-    def load(self, name: str, arguments: Iterable[str], body: list[str], imports: Iterable[str] = ()) -> Any:
-        """The kernel's module, and the arguments that follow `first` and `last` in each call."""
+    def routine(
+        self,
+        name: str,
+        fixed: Mapping[str, Any],
+        arguments: Sequence[str],
+        body: list[str],
+        imports: Iterable[str] = (),
+    ) -> Routine:
         head = [f"{size} = layout[{n}]" for n, size in enumerate(LAYOUT)] + self._reading_numbers()
         head += [f"line_length = max(planes, rows, columns) + {PACK_LIMIT}"] * bool(self._lines)
-        function = define("kernel", "sweep", ["first", "last", "layout", "numbers", "lines", *arguments], head + body)
-        imports = ["from solver.kernels.halo import fill_plane", *imports]
-        source = self._printer.module(f"The {name} kernel, in {self.precision}.", [function], imports)
-        numbers, lines = self._tables()
-        return load_module(name, source, halo), (self._stencils.grid.layout, numbers, lines.ravel())
+        grid, (numbers, lines), printer = self._stencils.grid, self._tables(), self._printer
+        title, imports = (
+            f"The {name} kernel, in {self.precision}.",
+            ["from solver.kernels.halo import fill_plane", *imports],
+        )
+
+        def module(function: str, more: list[str]) -> str:
+            return printer.module(title, [function], [*imports, *more])
+
+        fixed = {"layout": grid.layout, "numbers": numbers, "lines": lines.ravel(), **fixed}
+        return Routine(name, grid.shape[0], fixed, arguments, head + body, module, [halo])
 
     def _reading_numbers(self) -> list[str]:
         return [f"c{n} = numbers[{n}]" for n in range(len(self._numbers))]

@@ -42,11 +42,12 @@ class Sweep:
         halos: Sequence[str] = (),
         only_if: Mapping[str, str] | None = None,
         shared: Sequence[Expr] = (),
+        precision: str | None = None,
     ) -> None:
-        self._team, self._planes = team, stencils.grid.shape[0]
-        source = KernelSource(stencils, stencils.grid.precision)
+        self._team = team
+        source = KernelSource(stencils, precision or stencils.grid.precision)
         sharing = Sharing(stencils, source, list(results.values()), shared)
-        self._buffers = [aligned_zeros(sharing.room, source.precision) for _ in range(team.size)]
+        buffers = [aligned_zeros(sharing.room, source.precision) for _ in range(team.size)]
         lines, values = source.packs(sharing.results, [name for name in results if name not in (only_if or ())])
         # A field may be updated in place, so all is read before anything is written.
         lines += [f"{target}_value = {value}" for target, value in zip(results, values, strict=True)]
@@ -54,16 +55,11 @@ class Sweep:
             store = [f"store({target}, n, {target}_value)"]
             lines += block(f"if {only_if[target]}", store) if only_if and target in only_if else store
         body = sharing.loops(_row(source.lanes, lines), [fill_halo(target) for target in halos])
-        arguments = ["shared", *arguments, *(part for target in halos for part in halo_arguments(target))]
-        module, self._tables = source.load(name, arguments, body)
-        self._kernel = module.sweep
-
-    def planes(self, member: int, first: int, last: int, *arguments: Array | float) -> None:
-        self._kernel(first, last, *self._tables, self._buffers[member], *arguments)
+        arguments = [*arguments, *(part for target in halos for part in halo_arguments(target))]
+        self._routine = source.routine(name, {"shared": buffers}, arguments, body)
 
     def __call__(self, *arguments: Array | float, halos: Sequence[Halo] = ()) -> None:
-        arguments += tuple(part for halo in halos for part in halo.arguments)
-        self._team.share(lambda member, first, last: self.planes(member, first, last, *arguments), self._planes)
+        self._team.run(self._routine, *arguments, *(part for halo in halos for part in halo.arguments))
 
 
 class Reduction:
@@ -95,14 +91,13 @@ class Reduction:
             *_cells(lanes, lines + [f"{total} = {value}" for total, value in zip(names, values, strict=True)]),
             *(f"store(totals, ({n} * planes + k) * {lanes}, {total})" for n, total in enumerate(names)),
         ]
-        module, tables = source.load(name, ["totals", *arguments], block("for k in range(first, last)", body))
+        body = block("for k in range(first, last)", body)
         self._totals = np.zeros((len(names), self._grid.shape[0] * lanes))
-        self._kernel, self._tables = module.sweep, (*tables, self._totals.ravel())
+        self._routine = source.routine(name, {"totals": self._totals.ravel()}, arguments, body)
 
     def __call__(self, *arguments: Array) -> list[float]:
-        self._team.share(
-            lambda _, first, last: self._kernel(first, last, *self._tables, *arguments), self._grid.shape[0]
-        )
+        self._team.run(self._routine, *arguments)
+        self._team.finish()
         with np.errstate(all="ignore"):
             means = self._totals[: self._means].sum(axis=1) / self._grid.count
         return [*means.tolist(), *self._totals[self._means :].max(axis=1).tolist()]
@@ -134,15 +129,11 @@ class Accumulation:
             place = f"sums, m + {n} * pitch"
             lines.append(f"store({place}, load({place}, {source.lanes}) + convert({text}, weight) * weight)")
         body = block("for k in range(first, last)", _cells(source.lanes, lines))
-        module, self._tables = source.load(name, ["sums", "weight", *arguments], body)
-        self._kernel = module.sweep
         self.sums = empty_sums(self._grid, len(values), over_rows)
+        self._routine = source.routine(name, {"sums": self.sums.ravel()}, ["weight", *arguments], body)
 
     def add(self, weight: float, *arguments: Array) -> None:
-        def job(_: int, first: int, last: int) -> None:
-            self._kernel(first, last, *self._tables, self.sums.ravel(), weight, *arguments)
-
-        self._team.share(job, self._grid.shape[0])
+        self._team.run(self._routine, weight, *arguments)
 
     def totals(self) -> Array:
         """Indexed [expression, x, y, z]."""

@@ -1,24 +1,28 @@
-"""Threads that share out a job. Compiled kernels release the interpreter's lock."""
+"""Threads that share out kernels, and take several in one pass over the grid where they can.
+
+numba's own parallel loops would end each kernel before the next began, and so stream every field from memory again.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import numba
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from solver.kernels import native
+from solver.kernels.routine import Routine
+from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 
 MAX_THREADS = 1024
-_LEAST_CELLS_PER_THREAD = 20_000  # below this, waking a thread costs more than it saves
-
-# (member, first, last) → anything
-Job = Callable[[int, int, int], object]
-
+_LEAST_CELLS_PER_THREAD = 20_000  # below this, another thread saves nothing
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -34,52 +38,54 @@ def check_threads(threads: int) -> int:
     return threads
 
 
-class _Worker:
-    """Bare locks hand over a job several times faster than a queue or an executor does."""
+def _sleeping_lock() -> int:
+    allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+    ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock := allocate()), 1)
+    return lock
 
-    def __init__(self) -> None:
-        self.task: tuple[Job, int, int, int] | None = None
-        self.error: BaseException | None = None
-        self.start, self.done = threading.Lock(), threading.Lock()
-        self.start.acquire()
-        self.done.acquire()
-        threading.Thread(target=self._serve, daemon=True).start()
 
-    def _serve(self) -> None:
-        while self.start.acquire() and self.task:
-            try:
-                self.task[0](*self.task[1:])
-            except BaseException as error:
-                self.error = error
-            self.task = None
-            self.done.release()
-
-    def stop(self) -> None:
-        if self.start.locked():
-            self.start.release()
+def _serve(member: int, table: Array) -> None:
+    native.serve(member, table, native.SYSTEM)
+    ctypes.pythonapi.PyThread_free_lock(ctypes.c_void_p(int(table[member, native.LOCK])))
 
 
 class Team:
-    def __init__(self, threads: int | None, cells: int) -> None:
-        """With `threads` None, as many as there are cores and as `cells` can keep busy."""
+    def __init__(self, threads: int | None, cells: int, batch: int = 1) -> None:
+        """With `threads` None, as many cores as `cells` can keep busy. A chain moves `batch` planes at a time."""
         if threads is None:
             threads = max(1, min(numba.config.NUMBA_NUM_THREADS, cells // _LEAST_CELLS_PER_THREAD))
         self.size = check_threads(threads)
-        self._workers = [_Worker() for _ in range(threads - 1)]
-        for worker in self._workers:
-            weakref.finalize(self, worker.stop)
+        self._table = np.zeros((threads, native.ROW), np.int64)
+        for member in range(1, threads):
+            self._table[member, native.LOCK] = _sleeping_lock()
+            threading.Thread(target=_serve, args=(member, self._table), daemon=True).start()
+        if threads > 1:
+            weakref.finalize(self, native.lead, np.zeros((0, 0), np.int64), self._table, native.SYSTEM).atexit = False
+        self._batch, self._chaining, self._lag = batch, False, native.NEW_CHAIN
+        self._waiting: dict[Routine, list[int]] = {}
 
-    def share(self, job: Job, count: int) -> None:
-        """Split range(count) evenly among the members, and return when all have finished."""
-        for member, worker in enumerate(self._workers, 1):
-            worker.task = job, member, count * member // self.size, count * (member + 1) // self.size
-            worker.start.release()
+    def run(self, routine: Routine, *arguments: Array | float, reach: int | None = 1) -> None:
+        """It may read what others write up to `reach` planes away. None is for work that does not go by planes."""
+        if routine in self._waiting:
+            self.finish()
+        lag = native.NEW_CHAIN if reach is None or self._lag == native.NEW_CHAIN else self._lag + reach
+        self._waiting[routine] = [*routine.bound(arguments), routine.count, self._batch, lag]
+        self._lag = native.NEW_CHAIN if reach is None else max(lag, 0)
+        if not self._chaining:
+            self.finish()
+
+    @contextmanager
+    def chaining(self) -> Iterator[None]:
+        """Within this, `run` only notes its work. Call `finish` before anything else touches what that work does."""
+        self._chaining = True
         try:
-            job(0, 0, count // self.size)
+            yield
         finally:
-            for worker in self._workers:
-                worker.done.acquire()
-        for worker in self._workers:
-            if worker.error:
-                error, worker.error = worker.error, None
-                raise error
+            self._chaining = False
+            self.finish()
+
+    def finish(self) -> None:
+        if not self._waiting:
+            return
+        routines, self._waiting, self._lag = self._waiting, {}, native.NEW_CHAIN
+        native.lead(np.array(list(routines.values())), self._table, native.SYSTEM)

@@ -67,14 +67,14 @@ class March:
         simulation, seconds = self.simulation, self.seconds
         if not self._resumed:
             self._audit()
-        measures, self.seconds = self._measure(None), seconds
+        measures, self.seconds = self._checked(simulation.measure(), None), seconds
         if not self._resumed:
             yield self._row(measures, 0.0)
         while self.fraction_done < 1:
-            dt = self._step(measures)
+            kernel, (dt, after) = simulation.closure, self._step(measures)
             if simulation.steps % self._closure.audit_every == 0 or self.fraction_done >= 1:
                 self._audit()
-            measures = self._measure(measures)
+            measures = self._checked(after if simulation.closure is kernel else simulation.measure(), measures)
             yield self._row(measures, dt)
 
     def _row(self, measures: Measures, dt: float) -> Row:
@@ -90,7 +90,7 @@ class March:
             **self._monitors(),
         }
 
-    def _step(self, measures: Measures) -> float:
+    def _step(self, measures: Measures) -> tuple[float, Measures]:
         simulation, start = self.simulation, perf_counter()
         stop = next(stop for stop in self._stops if stop > simulation.time)
         dt = self._time.dt or self._time.safety * measures.stable_step
@@ -103,17 +103,15 @@ class March:
         elif dt == math.inf:
             raise RunError("nothing moves or diffuses, so nothing sets the step: give time.dt or time.end")
         try:
-            simulation.advance(dt)
+            after = simulation.advance(dt)
         except NotFiniteError:
             raise blow_up(simulation, simulation.steps + 1, measures) from None
         if arrives:
             simulation.time = stop
         self.seconds += perf_counter() - start
-        return dt
+        return dt, after
 
-    def _measure(self, before: Measures | None) -> Measures:
-        start = perf_counter()
-        measures = self.simulation.measure()
+    def _checked(self, measures: Measures, before: Measures | None) -> Measures:
         if self._first_step == math.inf:
             self._first_step = measures.stable_step
         floor = self._time.dt / _PAST_FIXED_STEP if self._time.dt else self._first_step / _PAST_FIRST_STEP
@@ -121,7 +119,6 @@ class March:
             floor = max(floor, self._first_step / _PAST_FIXED_STEP)
         if not all(map(math.isfinite, measures)) or (before and measures.stable_step < floor):
             raise blow_up(self.simulation, self.simulation.steps, before)
-        self.seconds += perf_counter() - start
         return measures
 
     def _check_ranges(self) -> None:

@@ -161,14 +161,16 @@ class Program:
         return block(f"for i in range(0, n, {lanes})", lines + ["store(marks, i, cell)"] * cell)
 
     def _table_loops(self, table: Table, cell: Expr) -> list[str]:
-        """One loop finds the rows, and another reads them. In a single loop, too few reads would be under way at once."""
+        """One loop finds the rows, and another reads them. A single loop would have too few reads under way."""
         lanes, (lines, arguments) = self._lanes(1), self._read(self._lanes(1))
         row = next(node.args[1] for node in walk(table.expressions) if node.op == "lookup")
         parts = parts_before(table.expressions, lambda node: node.op == "column")
         lines += [self._reserve(f"part{n}", self._room) for n, part in enumerate(parts) if part is not row]
         places = {part: f"marks, {self._room} + i" if part is row else f"part{n}, i" for n, part in enumerate(parts)}
         steps, values = self._printer.packs([*places, cell], arguments.__getitem__, lanes)
-        steps += [f"store({place}, {value})" for place, value in zip([*places.values(), "marks, i"], values, strict=True)]
+        steps += [
+            f"store({place}, {value})" for place, value in zip([*places.values(), "marks, i"], values, strict=True)
+        ]
         kept = {part: variable(f"load({place}, {lanes})") for part, place in places.items()}
         reading, values = self._printer.packs(substitute(table.expressions, kept), str, lanes)
         each = f"for i in range(0, n, {lanes})"

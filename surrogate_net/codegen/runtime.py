@@ -219,7 +219,11 @@ def spread(_: Any, number: Any, lanes: Any) -> Any:
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
     """`array` may be a plain pointer."""
-    start = array if isinstance(array_type, types.CPointer) else context.make_array(array_type)(context, builder, array).data
+    start = (
+        array
+        if isinstance(array.type, ir.PointerType)
+        else context.make_array(array_type)(context, builder, array).data
+    )
     first = builder.gep(start, [index])
     return builder.bitcast(first, ir.VectorType(context.get_value_type(array_type.dtype), count).as_pointer())
 
@@ -250,7 +254,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Ask for array[index] to be brought into the cache. The index may lie outside the array."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address, flag = builder.bitcast(_address(context, builder, array, *args, 1), cgutils.voidptr_t), ir.IntType(32)
+        address, flag = (
+            builder.bitcast(_address(context, builder, array, args[0], args[1], 1), cgutils.voidptr_t),
+            ir.IntType(32),
+        )
         kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into the first cache, as data
@@ -324,7 +331,7 @@ def invoke(_: Any, address: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
 
-    return types.void(types.intp, types.UniTuple(types.intp, len(arguments))), lower
+    return types.void(types.intp, numba.types.UniTuple(types.intp, len(arguments))), lower
 
 
 @intrinsic(prefer_literal=True)
