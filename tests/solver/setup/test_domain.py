@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from solver import InputError, Simulation, load_case
-from solver.kernels import source
+from solver.kernels import routine
 from solver.setup.files import shipped_names
 from solver.setup.meshing import grid_of
 
@@ -29,7 +29,7 @@ INFLOW = {"kind": "inflow", "u": 1}
     ],
 )
 def test_an_impossible_case_is_refused_before_anything_is_compiled(case, monkeypatch, settings, cause):
-    monkeypatch.delattr(source, "load_module")
+    monkeypatch.delattr(routine, "load_module")
     with pytest.raises(InputError, match=cause):
         Simulation(case(**settings))
 
