@@ -116,7 +116,7 @@ def timed_box(simulation):
         kernels[name], parts[name] = simulation.closure, []
 
     def turn(name):
-        simulation.closure, simulation.waits_for_parts = kernels[name], True
+        simulation.closure = kernels[name]
         parts[name].append(one_round(simulation, 3))
         return parts[name][-1]["total"]
 

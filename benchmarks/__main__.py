@@ -1,0 +1,22 @@
+"""Run the benchmarks in turn, each in a process of its own, and write their results and figures to plots/.
+
+    python -m benchmarks [LABEL=EXECUTABLE]...
+
+The arguments are the CaLES builds that benchmarks.cales takes. Without any, that one is left out.
+"""
+
+import subprocess
+import sys
+
+RUNS = [
+    ["limits"],
+    ["scaling"],
+    ["jax_flow"],
+    ["in_the_solver"],
+    ["features"],
+    ["networks", "closures"],
+    ["per_neuron"],
+]
+
+for name, *arguments in [["cales", *sys.argv[1:]]] * (len(sys.argv) > 1) + RUNS:
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], check=True)
