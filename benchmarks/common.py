@@ -44,13 +44,13 @@ class Stepper:
         return 1e9 * march.seconds / (simulation.steps * simulation.grid.count)
 
 
-def bars(groups, label, title, log=False):
+def bars(groups, label, title):
     """`groups` holds each contender's figure, for each group of bars."""
     figure = Figure((max(7, 1.25 * len(groups)), 4), layout="constrained")
     axes, names = figure.subplots(), list(next(iter(groups.values())))
     for n, name in enumerate(names):
         places = np.arange(len(groups)) + 0.84 / len(names) * (n - (len(names) - 1) / 2)
-        drawn = axes.bar(places, [group[name] for group in groups.values()], 0.8 / len(names), label=name, log=log)
+        drawn = axes.bar(places, [group[name] for group in groups.values()], 0.8 / len(names), label=name)
         axes.bar_label(drawn, fmt="%.0f", fontsize=8)
     axes.set_xticks(range(len(groups)), [name.replace(", ", "\n") for name in groups])
     axes.set(ylabel=label, title=title)

@@ -56,7 +56,7 @@ class Loop:
         said, around, program = self._said, self._around, model.program(precision, columns=True) if model else None
         self._source = source = KernelSource(around.stencils, precision, libm)
         self._halos = [part for name in said.results for part in around.halo(name).arguments]
-        body = self._in_blocks(carried, program) if said.uses_network else self._directly()
+        body = self._in_blocks(carried, program) if said.uses_network else source.over_plane(self._storing({}))
         body = block("for k in range(first, last)", [*body, *map(fill_halo, said.results)])
         halos = [part for name in said.results for part in halo_arguments(name)]
         arguments = [*VELOCITY, *self._fields, "nu_t", *halos, "fallen"]
@@ -76,10 +76,6 @@ class Loop:
     def _storing(self, known: dict[Expr, Expr]) -> list[str]:
         lines, values = self._source.packs(substitute(list(self._said.results.values()), known), self._said.results)
         return lines + [f"store({name}, n, {value})" for name, value in zip(self._said.results, values, strict=True)]
-
-    def _directly(self) -> list[str]:
-        row = block(f"for i in range(0, columns, {self._source.lanes})", [CELL_INDEX, *self._storing({})])
-        return block("for j in range(rows)", row)
 
     def _in_blocks(self, carried: list[Expr], program: Program | None) -> list[str]:
         def over_block(lines: list[str]) -> list[str]:

@@ -30,7 +30,7 @@ class CudaSweep(Sweep):
         results: Mapping[str, Expr],
         halos: Sequence[str] = (),
         only_if: Mapping[str, str] | None = None,
-        shared: Sequence[Expr] = (),  # a GPU computes them again faster than it could store them
+        shared: Sequence[Expr] = (),  # each thread works out its own
     ) -> None:
         source = CudaSource(stencils, stencils.grid.precision)
         lines, values = source.packs(list(results.values()))

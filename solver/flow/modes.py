@@ -24,7 +24,7 @@ class Call(NamedTuple):
     kind: str
     number: int
     size: int
-    count: int  # type: ignore[assignment]
+    repeats: int  # the pass's `count`
     weights: Array
 
 

@@ -9,7 +9,8 @@ from solver.flow.across import across_planes
 from solver.flow.equations import U, divergence
 from solver.flow.transforms import Transforms
 from solver.kernels.grid import AXES, VELOCITY, Grid
-from solver.kernels.halo import Halo
+from solver.kernels.halo import Halo, fill_planes
+from solver.kernels.routine import Routine
 from solver.kernels.stencil import Stencils, argument, field
 from solver.kernels.sweep import Sweep
 from solver.kernels.team import Team
@@ -27,6 +28,7 @@ class Poisson:
         self._team, self._source, self._potential, self._halo = team, source, potential, halo
         self._first, self._transforms = grid.layout[5], Transforms(grid, team)
         self._across = across_planes(grid, team, self._transforms)
+        self._fill = Routine.of(fill_planes, grid.shape[0], layout=grid.layout)
 
     def solve(self, vector: list[Array]) -> bool:
         """Whether the source was finite."""
@@ -35,7 +37,8 @@ class Poisson:
         self._across.solve(self._potential)
         self._team.finish()
         finite = math.isfinite(self._potential[self._first])  # the mean mode depends on every cell
-        self._transforms.backward(self._potential, self._halo)
+        self._transforms.backward(self._potential)
+        self._team.run(self._fill, self._potential, *self._halo.arguments, reach=0)
         return finite
 
 

@@ -141,7 +141,7 @@ class Simulation:
             self.boundaries.model_walls(self.velocity)
         self.closure.prepare(self.velocity)
 
-    def advance(self, dt: float, after: Callable[[str], object] = str) -> Measures:
+    def advance(self, dt: float, after: Callable[[str], object] = lambda part: None) -> Measures:
         """One RK3 step. After each stage the velocity is divergence-free, and ν_t belongs to it.
 
         `after` is called with the name of each part of a stage, once that has been asked for.

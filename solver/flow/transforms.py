@@ -11,7 +11,6 @@ import numpy as np
 from solver.flow.modes import Pass, modes_along
 from solver.flow.passes import address
 from solver.kernels.grid import PACK_LIMIT, Grid
-from solver.kernels.halo import Halo
 from solver.kernels.routine import Routine
 from solver.kernels.source import KernelSource, grid_lanes
 from solver.kernels.stencil import Stencils
@@ -23,7 +22,6 @@ _LINE = 0  # the number of the buffer that stands for the line itself; passes be
 
 
 def _body(precision: str) -> list[str]:
-    """Where it is given a halo's rules, it fills that too."""
     lanes, item = grid_lanes(precision), np.dtype(precision).itemsize
 
     def transposed(source: str, target: str) -> list[str]:
@@ -52,12 +50,10 @@ def _body(precision: str) -> list[str]:
         *block(f"for j in range(0, lines, {lanes})", by_rows),  # first, since it reads memory in order
         *block(squares, calls("middle", f"field.ctypes.data + {item} * (start + i)", "pitch")),
     ]
-    filling = block("for k in range(first, last)", ["fill_plane(field, k, layout, rules, values)"])
     return [
         f"room = len(scratch) // 3 * {item}",
         "lines, end = (rows, last) if rows > 1 else (last - first, first + 1)  # planes of one row go together",
         *block("for k in range(first, end)", sheet),
-        *block("if len(rules)", filling),
     ]
 
 
@@ -72,7 +68,6 @@ class Transforms:
         self._scratch = [aligned_zeros(3 * room, grid.precision) for _ in range(team.size)]
         self._forward = self._routine(middle.forward, fast.forward)
         self._backward = self._routine(middle.backward, fast.backward)
-        self._no_halo = np.zeros((0, 2, 4), np.intp), np.zeros(0, grid.precision)
 
     def _table(self, passes: list[Pass]) -> Array:
         """For each call: its address, the buffers that it reads and writes, its size and count, and its weights."""
@@ -89,10 +84,10 @@ class Transforms:
         fixed = {"middle": self._table(middle), "fast": self._table(fast), "scratch": self._scratch}
         imports = ["from surrogate_net.codegen.runtime import invoke, load_across"]
         source = KernelSource(Stencils(grid, 0), grid.precision)
-        return source.routine("transform", fixed, ["field", "rules", "values"], _body(grid.precision), imports)
+        return source.routine("transform", fixed, ["field"], _body(grid.precision), imports)
 
     def forward(self, field: Array) -> None:
-        self._team.run(self._forward, field, *self._no_halo, reach=0)
+        self._team.run(self._forward, field, reach=0)
 
-    def backward(self, field: Array, halo: Halo) -> None:
-        self._team.run(self._backward, field, *halo.arguments, reach=0)
+    def backward(self, field: Array) -> None:
+        self._team.run(self._backward, field, reach=0)

@@ -32,7 +32,7 @@ VELOCITY = ("u", "v", "w")
 Offset = tuple[int, int, int]
 
 PACK_LIMIT = 16  # the widest pack that a grid loop may use
-SHORT_AXIS = 48  # up to this many cells, a dense product is as fast as a transform
+_SHORT_AXIS = 48  # a periodic axis with more cells goes along the rows, where a GPU can transform it
 _CACHE_LINE, _PAGE, _BATCH_CELLS = 64, 4096, 4096
 
 
@@ -126,7 +126,7 @@ class Grid:
 
         def suits_rows(axis: int) -> tuple[bool, bool, int]:
             mixed = self.is_plain(fast) != self.is_plain(middle)
-            long_fourier = self.is_plain(axis) and self.cells[axis] > SHORT_AXIS
+            long_fourier = self.is_plain(axis) and self.cells[axis] > _SHORT_AXIS
             return not self.is_flat(axis), mixed and long_fourier, mixed * self.cells[axis]
 
         return (slow, fast, middle) if suits_rows(middle) > suits_rows(fast) else (slow, middle, fast)
@@ -192,8 +192,8 @@ class Grid:
     def step(axis: int | None) -> Offset:
         return int(axis == 0), int(axis == 1), int(axis == 2)
 
-    def layer(self, values: Array, axis: int, index: int, step: int | None = None) -> Array:
-        """One layer of a field, with one entry along `axis`; or its neighbours along the axis `step`."""
+    def layer(self, values: Array, axis: int, index: int) -> Array:
+        """One layer of a field, with one entry along `axis`."""
         if not isinstance(values, np.ndarray):  # only this layer leaves the GPU
-            return values[self.layer_indices(axis, index) + self.strides @ self.step(step)]
-        return self.view(values, self.step(step))[(slice(None),) * axis + (slice(index, index + 1 or None),)]
+            return values[self.layer_indices(axis, index)]
+        return self.view(values)[(slice(None),) * axis + (slice(index, index + 1 or None),)]

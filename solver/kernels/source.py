@@ -17,7 +17,7 @@ from solver.kernels.grid import PACK_LIMIT
 from solver.kernels.routine import Routine
 from solver.kernels.stencil import Along, Argument, Cell, Setting, Stencils
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.python import NumbaPrinter
+from surrogate_net.codegen.python import NumbaPrinter, block
 from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.symbolic.evaluate import evaluate
 from surrogate_net.symbolic.expr import Expr, substitute, variable, variables, walk
@@ -103,9 +103,14 @@ class KernelSource:
     def packs(self, roots: Sequence[Expr], written: Iterable[str] = ()) -> tuple[list[str], list[str]]:
         """The lines that must come first, and the text of each root as a pack. Text variables stay text."""
         lines, values = self._printer.packs(self._fold(roots), self._leaf, self.lanes)
-        return self._fetching([*variables(roots), *map(Cell, written)]) + lines, [
-            f"spread({v}, {self.lanes})" if v[0] == "c" and v[1:].isdigit() else v for v in values
-        ]
+        values = [f"spread({v}, {self.lanes})" if v[0] == "c" and v[1:].isdigit() else v for v in values]
+        return self._fetching([*variables(roots), *map(Cell, written)]) + lines, values
+
+    def over_row(self, body: list[str]) -> list[str]:
+        return block(f"for i in range(0, columns, {self.lanes})", [CELL_INDEX, *body])
+
+    def over_plane(self, body: list[str]) -> list[str]:
+        return block("for j in range(rows)", self.over_row(body))
 
     def routine(
         self,
@@ -118,10 +123,8 @@ class KernelSource:
         head = [f"{size} = layout[{n}]" for n, size in enumerate(LAYOUT)] + self._reading_numbers()
         head += [f"line_length = max(planes, rows, columns) + {PACK_LIMIT}"] * bool(self._lines)
         grid, (numbers, lines), printer = self._stencils.grid, self._tables(), self._printer
-        title, imports = (
-            f"The {name} kernel, in {self.precision}.",
-            ["from solver.kernels.halo import fill_plane", *imports],
-        )
+        title = f"The {name} kernel, in {self.precision}."
+        imports = ["from solver.kernels.halo import fill_plane", *imports]
 
         def module(function: str, more: list[str]) -> str:
             return printer.module(title, [function], [*imports, *more])

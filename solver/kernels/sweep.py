@@ -9,20 +9,12 @@ import numpy as np
 from solver.kernels.grid import Grid
 from solver.kernels.halo import Halo
 from solver.kernels.sharing import Sharing
-from solver.kernels.source import CELL_INDEX, KernelSource, fill_halo, halo_arguments
+from solver.kernels.source import KernelSource, fill_halo, halo_arguments
 from solver.kernels.stencil import Stencils
 from solver.kernels.team import Team
 from surrogate_net.arrays import Array, aligned_zeros
 from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import ZERO, Expr, call, variable
-
-
-def _row(lanes: int, body: list[str]) -> list[str]:
-    return block(f"for i in range(0, columns, {lanes})", [CELL_INDEX, *body])
-
-
-def _cells(lanes: int, body: list[str]) -> list[str]:
-    return block("for j in range(rows)", _row(lanes, body))
 
 
 class Sweep:
@@ -54,7 +46,7 @@ class Sweep:
         for target in results:
             store = [f"store({target}, n, {target}_value)"]
             lines += block(f"if {only_if[target]}", store) if only_if and target in only_if else store
-        body = sharing.loops(_row(source.lanes, lines), [fill_halo(target) for target in halos])
+        body = sharing.loops(source.over_row(lines), [fill_halo(target) for target in halos])
         arguments = [*arguments, *(part for target in halos for part in halo_arguments(target))]
         self._routine = source.routine(name, {"shared": buffers}, arguments, body)
 
@@ -88,7 +80,7 @@ class Reduction:
         lines, values = source.packs(updates)
         body = [
             *(f"{total} = spread({self._grid.precision}(0), {lanes})" for total in names),
-            *_cells(lanes, lines + [f"{total} = {value}" for total, value in zip(names, values, strict=True)]),
+            *source.over_plane(lines + [f"{total} = {value}" for total, value in zip(names, values, strict=True)]),
             *(f"store(totals, ({n} * planes + k) * {lanes}, {total})" for n, total in enumerate(names)),
         ]
         body = block("for k in range(first, last)", body)
@@ -128,7 +120,7 @@ class Accumulation:
         for n, text in enumerate(texts):
             place = f"sums, m + {n} * pitch"
             lines.append(f"store({place}, load({place}, {source.lanes}) + convert({text}, weight) * weight)")
-        body = block("for k in range(first, last)", _cells(source.lanes, lines))
+        body = block("for k in range(first, last)", source.over_plane(lines))
         self.sums = empty_sums(self._grid, len(values), over_rows)
         self._routine = source.routine(name, {"sums": self.sums.ravel()}, ["weight", *arguments], body)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from time import perf_counter
 from typing import Any
@@ -35,9 +35,9 @@ def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: Closu
     simulation.update_closure()
 
 
-def _parts(simulation: Simulation, dt: float) -> Counter[str]:
+def _parts(simulation: Simulation, dt: float) -> dict[str, float]:
     """The seconds of each part of one step, in which each ends before the next begins. A run overlaps them."""
-    seconds: Any = Counter()
+    seconds: dict[str, float] = defaultdict(float)
     times = [perf_counter()]
 
     def after(part: str) -> None:

@@ -162,10 +162,11 @@ class Program:
 
     def _table_loops(self, table: Table, cell: Expr) -> list[str]:
         """One loop finds the rows, and another reads them. A single loop would have too few reads under way."""
-        lanes, (lines, arguments) = self._lanes(1), self._read(self._lanes(1))
+        lanes = self._lanes(1)
+        _, arguments = self._read(lanes)  # a table has too few inputs to need any preparing
         row = next(node.args[1] for node in walk(table.expressions) if node.op == "lookup")
         parts = parts_before(table.expressions, lambda node: node.op == "column")
-        lines += [self._reserve(f"part{n}", self._room) for n, part in enumerate(parts) if part is not row]
+        lines = [self._reserve(f"part{n}", self._room) for n, part in enumerate(parts) if part is not row]
         places = {part: f"marks, {self._room} + i" if part is row else f"part{n}, i" for n, part in enumerate(parts)}
         steps, values = self._printer.packs([*places, cell], arguments.__getitem__, lanes)
         steps += [

@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import scipy.fft
@@ -7,7 +5,6 @@ import scipy.fft
 from solver.flow.modes import couplings
 from solver.flow.transforms import Transforms
 from solver.kernels.grid import Grid
-from solver.kernels.halo import Halo
 from solver.kernels.team import Team
 
 # Single butterflies, two and three passes, odd radices, a large prime alone and with a factor, and two large factors.
@@ -20,7 +17,7 @@ def transformed(grid):
     cells = grid.view(field).transpose(grid.order)
     cells[:] = np.random.default_rng(0).normal(size=cells.shape)
     found = [cells.astype(float)]
-    for step in (transforms.forward, partial(transforms.backward, halo=Halo(grid))):
+    for step in (transforms.forward, transforms.backward):
         step(field)
         found.append(cells.astype(float))
     return transforms, *found
@@ -58,6 +55,6 @@ def test_the_laplacian_is_diagonal_in_the_modes(cells, bounded, stretch, precisi
     np.testing.assert_allclose(back / transforms.gain, values, atol=limit)
     (field,), expected = grid.zeros(1), laplacian(grid, values)
     grid.view(field).transpose(grid.order)[:] = -transforms.eigenvalues * modes / transforms.gain
-    transforms.backward(field, Halo(grid))
+    transforms.backward(field)
     np.testing.assert_allclose(grid.view(field).transpose(grid.order), expected, atol=limit * np.abs(expected).max())
     assert transforms.eigenvalues[0, 0] == 0 < np.sort(transforms.eigenvalues.ravel())[1]
