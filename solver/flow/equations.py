@@ -119,14 +119,10 @@ def shortest_wave(s: Stencils, axes: Iterable[int]) -> Expr:
     return total(4 / s.width(i) ** 2 for i in axes)
 
 
-def diffusion_rate(s: Stencils, eddy_viscosity: Expr, implicit_axis: int | None) -> Expr:
-    """The decay rate of the shortest wave that the grid holds, by the explicit terms.
+def shear_viscosity(s: Stencils, eddy_viscosity: Expr, j: int) -> Expr:
+    """What damps the shortest wave across the thin cells of axis j: ν_t as it is on the edges.
 
-    Across the thin cells of an implicit axis only shear counts, with ν_t as it is on the edges: the normal strain
-    there is minus the sum of the others, so it has no short waves of its own.
+    The normal strain there is minus the sum of the others, so it has no short waves of its own.
     """
-    rate = abs(VISCOSITY + eddy_viscosity) * shortest_wave(s, (i for i in s.grid.moving if i != implicit_axis))
-    if (j := implicit_axis) is None:
-        return rate
     first, second = (abs(s.to_centre(to_edge(s, eddy_viscosity, i, j), j)) for i in AXES if i != j)
-    return rate + call("max", first, second) * shortest_wave(s, [j])
+    return call("max", first, second)

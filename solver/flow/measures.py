@@ -26,10 +26,11 @@ class Measures(NamedTuple):
     mean_eddy_viscosity: float
     crossing_rate: float
     diffusion_rate: float
+    thin_cell_rate: float = 0.0  # the inverse of the step that an implicit axis allows
 
     @property
     def stable_step(self) -> float:
-        rate = self.crossing_rate / ADVECTION_LIMIT + self.diffusion_rate / DIFFUSION_LIMIT
+        rate = max(self.crossing_rate / ADVECTION_LIMIT + self.diffusion_rate / DIFFUSION_LIMIT, self.thin_cell_rate)
         return 1 / rate if rate else math.inf
 
 
@@ -46,10 +47,14 @@ def measuring(s: Stencils, team: Team, terms: Terms, has_stress: bool) -> Reduct
     nu_t = terms.eddy_viscosity
     modelled = equations.dissipation(s, nu_t) + equations.stress_dissipation(s) * has_stress
     means = [equations.kinetic_energy(s), equations.dissipation(s, VISCOSITY), modelled, nu_t]
-    diffusion = equations.diffusion_rate(s, nu_t, terms.implicit_axis)
-    if has_stress:
-        diffusion += _viscosity_like_stress(s) * equations.shortest_wave(s, s.grid.moving)
-    maxima = [equations.crossing_rate(s), diffusion]
+    like_stress, thin = _viscosity_like_stress(s) * has_stress, terms.implicit_axis
+    explicit = equations.shortest_wave(s, (axis for axis in s.grid.moving if axis != thin))
+    crossing, diffusion = equations.crossing_rate(s), (abs(VISCOSITY + nu_t) + like_stress) * explicit
+    maxima = [crossing, diffusion]
+    if thin is not None:
+        diffusion += (equations.shear_viscosity(s, nu_t, thin) + like_stress) * equations.shortest_wave(s, [thin])
+        # Cell by cell, since the thin cells are the slow ones. The stable region holds the ellipse between its limits.
+        maxima.append(call("sqrt", (crossing / ADVECTION_LIMIT) ** 2 + (diffusion / DIFFUSION_LIMIT) ** 2))
     arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress]
     means = [equations.volume_weighted(s, mean) for mean in means]
     return s.grid.device.build(Reduction, "measures", s, team, arguments, means, maxima)

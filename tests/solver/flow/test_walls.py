@@ -136,3 +136,15 @@ def test_the_whole_stable_step_holds_with_an_eddy_viscosity_on_thin_cells(case, 
     series = solver.run(case(**keys, initial__noise=1e-3, time__steps=300, time__safety=1)).series
     assert series["courant"].max() < 0.01
     assert np.all(np.diff(series["kinetic_energy"]) < 0)
+
+
+def test_a_viscosity_on_the_thin_slow_cells_does_not_shorten_the_step_of_the_fast_ones(case, closure_file):
+    keys = {"boundaries__y": "wall", "grid__stretch__y": "tanh(2.5 * (2*s - 1))", "grid__cells": [12, 30, 14]}
+    keys |= {"fluid__viscosity": 1e-6, "initial__u": "20 * y * (2 - y)", "initial__v": 0, "initial__w": 0}
+    keys |= {"grid__size": [2, 2, 2], "initial__noise": 1e-3, "time__steps": 200, "time__safety": 1}
+    near_walls = closure_file('viscosity = "0.002 * (y - 1)**8"')
+    series = solver.run(case(**keys, closure__name=near_walls)).series
+    alone = solver.Simulation(case(**keys | {"initial__u": 0}, closure__name=near_walls)).measure().stable_step
+    assert alone < 2 * series["dt"][1]  # so that adding the two rates would cost a third of the step
+    assert series["courant"][1] > 0.98 * 3**0.5
+    assert np.all(np.diff(series["kinetic_energy"]) < 0)
