@@ -71,5 +71,5 @@ def audit(simulation: Simulation) -> float:
     places = simulation.grid.indices(nodes)
     stored = np.array([state[name][places] for name in kernel.unsmoothed or kernel.results])
     with one_blas_thread():
-        exact = seen.results(kernel.closure.network.predict(seen.inputs))
+        exact = seen.results(kernel.closure.network.predict(seen.inputs.astype(kernel.precision)))
     return seen.error(seen.results(stored.T) if kernel.unsmoothed else stored, exact)

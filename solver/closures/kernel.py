@@ -113,6 +113,7 @@ class ClosureKernel:
 
     def __init__(self, closure: Closure, mode: str, precision: str, around: Surroundings) -> None:
         self.closure, self.mode, self._around, s = closure, mode, around, around.stencils
+        self.precision = precision
         self.expressions = said = closure.formulas.expressions(point_on(s, around.walls))
         self.results, self.uses_network = list(said.results), said.uses_network
         self.uses_surrogate = mode == "surrogate" and self.uses_network

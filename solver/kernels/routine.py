@@ -40,20 +40,28 @@ class _Slots:
         self._names, self._kinds, self._held = names, list(map(_kind, values)), list[Any]([None] * len(names))
         self._starts = np.cumsum([0, *(1 + kind[1] if kind else 1 for kind in self._kinds)]).tolist()
         self.table = np.zeros(self._starts[-1], np.int64)
-        self._numbers, self.address = self.table.view(np.float64), self.table.ctypes.data
+        self._words, self._numbers, self.address = self.table.data, self.table.view(float).data, self.table.ctypes.data
+        self._seen: dict[tuple[int, int], tuple[Array, memoryview]] = {}  # fields take turns, and asking is slow
         self.fill(values)
 
     def fill(self, values: Sequence[Any]) -> None:
         for n, (value, held) in enumerate(zip(values, self._held, strict=True)):
             if value is held:
                 continue
-            if _kind(value) != self._kinds[n]:
-                raise TypeError(f"the kernel's argument {self._names[n]} has changed its type")
-            if self._kinds[n]:
-                self.table[self._starts[n] : self._starts[n + 1]] = value.ctypes.data, *value.shape
+            if self._kinds[n] or isinstance(value, np.ndarray):
+                _, words = self._seen.get((n, id(value))) or self._describe(n, value)
+                self._words[self._starts[n] : self._starts[n + 1]] = words
             else:
                 self._numbers[self._starts[n]] = value
             self._held[n] = value
+
+    def _describe(self, n: int, value: Array) -> tuple[Array, memoryview]:
+        if _kind(value) != self._kinds[n]:
+            raise TypeError(f"the kernel's argument {self._names[n]} has changed its type")
+        if len(self._seen) > 4 * len(self._names):
+            self._seen.clear()
+        self._seen[n, id(value)] = found = value, np.array([value.ctypes.data, *value.shape], np.int64).data
+        return found
 
     def reading(self, table: str) -> tuple[list[str], list[str]]:
         """The module's lines that name the types, and the function's lines that name the values."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from surrogate_net.symbolic.expr import Expr, walk
@@ -22,16 +23,23 @@ def _value(node: Expr, values: dict[Expr, Any], lookup: Lookup) -> Any:
     return lookup(node.value) if node.op == "variable" else node.value
 
 
+@lru_cache(32)
+def _plan(roots: tuple[Expr, ...]) -> list[tuple[Expr, set[Expr]]]:
+    """Each node in turn, with those that nothing needs after it."""
+    plan, needed = [], set(roots)
+    for node in reversed(walk(roots)):
+        plan.append((node, set(node.args) - needed))
+        needed.update(node.args)
+    return plan[::-1]
+
+
 def evaluate(roots: Sequence[Expr], lookup: Lookup) -> list[Any]:
     """The value of each root, with `lookup(key)` for each variable. Intermediate arrays are freed early."""
     values: dict[Expr, Any] = {}
-    uses_left = use_counts(roots)
-    for node in walk(roots):
+    for node, spent in _plan(tuple(roots)):
         values[node] = _value(node, values, lookup)
-        for arg in node.args:
-            uses_left[arg] -= 1
-            if not uses_left[arg]:
-                del values[arg]
+        for arg in spent:
+            del values[arg]
     return [values[root] for root in roots]
 
 
