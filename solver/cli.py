@@ -10,7 +10,10 @@ import typer
 
 from solver.commands import closures, flows, models, results
 from solver.errors import RunError
+from solver.ranks import launch
 from surrogate_net.errors import InputError
+
+_EXPECTED = InputError, RunError, OSError
 
 app = typer.Typer(
     help="Large-eddy simulation with a learned closure folded into the solver's loop.",
@@ -29,7 +32,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks × or ± must not cost the results
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="eddyfold")
-    except (InputError, RunError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        with launch.together(next(iter(arguments or sys.argv[1:]), None), _EXPECTED):
+            app(arguments, prog_name="eddyfold")
+    except _EXPECTED as error:
+        launch.end(f"error: {error}\n", 2 if isinstance(error, InputError) else 1)

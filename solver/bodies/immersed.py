@@ -52,12 +52,18 @@ def _mesh(lines: list[Array]) -> Array:
     return np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
 
 
-def _points(shape: Shape, grid: Grid, component: int, viscosity: float) -> _Points:
+def _points(shape: Shape, block: Grid, component: int, viscosity: float) -> _Points:
+    grid = block.whole
     lines, cut = grid.positions(component), [a for a in AXES[: shape.dimensions] if not grid.is_flat(a)]
-    window = [np.arange(len(line)) for line in lines]
+    window = [
+        np.arange(len(line))[max(own.start - 1, 0) : own.stop + 1]
+        for line, own in zip(lines, block.window, strict=True)
+    ]
     for axis in cut:
         first, last = np.searchsorted(lines[axis], shape.bounds[:, axis])
-        window[axis] = window[axis][max(first - 2, 0) : last + 2]
+        window[axis] = window[axis][(window[axis] >= first - 2) & (window[axis] < last + 2)]
+    if min(map(len, window)) == 0:
+        return _Points(np.zeros(0, np.intp), np.zeros(0), np.zeros(0))
     places = _mesh([lines[a][window[a] if a in cut else slice(1)] for a in AXES])
     solid = shape.contains(places.reshape(-1, 3)).reshape(places.shape[:-1])
     sizes = [(grid.gaps(a)[:-1] if a == component else grid.widths(a))[window[a]] for a in AXES]
@@ -74,9 +80,10 @@ def _points(shape: Shape, grid: Grid, component: int, viscosity: float) -> _Poin
             drag[here][links] += viscosity * (1 / share - 1) / (np.abs(step[:, axis]) * size)
     drag = np.broadcast_to(drag, [len(part) for part in window])
     cells = np.nonzero(drag)
-    indices = grid.indices([window[a][cells[a]] for a in AXES])
-    order = np.argsort(indices)
-    return _Points(indices[order], drag[cells][order], np.prod([sizes[a][cells[a]] for a in AXES], axis=0)[order])
+    own, nodes = block.own_nodes([window[a][cells[a]] for a in AXES])
+    indices = block.indices(nodes)
+    kept = own[np.argsort(indices)]
+    return _Points(np.sort(indices), drag[cells][kept], np.prod([sizes[a][cells[a]] for a in AXES], axis=0)[kept])
 
 
 def _check(shape: Shape, grid: Grid) -> None:
@@ -111,32 +118,31 @@ class Bodies:
         self._points: list[list[_Points]] = []
         for number, keys in enumerate(case.bodies):
             with reading(f"bodies.{number} ({keys.shape})"):
-                _check(shape := shape_of(keys), grid)
+                _check(shape := shape_of(keys), grid.whole)
                 points = [_points(shape, grid, i, case.fluid.viscosity) for i in AXES]
-                if not all(np.isinf(found.drag).any() for found in points):
+                if not all(grid.ranks.any(np.isinf(found.drag).any()) for found in points):
                     raise InputError("it is thinner than a cell, and falls between the grid's points; refine the grid")
             self.shapes.append(shape)
             self._points.append(points)
-        planes = [
-            (found.indices[[0, -1]] - grid.layout[5]) // grid.layout[3] for body in self._points for found in body
-        ]
-        self._planes = (int(np.min(planes)), int(np.max(planes)) + 1) if planes else None
+        ends = [found.indices[[0, -1]] for body in self._points for found in body if len(found.indices)]
+        planes = (np.array(ends) - grid.layout[5]) // grid.layout[3]
+        self._planes = (int(planes.min()), int(planes.max()) + 1) if ends else (0, 0)
 
     @property
     def forces(self) -> Array:
         """(bodies, 3): the mean force over the density in the last step."""
-        return self._forces
+        return self._grid.ranks.sum(self._forces) if self.shapes else self._forces
 
     def clear_forces(self) -> None:
         self._forces.fill(0)
 
     def hold(self, velocity: list[Array], span: float, step: float = 0.0) -> None:
         """Apply the bodies for a time `span`, which is a part of `step`."""
-        for i in AXES if self._planes else ():
+        for i in AXES if self.shapes else ():
             for force, points in zip(self._forces, self._points, strict=True):
                 removed = _slow_down(velocity[i], *points[i], span)
                 force[i] += removed / step if step else 0.0
-            self._halos[i].fill(velocity[i], *self._planes or ())
+            self._halos[i].fill(velocity[i], *self._planes)
 
     @property
     def area(self) -> float:
@@ -153,6 +159,7 @@ class Bodies:
             points = places.reshape(-1, 3)[:, : shape.dimensions]
             distance = scipy.spatial.KDTree(shape.surface()).query(points, eps=0.01)[0]
             near = np.flatnonzero(np.all((points >= shape.bounds[0]) & (points <= shape.bounds[1]), axis=1))
-            distance[near[shape.contains(points[near])]] = 0
+            if len(near):
+                distance[near[shape.contains(points[near])]] = 0
             np.minimum(found, distance.reshape(places.shape[:-1]), out=found)
         return found

@@ -8,6 +8,7 @@ import numpy as np
 
 from solver.closures.point import point_on
 from solver.closures.tensors import contract
+from solver.kernels.stencil import field
 from solver.kernels.team import one_blas_thread
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import ZERO
@@ -46,7 +47,7 @@ class Sample(NamedTuple):
 
 def random_nodes(simulation: Simulation, count: int, stream: int) -> tuple[Array, ...]:
     """Chosen by the seed and the step alone, so that they do not depend on how the grid is shared out."""
-    grid, rng = simulation.grid, np.random.default_rng([simulation.case.seed, simulation.steps, stream])
+    grid, rng = simulation.grid.whole, np.random.default_rng([simulation.case.seed, simulation.steps, stream])
     chosen = np.sort(rng.integers(grid.count, size=count)) if count < grid.count else np.arange(grid.count)
     return np.unravel_index(chosen, grid.cells, order="F")
 
@@ -67,9 +68,8 @@ def audit(simulation: Simulation) -> float:
     """The error of the stored results against the NumPy forward pass, on a sample of nodes, before any smoothing."""
     kernel, nodes = simulation.closure, random_nodes(simulation, AUDITED_NODES, stream=3)
     assert kernel.closure.network is not None
-    seen, state = sample(simulation, nodes), simulation.state
-    places = simulation.grid.indices(nodes)
-    stored = np.array([state[name][places] for name in kernel.unsmoothed or kernel.results])
+    seen, fields = sample(simulation, nodes), list(map(field, kernel.unsmoothed or kernel.results))
+    stored = np.array(simulation.stencils.evaluate(fields, simulation.state, nodes))
     with one_blas_thread():
         exact = seen.results(kernel.closure.network.predict(seen.inputs.astype(kernel.precision)))
     return seen.error(seen.results(stored.T) if kernel.unsmoothed else stored, exact)

@@ -17,6 +17,7 @@ from solver.closures.surroundings import Surroundings
 from solver.kernels.grid import AXES, VELOCITY
 from solver.kernels.source import CELL_INDEX, KernelSource, fill_halo, halo_arguments
 from solver.kernels.stencil import Cell, field
+from solver.ranks.exchange import Exchange
 from surrogate_net.arrays import Array, aligned_zeros
 from surrogate_net.codegen.blocks import BLOCK, STRIDE, WORKSPACE, Program
 from surrogate_net.codegen.compiled import Compiled
@@ -44,7 +45,7 @@ class Loop:
     def __init__(
         self, said: Expressions, model: Compiled | None, precision: str, libm: bool, around: Surroundings
     ) -> None:
-        self._said, self._around = said, around
+        self._said, self._around, self._exchange = said, around, Exchange(around.stencils.grid)
         keys = variables([*said.inputs, *said.results.values()])
         read = sorted({key.field for key in keys if isinstance(key, Cell)} - set(VELOCITY))
         self._fields = {name: around.field(name) for name in (*read, *said.results) if name != "nu_t"}
@@ -103,6 +104,7 @@ class Loop:
 
     def __call__(self, velocity: list[Array], eddy_viscosity: Array, fallen: Array) -> None:
         self._around.team.run(self._routine, *velocity, *self._fields.values(), eddy_viscosity, *self._halos, fallen)
+        self._exchange.after(self._around.team, [self._fields.get(name, eddy_viscosity) for name in self._said.results])
 
     def collect(self, fallen: Array) -> None:
         """Add the fall-backs that calls have not yet added to `fallen`."""
@@ -142,15 +144,21 @@ class ClosureKernel:
 
     @property
     def counts(self) -> Array:
-        """Of all nodes, and then of each thread's fall-backs."""
+        """Of all this rank's nodes, and then of each thread's fall-backs."""
         for loop in self._loops:
             loop.collect(self._fallen)
         return self._counts
 
     @property
-    def fallback_fraction(self) -> float:
+    def totals(self) -> list[int]:
+        """Of nodes and of fall-backs, over all ranks."""
         counts = self.counts
-        return float(counts[1:].sum() / max(counts[0], 1))
+        return list(map(int, self._around.stencils.grid.ranks.sum([counts[0], counts[1:].sum()])))
+
+    @property
+    def fallback_fraction(self) -> float:
+        nodes, fallen = self.totals
+        return fallen / max(nodes, 1)
 
     def prepare(self, velocity: list[Array]) -> None:
         """The part that is worked out once a step."""

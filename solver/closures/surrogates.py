@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from solver import __version__
 from solver.closures.audit import Sample, random_nodes, sample
 from solver.closures.definition import Closure, load_closure
 from solver.flow.simulation import Simulation
+from solver.ranks.ranks import ALONE, Ranks
 from solver.runs.march import March, Row
 from solver.runs.progress import Bars
 from solver.setup.case import Case
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.cache import cache_folder
 from surrogate_net.errors import InputError
+from surrogate_net.formats import native
 from surrogate_net.formats.loading import load
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.surrogate import Surrogate
@@ -84,10 +87,10 @@ def fit_surrogate(
     return simplify(network, rows, on_outputs, method, max_fallback=_MAX_FALLBACK, accept=accept, seed=seed)
 
 
-def sample_run(case: Case, closure: Closure, threads: int | None, bars: Bars) -> list[Sample]:
+def sample_run(case: Case, closure: Closure, threads: int | None, bars: Bars, ranks: Ranks = ALONE) -> list[Sample]:
     """What the closure sees through a run with the exact network."""
     samples: list[Sample] = []
-    march = March(Simulation(case.with_settings({"closure.mode": "exact"}), threads, closure))
+    march = March(Simulation(case.with_settings({"closure.mode": "exact"}), threads, closure, ranks=ranks))
     for _ in sampled(bars.follow(f"Sampling {case.name}", march), march, samples):
         pass
     return samples
@@ -104,7 +107,8 @@ def fit_to_case(
             f"the closure {given.name!r} is not for this network, so the case cannot give its inputs; "
             "add --closure with a closure file that names it"
         )
-    return _fit(case, replace(given, network=network, surrogate=None), tolerance, method, seed, threads, bars)
+    closure = replace(given, network=network, surrogate=None)
+    return _fit(closure, sample_run(_short(case), closure, threads, bars), tolerance, method, seed, bars)
 
 
 def _short(case: Case) -> Case:
@@ -113,17 +117,22 @@ def _short(case: Case) -> Case:
     )
 
 
-def _fit(
-    case: Case, closure: Closure, tolerance: float, method: str, seed: int, threads: int | None, bars: Bars
-) -> Surrogate:
+def _fit(closure: Closure, samples: list[Sample], tolerance: float, method: str, seed: int, bars: Bars) -> Surrogate:
     assert closure.network is not None
-    samples = sample_run(_short(case), closure, threads, bars)
     network = closure.network.with_names(list(closure.formulas.inputs), closure.formulas.outputs)
     with bars.working("Fitting the closure's surrogate"):
         return fit_surrogate(network, samples, tolerance, method, seed)
 
 
-def ready_closure(case: Case, threads: int | None, bars: Bars) -> Closure:
+def _cached(path: Path) -> str:
+    """The text of the surrogate there, or none."""
+    with suppress(InputError):
+        if isinstance(found := load(path), Surrogate):
+            return native.dumps(found)
+    return ""
+
+
+def ready_closure(case: Case, threads: int | None, bars: Bars, ranks: Ranks = ALONE) -> Closure:
     """The case's closure. If it needs a surrogate and has none, one is fitted on a short run, or comes from the cache.
 
     The cache is keyed by the case too, so that no result depends on which cases were run before.
@@ -132,12 +141,12 @@ def ready_closure(case: Case, threads: int | None, bars: Bars) -> Closure:
     if closure.network is None or closure.surrogate or case.closure.mode != "surrogate":
         return closure
     key = __version__ + closure.hash + _short(case).model_dump_json(exclude=_INCIDENTAL)
-    path, surrogate = cache_folder() / "surrogates" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json", None
-    with suppress(InputError):
-        surrogate = load(path)
-    if not isinstance(surrogate, Surrogate):
-        _fit(case, closure, case.closure.tolerance, "auto", case.seed, threads, bars).save(path)
-        surrogate = load(path)  # as later runs will see it
+    path = cache_folder() / "surrogates" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
+    if not (text := ranks.from_first(lambda: _cached(path))):
+        samples = sample_run(_short(case), closure, threads, bars, ranks)
+        ranks.from_first(lambda: _fit(closure, samples, case.closure.tolerance, "auto", case.seed, bars).save(path))
+        text = ranks.from_first(lambda: _cached(path))  # as later runs will see it
+    surrogate = native.loads(text)
     assert isinstance(surrogate, Surrogate)
     if surrogate.shortcut is None:
         log.warning("the network of %r runs exact: %s", closure.name, surrogate.description)

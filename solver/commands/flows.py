@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import solver
+from solver.ranks import launch
 
 CaseName = Annotated[str, typer.Argument(metavar="CASE", help="A case file, or a shipped case such as taylor_green.")]
 ClosureName = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="A shipped closure, or a closure file.")]
@@ -33,16 +35,29 @@ def run(
     out: Folder = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
+    split: Annotated[
+        str | None, typer.Option(metavar="PxQ", help="Under mpiexec: blocks of planes, and of rows.")
+    ] = None,
 ) -> None:
     """Run a case, and write its fields, time series, statistics and report."""
     from solver.runs.running import figures_in_words
     from solver.setup.case import parse_settings
 
-    loaded = solver.load_case(case, parse_settings(settings or []), closure=closure, mode=mode)
+    if not (counts := re.fullmatch(r"(\d+)[xX×](\d+)", split or "1x1")):
+        raise solver.InputError(f"--split takes two numbers, as in 2x2, and not {split!r}")
+    loaded, comm = solver.load_case(case, parse_settings(settings or []), closure=closure, mode=mode), launch.world()
     out = out or _folder(loaded.name, resume)
     try:
         result = solver.run(
-            loaded, threads=threads, device=device, out=out, overwrite=overwrite, resume=resume, progress=True
+            loaded,
+            threads=threads,
+            device=device,
+            out=out,
+            overwrite=overwrite,
+            resume=resume,
+            progress=True,
+            comm=comm,
+            split=(int(counts[1]), int(counts[2])) if split else None,
         )
     except KeyboardInterrupt as interruption:
         typer.echo(str(interruption), err=True)

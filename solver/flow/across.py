@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from solver.flow import ring
-from solver.flow.modes import Eigenbasis, couplings
-from solver.flow.transforms import Transforms
+from solver.flow.modes import Eigenbasis, Modes, couplings
 from solver.kernels.grid import Grid
 from solver.kernels.routine import Routine
 from solver.kernels.team import Team, one_blas_thread
@@ -27,11 +26,10 @@ def _in_strips(grid: Grid, eigenvalues: Array, padding: float) -> Array:
 class Ring:
     """For a periodic, uniform axis."""
 
-    def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
+    def __init__(self, grid: Grid, team: Team, eigenvalues: Array, gain: float) -> None:
         self._team, square = team, grid.spacing(grid.order[0]) ** 2
-        eigenvalues = _in_strips(grid, square * transforms.eigenvalues, 1.0)
-        tables = ring.coefficients(eigenvalues, grid.shape[0], square / transforms.gain)
-        tables[2] *= _in_strips(grid, np.ones_like(transforms.eigenvalues), 0.0)
+        tables = ring.coefficients(_in_strips(grid, square * eigenvalues, 1.0), grid.shape[0], square / gain)
+        tables[2] *= _in_strips(grid, np.ones_like(eigenvalues), 0.0)
         tables, scratch = np.ascontiguousarray(tables.swapaxes(0, 1)), list(np.zeros((team.size, STRIP)))
         self._routine = Routine.of(ring.solve, len(tables), layout=grid.layout, tables=tables, scratch=scratch)
 
@@ -73,10 +71,10 @@ def factorised(grid: Grid, eigenvalues: Array, gain: float, pivots: Array) -> Ar
 class Bounded:
     """Thomas's algorithm with stored pivots, for a bounded axis."""
 
-    def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
-        self._team, eigenvalues = team, _in_strips(grid, transforms.eigenvalues, np.inf)
+    def __init__(self, grid: Grid, team: Team, eigenvalues: Array, gain: float) -> None:
+        self._team, eigenvalues = team, _in_strips(grid, eigenvalues, np.inf)
         pivots = np.zeros((len(eigenvalues), grid.shape[0], STRIP), grid.precision)
-        factors = factorised(grid, eigenvalues, transforms.gain, pivots.swapaxes(0, 1))
+        factors = factorised(grid, eigenvalues, gain, pivots.swapaxes(0, 1))
         self._routine = Routine.of(_thomas, len(pivots), layout=grid.layout, factors=factors, pivots=pivots)
 
     def solve(self, field: Array) -> None:
@@ -93,9 +91,9 @@ def diagonalised(grid: Grid, eigenvalues: Array, gain: float) -> tuple[Eigenbasi
 class Dense:
     """By eigenvectors, where every axis is periodic and stretched."""
 
-    def __init__(self, grid: Grid, team: Team, transforms: Transforms) -> None:
+    def __init__(self, grid: Grid, team: Team, eigenvalues: Array, gain: float) -> None:
         self._grid, self._team = grid, team
-        self._basis, self._inverse = diagonalised(grid, transforms.eigenvalues, transforms.gain)
+        self._basis, self._inverse = diagonalised(grid, eigenvalues, gain)
 
     def solve(self, field: Array) -> None:
         self._team.finish()
@@ -105,6 +103,8 @@ class Dense:
             values[:] = np.tensordot(self._basis.backward, modes, 1)
 
 
-def across_planes(grid: Grid, team: Team, transforms: Transforms) -> Ring | Bounded | Dense:
-    slow = grid.order[0]
-    return (Bounded if slow in grid.bounded else Dense if slow in grid.stretched else Ring)(grid, team, transforms)
+def across_planes(grid: Grid, team: Team, middle: Modes, fast: Modes) -> Ring | Bounded | Dense:
+    """For the block's modes, whose eigenvalues are indexed [row, column]. A round trip multiplies by their gain."""
+    slow, rows, columns = grid.order[0], *(grid.window[axis] for axis in grid.order[1:])
+    kind = Bounded if slow in grid.bounded else Dense if slow in grid.stretched else Ring
+    return kind(grid, team, np.add.outer(middle.eigenvalues[rows], fast.eigenvalues[columns]), middle.gain * fast.gain)

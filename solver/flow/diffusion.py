@@ -8,6 +8,7 @@ from solver.kernels.halo import Halo, fill_planes
 from solver.kernels.routine import Routine
 from solver.kernels.stencil import Stencils
 from solver.kernels.team import Team
+from solver.ranks.exchange import Exchange, Lines
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.runtime import kernel, point
 
@@ -63,16 +64,20 @@ class ImplicitDiffusion:
         normal = viscosity / gaps[1:-1] / np.array([widths[:-2], widths[1:-1]])
         self._couplings = [normal if i == axis else along for i in range(3)]
         self._signs = [np.array([halo.sign(axis, side) for side in (0, 1)]) for halo in halos]
-        layout, work = self._grid.layout, list(np.zeros((team.size, 3, self._grid.shape[0]), self._grid.precision))
+        self._lines, self._exchange = Lines(self._grid, team, axis, ends=True), Exchange(self._grid)
+        layout = self._lines.grid.layout
+        work = list(np.zeros((team.size, 3, layout[0]), self._grid.precision))
         strips = -(-int(layout[1] * layout[4]) // _STRIP)
         self._solves = [
             Routine.of(_solve, strips, layout=layout, couplings=couplings, signs=signs, work=work)
             for couplings, signs in zip(self._couplings, self._signs, strict=True)
         ]
-        self._fills = [Routine.of(fill_planes, self._grid.shape[0], layout=layout) for _ in halos]
+        self._fills = [Routine.of(fill_planes, self._grid.shape[0], layout=self._grid.layout) for _ in halos]
 
     def solve(self, velocity: list[Array], weight: float) -> None:
         for u, routine in zip(velocity, self._solves, strict=True):
-            self._team.run(routine, u, weight, reach=None)
+            self._team.run(routine, self._lines.there(u), weight, reach=None)
+            self._lines.back(u)
         for u, routine, halo in zip(velocity, self._fills, self._halos, strict=True):
             self._team.run(routine, u, *halo.arguments, reach=0)
+        self._exchange.after(self._team, velocity[:])

@@ -38,6 +38,9 @@ class Modes(NamedTuple):
     backward: list[Pass]
 
 
+NONE = Modes(np.zeros(1), 1, [], [])
+
+
 def couplings(grid: Grid, axis: int) -> tuple[Array, Array]:
     """The Laplacian's weights on the cell below and on the cell above. Nothing passes a bounded face."""
     widths = grid.widths(axis)
@@ -128,7 +131,7 @@ def _by_eigenvectors(grid: Grid, axis: int) -> Modes:
 def modes_along(grid: Grid, axis: int) -> Modes:
     length, bounded = grid.cells[axis], axis in grid.bounded
     if grid.is_flat(axis):
-        return Modes(np.zeros(1), 1, [], [])
+        return NONE
     if axis in grid.stretched:
         modes = _by_eigenvectors(grid, axis)
     else:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from solver.flow.across import across_planes
 from solver.flow.equations import U, divergence
+from solver.flow.modes import NONE, modes_along
 from solver.flow.transforms import Transforms
 from solver.kernels.grid import AXES, VELOCITY, Grid
 from solver.kernels.halo import Halo, fill_planes
@@ -14,6 +15,7 @@ from solver.kernels.routine import Routine
 from solver.kernels.stencil import Stencils, argument, field
 from solver.kernels.sweep import Sweep
 from solver.kernels.team import Team
+from solver.ranks.exchange import Exchange, Lines
 from surrogate_net.arrays import Array
 
 
@@ -26,19 +28,33 @@ class Poisson:
 
     def __init__(self, grid: Grid, team: Team, source: Sweep, potential: Array, halo: Halo) -> None:
         self._team, self._source, self._potential, self._halo = team, source, potential, halo
-        self._first, self._transforms = grid.layout[5], Transforms(grid, team)
-        self._across = across_planes(grid, team, self._transforms)
+        self._rows = Lines(grid, team, grid.order[1])
+        self._planes, self._exchange = Lines(self._rows.grid, team, grid.order[0]), Exchange(grid)
+        middle, fast = (modes_along(grid.whole, axis) for axis in grid.order[1:])
+        # Where the rows are shared out, their axis is transformed once they have been brought together.
+        self._transforms = Transforms(grid, team, NONE if self._rows.moves else middle, fast)
+        self._later = Transforms(self._rows.grid, team, middle, NONE) if self._rows.moves else None
+        self._across = across_planes(self._planes.grid, team, middle, fast)
         self._fill = Routine.of(fill_planes, grid.shape[0], layout=grid.layout)
 
     def solve(self, vector: list[Array]) -> bool:
         """Whether the source was finite."""
         self._source(*vector, self._potential)
         self._transforms.forward(self._potential)
-        self._across.solve(self._potential)
+        rows = self._rows.there(self._potential)
+        if self._later:
+            self._later.forward(rows)
+        self._across.solve(modes := self._planes.there(rows))
         self._team.finish()
-        finite = math.isfinite(self._potential[self._first])  # the mean mode depends on every cell
+        grid = self._planes.grid
+        finite = not grid.ranks.any(not math.isfinite(modes[grid.layout[5]]))  # the mean mode depends on every cell
+        self._planes.back(rows)
+        if self._later:
+            self._later.backward(rows)
+        self._rows.back(self._potential)
         self._transforms.backward(self._potential)
         self._team.run(self._fill, self._potential, *self._halo.arguments, reach=0)
+        self._exchange.after(self._team, [self._potential])
         return finite
 
 

@@ -63,7 +63,7 @@ def solve(field: Array, first: int, last: int, layout: Array, tables: Array, scr
         start, carried = origin + strip * STRIP, scratch[: min(STRIP, layout[1] * layout[4] - strip * STRIP)]
         _recur(field, start, plane, planes, tables[strip], carried, False)
         _recur(field, start + top, -plane, planes, tables[strip], carried, True)
-        if strip == 0:  # the mean of each plane has λ = 0, and is summed up and back down instead
+        if strip == 0 and tables[0, 0, 0] == 0:  # each plane's mean has λ = 0, and is summed up and back down
             _integrate(field, origin, plane, planes)
             _integrate(field, origin + top, -plane, planes)
             for k in range(planes):

@@ -18,9 +18,12 @@ from solver.flow.measures import Measures, measuring
 from solver.flow.momentum import RK3_STAGES, Momentum, Terms
 from solver.flow.pressure import Pressure
 from solver.kernels.device import Device, open_device
-from solver.kernels.grid import VELOCITY, Grid
+from solver.kernels.grid import AXES, VELOCITY, Grid
 from solver.kernels.stencil import Stencils, field
 from solver.kernels.team import Team
+from solver.ranks.parts import Part
+from solver.ranks.ranks import ALONE, Ranks
+from solver.ranks.splitting import block_of
 from solver.setup.case import Case
 from solver.setup.meshing import grid_of
 from surrogate_net.arrays import Array
@@ -40,16 +43,18 @@ def _require_memory(case: Case, grid: Grid, closure: Closure) -> None:
     if case.statistics.start is not None:
         rows_kept = grid.order[1] in grid.bounded or case.bodies
         needed += _AVERAGED_FIELDS * 8 * grid.count // (1 if rows_kept else grid.shape[1])
-    if needed > (free := grid.device.free_bytes()):
+    if (needed := needed * grid.ranks.on_machine) > (free := grid.device.free_bytes()):
+        cells = list(grid.whole.cells)
         raise InputError(
-            f"grid.cells = {list(grid.cells)} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is free"
+            f"grid.cells = {cells} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is free"
         )
 
 
 class Simulation:
-    """A case's flow at its start, or in a saved `state`. `closure` stands in for the one that the case names.
+    """A case's flow at its start, or in a `saved` one. `closure` stands in for the one that the case names.
 
     On the `device` "cuda" the stored fields stay on the GPU. `grid.view` and all the methods give NumPy arrays.
+    On several `ranks`, the grid and the fields are those of this one's block, and all must make the same calls.
     """
 
     def __init__(
@@ -57,20 +62,26 @@ class Simulation:
         case: Case,
         threads: int | None = None,
         closure: Closure | None = None,
-        state: Mapping[str, Array] | None = None,
+        saved: Mapping[str, Array] | None = None,
         device: str | Device = "cpu",
+        ranks: Ranks = ALONE,
     ) -> None:
-        self.device = open_device(device)
+        self.device, self.ranks = open_device(device), ranks
         self.case, closure = case, closure or load_closure(case.closure.name)
         with reading(case.name):  # all that can be refused comes before any compilation
-            self.grid = grid = grid_of(case, self.device)
+            whole = grid_of(case, self.device)
+            slow = whole.order[0]
+            implicit = (
+                slow if slow in whole.walled and slow in whole.stretched and case.time.implicit_diffusion else None
+            )
+            self.grid = grid = block_of(whole, ranks, implicit is not None)
             _require_memory(case, grid, closure)
             self.boundaries = Boundaries(case, grid)
             self.start_inflow = float(self.boundaries.inflow_speed)
             self.bodies = self.device.build(Bodies, case, grid, self.boundaries.velocity)
-            start = [np.zeros(1)] * 3 if state else initial_velocity(case, grid)
+            start = [np.zeros(1)] * 3 if saved else initial_velocity(case, grid)
         self.stencils = s = Stencils(grid, case.fluid.viscosity)
-        self.team = Team(1 if self.device.gpu else threads, grid.count, grid.batch)
+        self.team = Team(1 if self.device.gpu else threads, grid.count, grid.batch, ranks.on_cores)
         self.surroundings = Surroundings(case, s, self.team, self.boundaries, self.bodies)
         self.use_closure(closure, case.closure.mode)
         self.time, self.steps = 0.0, 0
@@ -78,8 +89,6 @@ class Simulation:
         potential, self.eddy_viscosity, *storage = grid.zeros(_FIELDS)
         self.velocity, halos = storage[:3], self.boundaries.velocity
         self.driver = Driver(case.forcing, s, self.team)
-        slow = grid.order[0]
-        implicit = slow if slow in grid.walled and slow in grid.stretched and case.time.implicit_diffusion else None
         total = grid.zeros(1)[0] if implicit is not None or case.bodies else None
         self.nu_t = ZERO if self.closure.is_absent else field("nu_t")
         terms = Terms(self.nu_t, self.driver, implicit, total)
@@ -88,8 +97,8 @@ class Simulation:
         self._measuring = cache(partial(measuring, s, self.team, terms))
 
         self.set_velocity(start.pop(0) for _ in VELOCITY)  # each is let go before more memory is touched
-        if state:
-            self.restore(state)
+        if saved:
+            self._resume(saved)
         # Each kernel compiles on its first call, which must not fall in a timed step.
         self.momentum.warm_up(self.velocity, self.modelled)
         self.measure()
@@ -181,26 +190,42 @@ class Simulation:
     @property
     def _changing(self) -> dict[str, Array]:
         fields = {name: values for name, values in self.state.items() if name != "body_distance"}
-        fields |= {} if self.pressure.total is None else {"p": self.pressure.total}
-        return fields | self.boundaries.state | self.driver.state
+        return fields | ({} if self.pressure.total is None else {"p": self.pressure.total})
 
-    def borrow_state(self) -> dict[str, Array]:
-        """All that the coming steps depend on, in arrays that the next step changes."""
-        arrays = {name: np.asarray(values) for name, values in self._changing.items()}
-        return arrays | {"time": np.array(self.time), "steps": np.array(self.steps)}
+    def parts(self) -> dict[str, Part]:
+        """All that the coming steps depend on, in a form that fits any device and ranks. The next step changes it."""
+        grid, numbers = self.grid, {"time": np.array([self.time]), "steps": np.array([self.steps])}
+        parts = {name: Part.of(grid, values) for name, values in (numbers | self.driver.state).items()}
+        for name, values in self._changing.items():
+            parts[name] = Part.of(grid, grid.padded(np.asarray(values)).transpose(grid.order), grid.order)
+        for name, halo in self.boundaries.halos.items():
+            for axis, side in halo.fixed:
+                along = [None if other == axis else other for other in AXES]
+                parts[f"{name}_face_{axis}_{side}"] = Part.of(grid, halo.get(axis, side), along, (axis, side))
+        return parts
+
+    def _resume(self, saved: Mapping[str, Array]) -> None:
+        self.restore({name: part.taken_from(saved, name) for name, part in self.parts().items()})
 
     def copy_state(self) -> dict[str, Array]:
-        return {name: values.copy() for name, values in self.borrow_state().items()}
+        return {name: part.values.copy() for name, part in self.parts().items()}
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        for name, values in self._changing.items():
+        for name, target in self._changing.items():
+            values = target if isinstance(target, np.ndarray) else target.copy()
+            self.grid.padded(values).transpose(self.grid.order)[:] = state[name]
+            target[:] = values
+        for name, halo in self.boundaries.halos.items():
+            for axis, side in halo.fixed:
+                halo.set(axis, side, state[f"{name}_face_{axis}_{side}"])
+        for name, values in self.driver.state.items():
             values[:] = state[name]
-        self.time, self.steps = float(state["time"]), int(state["steps"])
+        self.time, self.steps = state["time"].item(), state["steps"].item()
         self.bodies.clear_forces()
 
     def max_divergence(self) -> float:
         values = self.grid.view(self.pressure.divergence(self.velocity))
-        return float(max(values.max(), -values.min()))
+        return float(self.ranks.max(max(values.max(), -values.min())))
 
     def _solved_pressure(self) -> Array:
         return self.pressure.solve(self.momentum.acceleration(self.velocity, self.modelled))

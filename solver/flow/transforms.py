@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from solver.flow.modes import Pass, modes_along
+from solver.flow.modes import Modes, Pass
 from solver.flow.passes import address
 from solver.kernels.grid import PACK_LIMIT, Grid
 from solver.kernels.routine import Routine
@@ -47,7 +47,7 @@ def _body(precision: str) -> list[str]:
     ]
     sheet = [
         "start = origin + k * plane",
-        *block(f"for j in range(0, lines, {lanes})", by_rows),  # first, since it reads memory in order
+        *block(f"for j in range(0, lines if len(fast) else 0, {lanes})", by_rows),  # first: it reads memory in order
         *block(squares, calls("middle", f"field.ctypes.data + {item} * (start + i)", "pitch")),
     ]
     return [
@@ -58,12 +58,10 @@ def _body(precision: str) -> list[str]:
 
 
 class Transforms:
-    """`eigenvalues` is indexed [row, column], as the modes lie in a plane. A round trip multiplies by `gain`."""
+    """Along the rows' axis and the columns', each of which must be whole in the block unless its modes are NONE."""
 
-    def __init__(self, grid: Grid, team: Team) -> None:
+    def __init__(self, grid: Grid, team: Team, middle: Modes, fast: Modes) -> None:
         self._grid, self._team, self._weights = grid, team, list[Array]()
-        middle, fast = (modes_along(grid, axis) for axis in grid.order[1:])
-        self.eigenvalues, self.gain = np.add.outer(middle.eigenvalues, fast.eigenvalues), middle.gain * fast.gain
         room = (max(grid.shape[1:]) + PACK_LIMIT) * grid_lanes(grid.precision)
         self._scratch = [aligned_zeros(3 * room, grid.precision) for _ in range(team.size)]
         self._forward = self._routine(middle.forward, fast.forward)

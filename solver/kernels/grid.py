@@ -11,19 +11,24 @@ Pressure and viscosity sit at cell centres, and each velocity component on the c
 A field is one flat array of planes, rows and columns, with one layer of halo cells around it. Each row
 starts on a cache line and is padded, so that a loop over whole packs may run past its end. Along a bounded
 axis, the component across it has its first value on the lower boundary, and its halo value on the upper one.
+
+On several ranks, each has a grid that is one block of the `whole`. Cells, coordinates and fields are then the block's,
+while the size, the origin and the kinds of the axes stay the box's.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from solver.kernels.device import CPU, Device
+from solver.ranks.ranks import Ranks
+from solver.ranks.tiling import Tiling, Window
 from surrogate_net.arrays import Array
 
 AXES = (0, 1, 2)
@@ -46,6 +51,36 @@ class Grid:
     bounded: Collection[int] = ()  # the axes that are not periodic
     walled: Collection[int] = ()  # those among them that end in a wall
     device: Device = CPU
+    tiling: Tiling = field(default_factory=Tiling)
+    block_of: Grid | None = None
+
+    def block(self, tiling: Tiling) -> Grid:
+        x, y, z = (side.stop - side.start for side in tiling.window(self.whole.cells))
+        return replace(self.whole, cells=(x, y, z), tiling=tiling, block_of=self.whole)
+
+    @property
+    def whole(self) -> Grid:
+        return self.block_of or self
+
+    @property
+    def ranks(self) -> Ranks:
+        return self.tiling.ranks
+
+    @cached_property
+    def window(self) -> Window:
+        """Where the cells lie among the whole grid's."""
+        return self.tiling.window(self.whole.cells)
+
+    def is_cut(self, axis: int) -> bool:
+        return self.tiling.counts[axis] > 1
+
+    def has_face(self, axis: int, side: int) -> bool:
+        """Whether the block ends there at a bounded face of the box."""
+        return axis in self.bounded and self.tiling.place(axis) == side * (self.tiling.counts[axis] - 1)
+
+    def _own(self, axis: int, line: Array) -> Array:
+        """The block's stretch of a line that has an entry for each cell of the whole, and perhaps one or two more."""
+        return line[self.window[axis].start :][: len(line) - self.whole.cells[axis] + self.cells[axis]]
 
     @property
     def count(self) -> int:
@@ -53,7 +88,7 @@ class Grid:
 
     def is_flat(self, axis: int) -> bool:
         """Nothing varies along an axis of one cell, which makes the flow two-dimensional."""
-        return self.cells[axis] == 1
+        return self.whole.cells[axis] == 1
 
     @property
     def moving(self) -> list[int]:
@@ -65,11 +100,12 @@ class Grid:
 
     def spacing(self, axis: int) -> float:
         """The mean width of the cells."""
-        return self.size[axis] / self.cells[axis]
+        return self.size[axis] / self.whole.cells[axis]
 
     def edges(self, axis: int) -> Array:
         """The coordinates of all the faces, the last one too."""
-        return self.stretched.get(axis, self.origin[axis] + np.arange(self.cells[axis] + 1) * self.spacing(axis))
+        uniform = self.origin[axis] + np.arange(self.whole.cells[axis] + 1) * self.spacing(axis)
+        return self._own(axis, self.stretched.get(axis, uniform))
 
     def faces(self, axis: int) -> Array:
         """The coordinate of each cell's lower face."""
@@ -84,8 +120,9 @@ class Grid:
 
     def widths(self, axis: int, halo: bool = False) -> Array:
         """Past a bounded face, the halo cell is the mirror image of the first cell."""
-        widths = np.diff(self.edges(axis)) if axis in self.stretched else np.full(self.cells[axis], self.spacing(axis))
-        return np.pad(widths, 1, "edge" if axis in self.bounded else "wrap") if halo else widths
+        edges = self.stretched.get(axis)
+        widths = np.full(self.whole.cells[axis], self.spacing(axis)) if edges is None else np.diff(edges)
+        return self._own(axis, np.pad(widths, 1, "edge" if axis in self.bounded else "wrap") if halo else widths)
 
     def gaps(self, axis: int) -> Array:
         """Between the centres on either side of each face, the last one too."""
@@ -103,10 +140,12 @@ class Grid:
 
     def mean(self, values: Array, axes: Collection[int] = AXES) -> Array:
         """Of values at the centres, weighted by volume, in float64. The axes stay, with one entry."""
-        for axis in (axis for axis in self.order if axis in axes and values.shape[axis] > 1):
+        for axis in (axes := [axis for axis in self.order if axis in axes and values.shape[axis] > 1]):
             if axis in self.stretched:
                 values = values * self.along(axis, self.widths(axis) / self.spacing(axis))
             values = values.mean(axis, np.float64, keepdims=True)
+        if cut := list(filter(self.is_cut, axes)):
+            return self.tiling.group(cut).sum(values * math.prod(self.cells[a] / self.whole.cells[a] for a in cut))
         return values
 
     @cached_property
@@ -115,6 +154,8 @@ class Grid:
 
         The planes are stacked along the axis that would be dearest to transform, with walls first.
         """
+        if self.block_of:
+            return self.block_of.order
 
         def claim(axis: int) -> tuple[int, ...]:
             bounded, stretched = axis in self.bounded, axis in self.stretched
@@ -174,6 +215,11 @@ class Grid:
         first, values = self.layout[5] + self.strides @ offset, np.asarray(values)
         return as_strided(values[first:], self.cells, tuple(self.strides * values.itemsize))
 
+    def padded(self, values: Array) -> Array:
+        """The same with the halo cells, along each axis that has more than one cell."""
+        shape = [count + 2 * (count > 1) for count in self.cells]
+        return as_strided(values[self.layout[5] - self.strides.sum() :], shape, tuple(self.strides * values.itemsize))
+
     def put(self, target: Array, cells: Array) -> None:
         """Set the cells of a field, on any device."""
         values = target if isinstance(target, np.ndarray) else target.copy()
@@ -183,6 +229,12 @@ class Grid:
     def indices(self, nodes: Sequence[Array]) -> Array:
         """The places in a field of the cells with these x, y and z indices."""
         return self.layout[5] + sum(stride * line for stride, line in zip(self.strides, nodes, strict=True))
+
+    def own_nodes(self, nodes: Sequence[Array]) -> tuple[Array, tuple[Array, ...]]:
+        """Of some cells of the whole grid: the numbers of those that lie in this block, and their indices here."""
+        local = [line - side.start for line, side in zip(nodes, self.window, strict=True)]
+        own = np.flatnonzero(np.all([(line >= 0) & (line < n) for line, n in zip(local, self.cells, strict=True)], 0))
+        return own, tuple(line[own] for line in local)
 
     def layer_indices(self, axis: int, index: int) -> Array:
         lines = [np.array([index % count]) if a == axis else np.arange(count) for a, count in enumerate(self.cells)]

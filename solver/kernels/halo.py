@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from solver.kernels.grid import AXES, Grid
+from solver.ranks.exchange import Exchange
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.runtime import at, kernel, loop, point
 
@@ -77,10 +78,19 @@ class Halo:
             count = grid.cells[axis]
             sources = (0, count - 1) if axis in grid.bounded else (count - 1, 0)
             self.rules[place] = [(-1, sources[0], 1, _NO_VALUES), (count, sources[1], 1, _NO_VALUES)]
+        self._applied, self._exchange = self.rules.copy(), Exchange(grid)
+        self._apply()
+
+    def _apply(self) -> None:
+        """Where another block lies beyond, the rule does nothing. Every rank still keeps values for each face."""
+        self._applied[:] = self.rules
+        for place, axis in enumerate(self._grid.order):
+            for side in (side for side in (0, 1) if self._grid.is_cut(axis) and not self._grid.has_face(axis, side)):
+                self._applied[place, side] = -1, -1, 1, _NO_VALUES
 
     @property
     def arguments(self) -> tuple[Array, Array]:
-        return self.rules, self.values
+        return self._applied, self.values
 
     def rule(self, axis: int, side: int) -> Array:
         return self.rules[self._grid.order.index(axis), side]
@@ -95,6 +105,11 @@ class Halo:
         rule[_SIGN], rule[_VALUES] = 0 if on_face else -1, len(self.values)
         size = self._size(axis)
         self.values = self._grid.device.array(np.append(self.values, np.zeros(size, self.values.dtype)))
+        self._apply()
+
+    @property
+    def fixed(self) -> list[tuple[int, int]]:
+        return [(axis, side) for axis in AXES for side in (0, 1) if self.rule(axis, side)[_VALUES] != _NO_VALUES]
 
     @cached_property
     def _places(self) -> list[Array]:
@@ -136,7 +151,7 @@ class Halo:
         self.values[self._stretch(axis, side)] = stored
 
     def integral(self, axis: int, side: int, areas: Array) -> float:
-        """Over a face on which the field is stored. `areas` must be the same in each call."""
+        """Over the block's part of a face on which the field is stored. `areas` must be the same in each call."""
         return float(np.sum(areas * self.get(axis, side)))
 
     def relax(self, axis: int, side: int, field: Array, share: float) -> None:
@@ -155,3 +170,4 @@ class Halo:
 
     def fill(self, field: Array, first: int = 0, last: int | None = None) -> None:
         fill_planes(field, first, self._grid.shape[0] if last is None else last, self._grid.layout, *self.arguments)
+        self._exchange([field])

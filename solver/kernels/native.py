@@ -15,8 +15,9 @@ from surrogate_net.arrays import Array
 from surrogate_net.codegen.runtime import at, invoke, kernel, loop, point
 
 # The columns of a program. Each row is a routine, and a chain of them starts at each whose lag is NEW_CHAIN.
-ADDRESS, OWN, OWN_STRIDE, GIVEN, COUNT, BATCH, LAG = range(7)
+ADDRESS, OWN, OWN_STRIDE, GIVEN, COUNT, BATCH, LAG, PARTS = range(8)
 NEW_CHAIN = -1
+FRONT, ENDS = 1, 2  # the parts of a routine's work that a program may ask for
 # The columns of a team's table, which has a row for each thread. The first row holds the program in hand.
 _ARRIVED, _POSTED, LOCK, _PROGRAM, _LENGTH = range(5)
 ROW = 16  # so that no two threads share a cache line
@@ -104,10 +105,11 @@ def _work(member: int, program: Array, table: Array, give_way: int) -> None:
             for n in range(start, end):
                 lag = max(program[n, LAG], 0)
                 first, last = max(front - lag, low + lag), min(front + batch, high) - lag
-                _call(program[at(n)], member, first, last, first > low + lag)
-        for n in range(start + 1, end):
+                if program[n, PARTS] & FRONT:
+                    _call(program[at(n)], member, first, last, first > low + lag)
+        for n in range(start, end):
             lag = program[n, LAG]
-            if lag:
+            if lag > 0 and program[n, PARTS] & ENDS:
                 _meet(member, table, give_way)
                 _call(program[at(n)], member, low, min(low + lag, high), False)
                 _call(program[at(n)], member, max(high - lag, low + lag), high, False)
@@ -118,7 +120,7 @@ def _work(member: int, program: Array, table: Array, give_way: int) -> None:
 @kernel
 def lead(program: Array, table: Array, system: tuple[int, int, int]) -> None:
     """Run a program with the whole team. An empty one ends the workers."""
-    table[0, _PROGRAM], table[0, _LENGTH], table[0, _LENGTH + 1] = program.ctypes.data, len(program), LAG + 1
+    table[0, _PROGRAM], table[0, _LENGTH], table[0, _LENGTH + 1] = program.ctypes.data, len(program), PARTS + 1
     for member in range(1, len(table)):
         if _add(table, member, _POSTED, 2) & 1:
             _add(table, member, _POSTED, -1)

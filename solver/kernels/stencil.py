@@ -67,8 +67,9 @@ class Stencils:
     def __init__(self, grid: Grid, viscosity: float) -> None:
         self.grid = grid
         self.settings = {"viscosity": viscosity} | {f"d{AXIS_NAMES[a]}": grid.spacing(a) for a in AXES}
-        # Each line has a halo cell at either end.
+        # Each line crosses the whole box, and has a halo cell at either end.
         self.lines: dict[tuple[str, int], Array] = {}
+        grid = grid.whole
         for axis in AXES:
             widths = self.lines["width", axis] = grid.widths(axis, halo=True)
             self.lines["centre", axis] = np.append(grid.origin[axis] - widths[0], grid.edges(axis)) + widths / 2
@@ -130,7 +131,7 @@ class Stencils:
         """A setting's number, or a line's value at each cell along its axis and at so many `beyond` the last."""
         if isinstance(key, Setting):
             return np.float64(self.settings[key.name] if key.value is None else key.value)
-        cells = np.arange(self.grid.cells[key.axis] + beyond)
+        cells = self.grid.window[key.axis].start + np.arange(self.grid.cells[key.axis] + beyond)
         return self.lines[key.name, key.axis].take(1 + key.offset + cells, mode="clip")
 
     def _read(
@@ -151,7 +152,16 @@ class Stencils:
     def evaluate(
         self, roots: Sequence[Expr], fields: Mapping[str, Array], nodes: tuple[Array, ...] | None = None
     ) -> list[Array]:
-        """Each root in float64, at every cell or at those whose x, y and z indices `nodes` lists."""
+        """Each root in float64, at every cell of the block, or at those of the whole grid that `nodes` indexes."""
+        if nodes is None or not self.grid.block_of:
+            return self._evaluate(roots, fields, nodes)
+        (own, local), found = self.grid.own_nodes(nodes), np.zeros((len(roots), len(nodes[0])))
+        found[:, own] = self._evaluate(roots, fields, local)
+        return list(self.grid.ranks.sum(found))
+
+    def _evaluate(
+        self, roots: Sequence[Expr], fields: Mapping[str, Array], nodes: tuple[Array, ...] | None
+    ) -> list[Array]:
         where = nodes or np.ix_(*map(np.arange, self.grid.cells))
         cells = self._read([key for key in variables(roots) if isinstance(key, Cell)], fields, nodes)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from solver.kernels.sharing import Sharing
 from solver.kernels.source import KernelSource, fill_halo, halo_arguments
 from solver.kernels.stencil import Stencils
 from solver.kernels.team import Team
+from solver.ranks.exchange import Exchange
 from surrogate_net.arrays import Array, aligned_zeros
 from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import ZERO, Expr, call, variable
@@ -36,7 +38,7 @@ class Sweep:
         shared: Sequence[Expr] = (),
         precision: str | None = None,
     ) -> None:
-        self._team = team
+        self._team, self._exchange, self._filled = team, Exchange(stencils.grid), list(map(arguments.index, halos))
         source = KernelSource(stencils, precision or stencils.grid.precision)
         sharing = Sharing(stencils, source, list(results.values()), shared)
         buffers = [aligned_zeros(sharing.room, source.precision) for _ in range(team.size)]
@@ -52,6 +54,7 @@ class Sweep:
 
     def __call__(self, *arguments: Array | float, halos: Sequence[Halo] = ()) -> None:
         self._team.run(self._routine, *arguments, *(part for halo in halos for part in halo.arguments))
+        self._exchange.after(self._team, [cast(Array, arguments[n]) for n in self._filled])
 
 
 class Reduction:
@@ -90,9 +93,10 @@ class Reduction:
     def __call__(self, *arguments: Array) -> list[float]:
         self._team.run(self._routine, *arguments)
         self._team.finish()
+        ranks, maxima = self._grid.ranks, self._totals[self._means :].max(axis=1)
         with np.errstate(all="ignore"):
-            means = self._totals[: self._means].sum(axis=1) / self._grid.count
-        return [*means.tolist(), *self._totals[self._means :].max(axis=1).tolist()]
+            means = ranks.sum(self._totals[: self._means].sum(axis=1)) / self._grid.whole.count
+        return [*means.tolist(), *(ranks.max(maxima).tolist() if len(maxima) else ())]
 
 
 def empty_sums(grid: Grid, count: int, over_rows: bool) -> Array:
@@ -127,7 +131,18 @@ class Accumulation:
     def add(self, weight: float, *arguments: Array) -> None:
         self._team.run(self._routine, weight, *arguments)
 
+    def whole_sums(self) -> Array:
+        """Indexed [plane, row, expression, column], with the rows of other blocks added if rows are summed."""
+        sums, grid = np.asarray(self.sums)[..., : self._grid.shape[2]], self._grid
+        return grid.tiling.group(grid.order[1:2]).sum(sums) if sums.shape[1] == 1 else sums
+
+    def restore(self, whole_sums: Array) -> None:
+        sums, grid = np.zeros(self.sums.shape), self._grid
+        if whole_sums.shape[1] > 1 or not grid.window[grid.order[1]].start:
+            sums[..., : grid.shape[2]] = whole_sums
+        self.sums[:] = sums
+
     def totals(self) -> Array:
         """Indexed [expression, x, y, z]."""
-        cells = np.moveaxis(np.asarray(self.sums)[..., : self._grid.shape[2]], 2, 0)
+        cells = np.moveaxis(self.whole_sums(), 2, 0)
         return cells.transpose(0, *(1 + np.argsort(self._grid.order)))

@@ -8,9 +8,10 @@ from __future__ import annotations
 import ctypes
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from itertools import pairwise
 
 import numba
 import numpy as np
@@ -50,10 +51,13 @@ def _serve(member: int, table: Array) -> None:
 
 
 class Team:
-    def __init__(self, threads: int | None, cells: int, batch: int = 1) -> None:
-        """With `threads` None, as many cores as `cells` can keep busy. A chain moves `batch` planes at a time."""
+    def __init__(self, threads: int | None, cells: int, batch: int = 1, teams: int = 1) -> None:
+        """A chain moves `batch` planes at a time.
+
+        With `threads` None, it takes its share of the cores among so many `teams`, or what `cells` can keep busy.
+        """
         if threads is None:
-            threads = max(1, min(numba.config.NUMBA_NUM_THREADS, cells // _LEAST_CELLS_PER_THREAD))
+            threads = max(1, min(numba.config.NUMBA_NUM_THREADS // teams, cells // _LEAST_CELLS_PER_THREAD))
         self.size = check_threads(threads)
         self._table = np.zeros((threads, native.ROW), np.int64)
         for member in range(1, threads):
@@ -63,15 +67,23 @@ class Team:
             weakref.finalize(self, native.lead, np.zeros((0, 0), np.int64), self._table, native.SYSTEM).atexit = False
         self._batch, self._chaining, self._lag = batch, False, native.NEW_CHAIN
         self._waiting: dict[Routine, list[int]] = {}
+        self._actions: list[tuple[int, Callable[[], None]]] = []  # each with the number of routines before it
 
     def run(self, routine: Routine, *arguments: Array | float, reach: int | None = 1) -> None:
         """It may read what others write up to `reach` planes away. None is for work that does not go by planes."""
-        if routine in self._waiting:
+        if routine in self._waiting or (reach is None and self._actions):
             self.finish()
         lag = native.NEW_CHAIN if reach is None or self._lag == native.NEW_CHAIN else self._lag + reach
-        self._waiting[routine] = [*routine.bound(arguments), routine.count, self._batch, lag]
+        parts = native.FRONT | native.ENDS * (not self._actions)
+        self._waiting[routine] = [*routine.bound(arguments), routine.count, self._batch, lag, parts]
         self._lag = native.NEW_CHAIN if reach is None else max(lag, 0)
         if not self._chaining:
+            self.finish()
+
+    def at_the_ends(self, action: Callable[[], None]) -> None:
+        """Call it in its turn. It touches only the first and last planes and their halo, so a chain may pass it."""
+        self._actions.append((len(self._waiting), action))
+        if not self._chaining or self._lag == native.NEW_CHAIN:
             self.finish()
 
     @contextmanager
@@ -85,7 +97,18 @@ class Team:
             self.finish()
 
     def finish(self) -> None:
-        if not self._waiting:
-            return
-        routines, self._waiting, self._lag = self._waiting, {}, native.NEW_CHAIN
-        native.lead(np.array(list(routines.values())), self._table, native.SYSTEM)
+        routines, actions, self._waiting, self._actions, self._lag = (
+            self._waiting,
+            self._actions,
+            {},
+            [],
+            native.NEW_CHAIN,
+        )
+        program = np.array(list(routines.values()))
+        if routines:
+            native.lead(program, self._table, native.SYSTEM)
+        for (first, action), (last, _) in pairwise([*actions, (len(program), self.finish)]):
+            action()
+            if first < last:
+                program[first:last, native.PARTS] = native.ENDS
+                native.lead(program[first:last], self._table, native.SYSTEM)

@@ -13,6 +13,7 @@ from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.reports.slices import Plane
 from solver.statistics.headline import channel_axis, wall_units
 from solver.statistics.spectra import Shells
+from surrogate_net.arrays import Array
 
 if TYPE_CHECKING:
     from solver.runs.stored import Result
@@ -51,7 +52,7 @@ def history(result: Result, simulation: Simulation) -> Figure:
 def fields(result: Result, simulation: Simulation) -> Figure:
     """The flow at the end"""
     plane, final = Plane(simulation), result.fields
-    nu_t, pressure = (plane.cut(final[name].to_numpy().T) for name in ("nu_t", "p"))
+    nu_t, pressure = (plane.of(final, name) for name in ("nu_t", "p"))
     shown = [(plane.speed(final), "Speed", False), (plane.vorticity(final), "Vorticity across the plane", True)]
     shown += [(pressure, "Pressure", True)] * (plane.aspect <= 0.7 or not nu_t.any())
     shown += [(nu_t, "Eddy viscosity", False)] * bool(nu_t.any())
@@ -80,7 +81,7 @@ def profiles(result: Result, simulation: Simulation) -> Figure | None:
 
 def centre_lines(result: Result, simulation: Simulation) -> Figure | None:
     """Velocity along the centre lines"""
-    grid = simulation.grid
+    grid = simulation.grid.whole
     if not grid.walled or "peak_u_rms_plus" in result.summary:
         return None
     crossed = [axis for axis in AXES if axis in grid.walled]
@@ -96,24 +97,29 @@ def centre_lines(result: Result, simulation: Simulation) -> Figure | None:
 
 def spectra(result: Result, simulation: Simulation) -> Figure | None:
     """Energy spectra"""
-    case, grid, statistics = simulation.case, simulation.grid, result.statistics
-    if (normal := channel_axis(case)) is not None and statistics is not None:
-        names = [str(name) for name in statistics if str(name).startswith("spectrum_")]
-        if not names:
-            return None
-        figure = panels(*(f"Along {name[-1]}, a tenth of the way across" for name in names), xlabel="k", ylabel="E")
-        place = {AXIS_NAMES[normal]: grid.origin[normal] + grid.size[normal] / 10}
-        for axes, name in zip(figure.axes, names, strict=True):
-            lines = statistics[name].sel(place, method="nearest")
-            axes.loglog(lines[f"k_{name[-1]}"], np.maximum(lines.to_numpy().T, 1e-30), label=list(VELOCITY))
-            axes.xaxis.set_minor_formatter("")
-            axes.legend(frameon=False)
-        return figure
-    if not case.is_plain_box or case.bodies:
+    grid, statistics, normal = simulation.grid, result.statistics, channel_axis(simulation.case)
+    if (
+        normal is None
+        or statistics is None
+        or not (names := [str(n) for n in statistics if str(n).startswith("spectrum_")])
+    ):
         return None
-    figure, shells = panels("Over shells of wavenumber", xlabel="k", ylabel="E(k)"), Shells(grid)
-    (axes,), k = figure.axes, shells.wavenumbers
-    curves = {f"t = {simulation.time:.4g}": shells(map(grid.view, simulation.velocity))}
+    figure = panels(*(f"Along {name[-1]}, a tenth of the way across" for name in names), xlabel="k", ylabel="E")
+    place = {AXIS_NAMES[normal]: grid.origin[normal] + grid.size[normal] / 10}
+    for axes, name in zip(figure.axes, names, strict=True):
+        lines = statistics[name].sel(place, method="nearest")
+        axes.loglog(lines[f"k_{name[-1]}"], np.maximum(lines.to_numpy().T, 1e-30), label=list(VELOCITY))
+        axes.xaxis.set_minor_formatter("")
+        axes.legend(frameon=False)
+    return figure
+
+
+def shell_spectra(result: Result, simulation: Simulation, final: Array) -> Figure:
+    """What a periodic, uniform box has instead."""
+    case, statistics = simulation.case, result.statistics
+    figure = panels("Over shells of wavenumber", xlabel="k", ylabel="E(k)")
+    (axes,), k = figure.axes, Shells(simulation.grid).wavenumbers
+    curves = {f"t = {simulation.time:.4g}": final}
     if statistics is not None and "station" in statistics.coords:
         curves = {
             f"t = {float(line['station']):.4g}": line.to_numpy() for line in statistics["station_spectrum"]

@@ -4,22 +4,40 @@ from __future__ import annotations
 
 import base64
 import io
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from solver.flow.simulation import Simulation
 from solver.reports.page import write_page
-from solver.reports.run_figures import FIGURES
+from solver.reports.run_figures import FIGURES, shell_spectra, spectra
 from solver.reports.slices import Plane, write_animation
 from solver.runs.running import figures_in_words
-from solver.runs.stored import Result
+from solver.runs.stored import Result, fields_on_disk
+from solver.statistics.spectra import Shells
+from surrogate_net.arrays import Array
 
 
 def write_run_report(result: Result, simulation: Simulation, folder: Path) -> None:
-    images = {}
-    for draw in FIGURES:
-        if figure := draw(result, simulation):
+    """The first rank draws, and reads from the folder only the cells that it shows."""
+    grid, plain = simulation.grid, simulation.case.is_plain_box and not simulation.case.bodies
+    spectrum = Shells(grid)(map(grid.view, simulation.velocity)) if plain else None
+
+    def write() -> None:
+        with fields_on_disk(folder) if grid.block_of else nullcontext(result.fields) as fields:
+            _write(replace(result, fields=fields), simulation, spectrum, folder)
+
+    simulation.ranks.from_first(write)
+
+
+def _write(result: Result, simulation: Simulation, spectrum: Array | None, folder: Path) -> None:
+    images, drawn = {}, {draw.__doc__: draw(result, simulation) for draw in FIGURES}
+    if spectrum is not None:
+        drawn[spectra.__doc__] = shell_spectra(result, simulation, spectrum)
+    for title, figure in drawn.items():
+        if figure:
             figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
-            images[draw.__doc__] = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+            images[title] = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
     if simulation.case.output.animation and (snapshots := sorted(folder.glob("snapshot_*.nc"))):
         write_animation(Plane(simulation), snapshots, result.fields, path := folder / "animation.gif")
         images["Animation"] = f"data:image/gif;base64,{base64.b64encode(path.read_bytes()).decode()}"

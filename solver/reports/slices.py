@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from solver.bodies.shapes import Section
 from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
-from solver.runs.stored import open_fields
+from solver.runs.stored import fields_on_disk
 from surrogate_net.arrays import Array
 from surrogate_net.files import replacing
 
@@ -24,7 +24,7 @@ class Plane:
     """Normal to the flat axis, or else to z unless the walls are there; through the first body, or the middle."""
 
     def __init__(self, simulation: Simulation) -> None:
-        self._grid, self._shapes = simulation.grid, simulation.bodies.shapes
+        self._grid, self._shapes = simulation.grid.whole, simulation.bodies.shapes
         grid = self._grid
         self._normal = grid.cells.index(1) if 1 in grid.cells else 1 if list(grid.walled) == [2] else 2
         self._axes = [axis for axis in AXES if axis != self._normal]
@@ -48,12 +48,16 @@ class Plane:
         """From values indexed [x, y, z]."""
         return np.moveaxis(values, self._normal, 0)[self.index]
 
+    def of(self, fields: xarray.Dataset, name: str) -> Array:
+        """From a variable at the centres, which may still be on the disk."""
+        return fields[name].isel({AXIS_NAMES[self._normal]: self.index}).to_numpy().T
+
     def speed(self, fields: xarray.Dataset) -> Array:
-        return np.sqrt(sum(self.cut(fields[f"{name}_centre"].to_numpy().T) ** 2 for name in VELOCITY))
+        return np.sqrt(sum(self.of(fields, f"{name}_centre") ** 2 for name in VELOCITY))
 
     def vorticity(self, fields: xarray.Dataset) -> Array:
         (a, b), centres = self._axes, self._grid.centres
-        first, second = (self.cut(fields[f"{VELOCITY[axis]}_centre"].to_numpy().T) for axis in (a, b))
+        first, second = (self.of(fields, f"{VELOCITY[axis]}_centre") for axis in (a, b))
         return np.gradient(second, centres(a), axis=0) - np.gradient(first, centres(b), axis=1)
 
     def draw(self, axes: Axes, values: Array, title: str, signed: bool, top: float | None = None) -> Any:
@@ -92,7 +96,8 @@ def write_animation(plane: Plane, snapshots: list[Path], final: xarray.Dataset, 
     axes = figure.subplots()
     image = plane.draw(axes, plane.vorticity(final), "", signed=True)
     with replacing(path) as scratch, writer.saving(figure, scratch, dpi=90):
-        for fields in map(open_fields, snapshots[:: -(-len(snapshots) // _MAX_FRAMES)]):
-            image.set_array(plane.vorticity(fields).T)
-            axes.set_title(f"Vorticity at t = {float(fields['time']):.4g}")
+        for snapshot in snapshots[:: -(-len(snapshots) // _MAX_FRAMES)]:
+            with fields_on_disk(snapshot) as fields:
+                image.set_array(plane.vorticity(fields).T)
+                axes.set_title(f"Vorticity at t = {float(fields['time']):.4g}")
             writer.grab_frame()

@@ -7,31 +7,38 @@ import numpy as np
 from solver.errors import RunError
 from solver.flow.measures import Measures
 from solver.flow.simulation import Simulation
-from solver.kernels.grid import AXES, VELOCITY
+from solver.kernels.grid import AXES, VELOCITY, Grid
+from surrogate_net.arrays import Array
+
+
+def _largest(grid: Grid, values: Array) -> tuple[float, list[int]]:
+    """The first NaN, or else the value of the largest size, and its cell in the whole grid."""
+    cell = np.unravel_index(np.argmax(np.abs(values)), values.shape)
+    found = grid.ranks.each((values[cell], [int(n + own.start) for n, own in zip(cell, grid.window, strict=True)]))
+    return found[int(np.argmax([abs(value) for value, _ in found]))]
 
 
 def blow_up(simulation: Simulation, step: int, last: Measures | None) -> RunError:
     """`last` holds the measures from before the step that went wrong, if there was one."""
     grid, time = simulation.grid, simulation.case.time
-    modelled = {name: grid.view(simulation.state[name]) for name in simulation.closure.results}
-    speeds = np.array([np.abs(grid.view(u)) for u in simulation.velocity])
+    largest = {
+        name: _largest(grid, grid.view(simulation.state[name])) for name in (*VELOCITY, *simulation.closure.results)
+    }
     closure = f"the closure {simulation.closure.closure.name!r}"
-    # argmax finds the first NaN, if there is one.
-    component, *cell = np.unravel_index(np.argmax(speeds), speeds.shape)
-    what = f"|{VELOCITY[component]}| is {speeds.max():.3g}"
+    fastest = VELOCITY[np.argmax([abs(largest[name][0]) for name in VELOCITY])]
+    what, cell = f"|{fastest}| is {abs(largest[fastest][0]):.3g}", largest[fastest][1]
 
     if time.dt and last and time.dt > last.stable_step:
         cause = f"time.dt = {time.dt:g} is past the stable step; lower it, or leave it out for an adaptive step"
-    elif broken := [name for name, values in modelled.items() if not np.isfinite(values).all()]:
-        cell = list(np.unravel_index(np.argmax(np.abs(modelled[broken[0]])), grid.cells))
-        what = f"{broken[0]} is {modelled[broken[0]][tuple(cell)]}"
+    elif broken := [name for name in simulation.closure.results if not np.isfinite(largest[name][0])]:
+        what, cell = f"{broken[0]} is {largest[broken[0]][0]}", largest[broken[0]][1]
         cause = f"{closure} divides by zero, overflows, or takes the root or log of a negative number"
     elif last and last.model_dissipation < 0:
         cause = f"{closure} feeds energy into the flow; add an eddy viscosity, or raise it"
     else:
         cause = "the flow changed faster than the step could follow; lower time.safety or time.dt"
-    place = ", ".join(f"{grid.centres(axis)[cell[axis]]:.4g}" for axis in AXES)
+    place = ", ".join(f"{grid.whole.centres(axis)[cell[axis]]:.4g}" for axis in AXES)
     return RunError(
         f"the run blew up at step {step} (t = {simulation.time:.6g}): {what} in cell "
-        f"{[int(n) for n in cell]}, at (x, y, z) = ({place}). Likely cause: {cause}."
+        f"{cell}, at (x, y, z) = ({place}). Likely cause: {cause}."
     )

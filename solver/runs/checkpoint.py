@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-import zipfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +10,16 @@ from typing import Any
 import numpy as np
 
 from solver.closures.definition import Closure, load_closure
+from solver.flow.simulation import Simulation
+from solver.ranks.parts import Part
+from solver.ranks.ranks import Ranks
+from solver.runs import archive
 from solver.runs.output import FORMAT_VERSION, require_known_format
 from solver.setup.case import Case, dotted
+from solver.statistics.averages import Averages
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
-from surrogate_net.files import reading, replacing
+from surrogate_net.files import reading
 from surrogate_net.formats import native
 from surrogate_net.simplifier.surrogate import Surrogate
 
@@ -25,41 +28,39 @@ NAME = "checkpoint.npz"
 _FREE_KEYS = ("name", "time.end", "time.steps", "output.", "closure.name", "initial.run")
 
 
+def write(simulation: Simulation, averages: Averages, progress: dict[str, Any], folder: Path) -> None:
+    closure = simulation.closure.closure
+    about = {
+        "format_version": FORMAT_VERSION,
+        "case": simulation.case.model_dump(mode="json", exclude_none=True),
+        "closure_hash": closure.hash,
+        "surrogate": closure.surrogate and native.dumps(closure.surrogate),
+        "progress": progress,
+    }
+    parts = {"about": Part.of(simulation.grid, np.frombuffer(json.dumps(about).encode(), np.uint8))}
+    for prefix, found in (("flow", simulation.parts()), ("averages", averages.parts())):
+        parts |= {f"{prefix}.{name}": part for name, part in found.items()}
+    archive.write(parts, folder / NAME, simulation.ranks)
+
+
 @dataclass(frozen=True)
 class Checkpoint:
-    case: Case
+    """The arrays are whole, and stay on the disk. Let go of them before the file is replaced."""
+
     closure: Closure
     flow: dict[str, Array]
     averages: dict[str, Array]
     progress: dict[str, Any]  # of the march and of the files
 
-    def write(self, folder: Path) -> None:
-        surrogate = self.closure.surrogate
-        about = {
-            "format_version": FORMAT_VERSION,
-            "case": self.case.model_dump(mode="json", exclude_none=True),
-            "closure_hash": self.closure.hash,
-            "surrogate": surrogate and native.dumps(surrogate),
-            "progress": self.progress,
-        }
-        arrays: dict[str, Any] = {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)}
-        for part in ("flow", "averages"):
-            arrays |= {f"{part}.{name}": values for name, values in getattr(self, part).items()}
-        with replacing(folder / NAME) as scratch, scratch.open("wb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-
     @classmethod
-    def read(cls, folder: Path, case: Case) -> Checkpoint:
+    def read(cls, folder: Path, case: Case, ranks: Ranks) -> Checkpoint:
         """`case` must be the one that was run, though it may end later and write other output."""
         closure = load_closure(case.closure.name)
         with reading(folder / NAME):
             try:
-                with np.load(folder / NAME) as file:
-                    arrays = dict(file)
+                arrays = archive.mapped(folder / NAME, check=ranks.is_first)
                 about = json.loads(arrays["about"].tobytes())
-            except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
+            except archive.DAMAGE:
                 raise InputError("not a whole checkpoint") from None
             require_known_format(about)
             then, now = (dotted(one.model_dump(mode="json")) for one in (Case.parse(about["case"]), case))
@@ -77,4 +78,4 @@ class Checkpoint:
             for part in ("flow.", "averages.")
         )
         closure = replace(closure, surrogate=surrogate if isinstance(surrogate, Surrogate) else None)
-        return cls(case, closure, flow, averages, about["progress"])
+        return cls(closure, flow, averages, about["progress"])

@@ -44,14 +44,13 @@ class March:
         self._stops = sorted({*(s.time for s in simulation.case.statistics.stations), self._time.end or math.inf})
         if progress:
             vars(self).update({key: progress[key] for key in _KEPT})
-            self._first_kernel.counts[:2] = progress["nodes"]
+            self._first_kernel.counts[:2] = progress["nodes"] if simulation.ranks.is_first else 0
             if self.exact_from_step is not None:
                 simulation.use_closure(simulation.closure.closure, "exact")
 
     @property
     def progress(self) -> dict[str, Any]:
-        counts = self._first_kernel.counts
-        return {key: getattr(self, key) for key in _KEPT} | {"nodes": [int(counts[0]), int(counts[1:].sum())]}
+        return {key: getattr(self, key) for key in _KEPT} | {"nodes": self._first_kernel.totals}
 
     @property
     def fraction_done(self) -> float:

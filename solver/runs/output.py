@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import cpuinfo
+import h5netcdf
 import xarray
 
 from solver import __version__
 from solver.flow.equations import STRESS
 from solver.flow.simulation import Simulation
-from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
+from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY, Grid
+from solver.ranks.parts import Part
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading, replacing, write_text
 
@@ -65,11 +67,13 @@ def start_folder(folder: Path, earlier: list[Path]) -> None:
             path.unlink()
 
 
+def _coordinates(grid: Grid) -> dict[str, Any]:
+    centres = {AXIS_NAMES[axis]: grid.centres(axis) for axis in AXES}
+    return centres | {f"{AXIS_NAMES[axis]}_face": grid.faces(axis) for axis in AXES}
+
+
 def dataset(simulation: Simulation) -> xarray.Dataset:
     """The fields now, each on its own staggered coordinates, indexed [z, y, x]. The next step changes them."""
-    grid = simulation.grid
-    coordinates: dict[str, Any] = {AXIS_NAMES[axis]: grid.centres(axis) for axis in AXES}
-    coordinates |= {f"{AXIS_NAMES[axis]}_face": grid.faces(axis) for axis in AXES}
     fields = {
         name: (
             [AXIS_NAMES[axis] + "_face" * (name == VELOCITY[axis]) for axis in reversed(AXES)],
@@ -84,12 +88,34 @@ def dataset(simulation: Simulation) -> xarray.Dataset:
         "case": simulation.case.model_dump_json(exclude_none=True),
         "closure_hash": simulation.closure.closure.hash,
     }
-    return xarray.Dataset(fields, coordinates | {"time": simulation.time}, attributes)
+    return xarray.Dataset(fields, _coordinates(simulation.grid) | {"time": simulation.time}, attributes)
 
 
-def write_fields(fields: xarray.Dataset, path: Path) -> None:
+def write_fields(fields: xarray.Dataset, path: Path, grid: Grid | None = None) -> None:
+    """On several ranks, the coordinates are those of each one's block of the `grid`, or whole along all axes."""
+    if not (grid and grid.block_of):
+        with replacing(path) as scratch:
+            fields.to_netcdf(scratch, engine="h5netcdf")
+        return
+    whole = {name: line for name, line in _coordinates(grid.whole).items() if name in fields.coords}
+    cut = {name: AXIS_NAMES.index(name[0]) for name, line in whole.items() if len(line) > fields.sizes[name]}
+    parts = {
+        name: Part.of(grid, values.to_numpy(), [cut.get(str(dimension)) for dimension in values.dims])
+        for name, values in fields.items()
+        if cut.keys() & values.dims
+    }
+    if not grid.ranks.is_first:
+        for part in parts.values():
+            part.send(grid.ranks)
+        return
     with replacing(path) as scratch:
-        fields.to_netcdf(scratch, engine="h5netcdf")
+        fields.drop_vars([*parts, *cut]).assign_coords(whole).to_netcdf(scratch, engine="h5netcdf")
+        with h5netcdf.File(scratch, "a") as file:
+            for name, part in parts.items():
+                variable = file.create_variable(name, fields[name].dims, part.values.dtype)
+                variable.attrs.update(fields[name].attrs)
+                for window, piece in part.pieces(grid.ranks):
+                    variable[window] = piece
 
 
 def require_known_format(data: Mapping[str, Any]) -> None:
@@ -102,7 +128,12 @@ def write_json(data: Mapping[str, Any], path: Path) -> None:
 
 
 def hardware(simulation: Simulation) -> dict[str, Any]:
-    return {"threads": simulation.team.size, "device": simulation.device.name, "gpu": simulation.device.gpu}
+    cores = {
+        "threads": simulation.team.size,
+        "ranks": simulation.ranks.size,
+        "blocks": [*simulation.grid.tiling.counts],
+    }
+    return cores | {"device": simulation.device.name, "gpu": simulation.device.gpu}
 
 
 @cache

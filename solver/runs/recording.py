@@ -13,8 +13,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from solver.runs import output
-from solver.runs.checkpoint import Checkpoint
+from solver.runs import checkpoint, output
 from solver.runs.march import March, Row
 from solver.statistics.averages import Averages
 from surrogate_net.errors import InputError
@@ -60,24 +59,25 @@ def recorded(rows: Iterable[Row], march: March, averages: Averages, folder: Path
         return math.floor(simulation.time / keys.snapshot_every + 1e-9) if keys.snapshot_every else -1
 
     def save() -> float:
-        os.fsync(file.fileno())
-        progress = {"march": march.progress, "series_bytes": file.tell()}
-        Checkpoint(
-            simulation.case, simulation.closure.closure, simulation.borrow_state(), averages.state, progress
-        ).write(folder)
+        if ranks.is_first:
+            os.fsync(file.fileno())
+        checkpoint.write(simulation, averages, {"march": march.progress, "series_bytes": file.tell()}, folder)
         return monotonic()
 
     taken = snapshot_due() if resumed else -1
-    with (folder / "series.csv").open("a", newline="", buffering=1) as file, _noting_signals() as signals:
+    ranks = simulation.ranks
+    series = folder / "series.csv" if ranks.is_first else Path(os.devnull)
+    with series.open("a", newline="", buffering=1) as file, _noting_signals() as signals:
         writer = csv.writer(file, lineterminator="\n")
         for row in rows:
             writer.writerows([row.values()] if simulation.steps else [row, row.values()])
             if (due := snapshot_due()) > taken:
-                output.write_fields(output.dataset(simulation), folder / f"snapshot_{due:05d}.nc")
+                output.write_fields(output.dataset(simulation), folder / f"snapshot_{due:05d}.nc", simulation.grid)
                 taken = due
-            stop, finished = bool(signals), march.fraction_done >= 1
+            stop, late = ranks.max([bool(signals), monotonic() - saved_at > 60 * keys.checkpoint_minutes])
+            finished = march.fraction_done >= 1
             on_schedule = simulation.steps % (keys.checkpoint_steps or math.inf) == 0
-            if stop or finished or on_schedule or monotonic() - saved_at > 60 * keys.checkpoint_minutes:
+            if stop or finished or on_schedule or late:
                 saved_at = save()
             if stop and not finished:
                 raise KeyboardInterrupt(f"stopped at step {simulation.steps}; go on with --resume --out {folder}")

@@ -13,6 +13,7 @@ from solver.closures.surrogates import ready_closure
 from solver.errors import RunError
 from solver.flow.simulation import Simulation
 from solver.kernels.device import Device, open_device
+from solver.ranks.ranks import Ranks, open_ranks
 from solver.runs import checkpoint, output
 from solver.runs.checkpoint import Checkpoint
 from solver.runs.march import March, Row
@@ -39,49 +40,76 @@ def run(
     overwrite: bool = False,
     resume: bool = False,
     progress: bool = False,
+    comm: Any = None,
+    split: tuple[int, int] | None = None,
 ) -> Result:
     """Run a shipped case or a case file, with `settings` such as {"time.end": 5}. Files go to `out`, if given.
 
     With `resume`, the run goes on from the checkpoint in `out`, or starts if that folder holds no results.
+    With an mpi4py `comm`, its ranks share the run, in so many blocks of planes and of rows if `split` is given.
     """
-    case, bars = load_case(case, settings, closure=closure, mode=mode), Bars(progress)
+    case = load_case(case, settings, closure=closure, mode=mode)
     folder, device = None if out is None else Path(out), open_device(device)
     if resume and (folder is None or overwrite):
         raise InputError("resuming needs the run's folder, and cannot go with --overwrite")
-    saved = Checkpoint.read(folder, case) if resume and folder and (folder / checkpoint.NAME).exists() else None
+    with open_ranks(comm, split) as ranks:
+        if device.gpu and ranks.size > 1:
+            raise InputError("a run on a GPU takes one rank")
+        if len(set(ranks.each((case.model_dump_json(), folder)))) > 1:
+            raise InputError("the ranks share one run, but they were given different cases or folders")
+        bars = Bars(progress and ranks.is_first)
+        march, averages, rows = _started(case, threads, device, ranks, bars, folder, overwrite, resume)
+        steps = _averaged(bars.follow(case.name, march), averages)
+        try:
+            rows += recorded(steps, march, averages, folder, bool(rows)) if folder else steps
+        except (RunError, KeyboardInterrupt) as error:
+            ending = {"status": "failed" if isinstance(error, RunError) else "interrupted", "error": str(error)}
+            summary = ending | summarise(march)
+            if folder and ranks.is_first:
+                output.write_json(summary, folder / "summary.json")
+            raise
+        result = _result(march, columns(rows), averages.dataset(), folder)
+        if folder:
+            _write(result, march.simulation, folder, bars)
+    return result
+
+
+def _started(
+    case: Case,
+    threads: int | None,
+    device: Device,
+    ranks: Ranks,
+    bars: Bars,
+    folder: Path | None,
+    overwrite: bool,
+    resume: bool,
+) -> tuple[March, Averages, list[Row]]:
+    """With the rows up to the checkpoint, if it resumes. Nothing in the folder changes until all is set up."""
+    saved = Checkpoint.read(folder, case, ranks) if resume and folder and (folder / checkpoint.NAME).exists() else None
     earlier = output.earlier_results(folder, output.RUN_FILES, overwrite) if folder and not saved else []
-    ready = saved.closure if saved else ready_closure(case, threads, bars)
+    ready = saved.closure if saved else ready_closure(case, threads, bars, ranks)
     with bars.working("Setting up and compiling"):
-        simulation = Simulation(case, threads, ready, saved.flow if saved else None, device)
+        simulation = Simulation(case, threads, ready, saved.flow if saved else None, device, ranks)
         averages = Averages(simulation)
     march, rows = March(simulation, saved.progress["march"] if saved else None), []
-    steps = _averaged(bars.follow(case.name, march), averages)
     if folder:
         if saved:
-            averages.restore(saved.averages)
-            saved.flow.clear()  # the simulation has its own copy
-            rows = rewind(folder, saved.progress)
-        output.start_folder(folder, earlier)
-        steps = recorded(steps, march, averages, folder, bool(saved))
-    try:
-        rows += steps
-    except (RunError, KeyboardInterrupt) as error:
-        if folder:
-            ending = {"status": "failed" if isinstance(error, RunError) else "interrupted", "error": str(error)}
-            output.write_json(ending | summarise(march), folder / "summary.json")
-        raise
-    result = _result(march, columns(rows), averages.dataset(), folder)
-    if folder:
-        output.write_fields(result.fields, folder / "final.nc")
-        if result.statistics is not None:
-            output.write_fields(result.statistics, folder / "statistics.nc")
-        output.write_json(result.summary, folder / "summary.json")
-        if case.output.report:
-            from solver.reports.run_page import write_run_report
+            averages.resume(saved.averages)
+            rows = ranks.from_first(lambda: rewind(folder, saved.progress))
+        ranks.from_first(lambda: output.start_folder(folder, earlier))
+    return march, averages, rows
 
-            with bars.working("Drawing the report"):
-                write_run_report(result, simulation, folder)
-    return result
+
+def _write(result: Result, simulation: Simulation, folder: Path, bars: Bars) -> None:
+    output.write_fields(result.fields, folder / "final.nc", simulation.grid)
+    if result.statistics is not None:
+        output.write_fields(result.statistics, folder / "statistics.nc", simulation.grid)
+    simulation.ranks.from_first(lambda: output.write_json(result.summary, folder / "summary.json"))
+    if simulation.case.output.report:
+        from solver.reports.run_page import write_run_report
+
+        with bars.working("Drawing the report"):
+            write_run_report(result, simulation, folder)
 
 
 def finish(simulation: Simulation) -> Result:
@@ -118,7 +146,7 @@ def columns(rows: list[Row]) -> dict[str, Array]:
 
 def summarise(march: March) -> dict[str, Any]:
     simulation, kernel = march.simulation, march.simulation.closure
-    updates = simulation.steps * simulation.grid.count
+    updates = simulation.steps * simulation.grid.whole.count
     return {
         "steps": simulation.steps,
         "time": simulation.time,

@@ -31,7 +31,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Result(Record):
-    """With what final.nc holds."""
+    """With what final.nc holds or, on several ranks, this one's block of it."""
 
     fields: xarray.Dataset
 
@@ -40,11 +40,11 @@ Run = Record | Path | str
 Fields = Result | xarray.Dataset | Path | str
 
 
-def _netcdf(path: Path, required: Iterable[str] = ()) -> xarray.Dataset:
+def _netcdf(path: Path, required: Iterable[str] = (), load: bool = True) -> xarray.Dataset:
     with reading(path):
         path.stat()
         try:
-            data = xarray.load_dataset(path, engine="h5netcdf")
+            data = (xarray.load_dataset if load else xarray.open_dataset)(path, engine="h5netcdf")
         except OSError:
             raise InputError("not a whole netCDF-4 file") from None
         if missing := [name for name in required if name not in data.variables]:
@@ -56,7 +56,16 @@ def open_fields(source: Fields) -> xarray.Dataset:
     """The fields in a run's folder, or in one netCDF file."""
     if isinstance(source, Result | xarray.Dataset):
         return source.fields if isinstance(source, Result) else source
-    return _netcdf(Path(source, "final.nc") if Path(source).is_dir() else Path(source), (*FIELDS, "time"))
+    return _fields(Path(source), load=True)
+
+
+def fields_on_disk(source: Path) -> xarray.Dataset:
+    """The same, but each value is read only when it is indexed. The caller closes it."""
+    return _fields(source, load=False)
+
+
+def _fields(source: Path, load: bool) -> xarray.Dataset:
+    return _netcdf(source / "final.nc" if source.is_dir() else source, (*FIELDS, "time"), load)
 
 
 def open_run(source: Run) -> Record:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.kernels.stencil import field
 from solver.kernels.sweep import Accumulation
+from solver.ranks.parts import Part
 from solver.statistics.spectra import Shells, line_spectrum, line_wavenumbers
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import Expr
@@ -42,10 +44,14 @@ class Averages:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation, self._keys, grid = simulation, simulation.case.statistics, simulation.grid
         self._axes = simulation.surroundings.homogeneous
+        self._kept = [axis for axis in AXES if axis not in self._axes]
+        # Every rank has the whole of a profile, and only its own block of anything larger.
+        self._joined = self._kept if len(self._axes) > 1 else []
+        self._grid = grid.whole if len(self._axes) > 1 else grid
         self._shells = Shells(grid) if simulation.case.is_plain_box and not simulation.case.bodies else None
         self._lines = [a for a in self._axes if grid.is_plain(a) and not grid.is_flat(a) and not self._shells]
         # The weights of the samples and of those with spectra, and the number of samples.
-        self.state: dict[str, Array] = {"weights": np.zeros(3)}
+        self._state: dict[str, Array] = {"weights": np.zeros(3)}
         self._sums: Accumulation | None = None
         if self._keys.start is not None:
             self._names, over_rows = _expressions(simulation), grid.order[1] in self._axes
@@ -53,29 +59,43 @@ class Averages:
             self._sums = grid.device.build(
                 Accumulation, "averages", simulation.stencils, simulation.team, arguments, values, over_rows
             )
-            self.state["sums"], self._rows = self._sums.sums, grid.shape[1] if over_rows else 1
+            self._rows = grid.whole.shape[1] if over_rows else 1
 
-    def restore(self, state: dict[str, Array]) -> None:
+    def _axes_of(self, name: str) -> list[int | None]:
+        """The grid's axes along which the ranks share out an array of the state."""
+        if name == "sums":
+            slow, middle, _ = self._simulation.grid.order
+            return [slow, None if self._rows > 1 else middle]
+        shared = name.startswith("spectrum_") and not self._joined
+        return [None, *(axis if axis in self._kept else None for axis in AXES)] if shared else []
+
+    def parts(self) -> dict[str, Part]:
+        state = self._state | ({"sums": self._sums.whole_sums()} if self._sums else {})
+        return {name: Part.of(self._simulation.grid, values, self._axes_of(name)) for name, values in state.items()}
+
+    def resume(self, saved: Mapping[str, Array]) -> None:
         if self._sums:
-            self._sums.sums[:] = state["sums"]
-        self.state = state | ({"sums": self._sums.sums} if self._sums else {})
+            self._sums.restore(self.parts()["sums"].taken_from(saved, "sums"))
+        window = self._simulation.grid.window
+        for name in (name for name in saved if name != "sums"):
+            own = tuple(slice(None) if axis is None else window[axis] for axis in self._axes_of(name))
+            self._state[name] = saved[name][own].copy()
 
     def _spectra(self) -> dict[str, Array]:
         grid = self._simulation.grid
         velocity = [grid.view(u) for u in self._simulation.velocity]
         found = {"spectrum": self._shells(velocity)} if self._shells else {}
         for axis in self._lines:
-            found[f"spectrum_{AXIS_NAMES[axis]}"] = np.array(
-                [line_spectrum(grid, u, axis, self._axes) for u in velocity]
-            )
+            spectra = np.array([line_spectrum(grid, u, axis, self._axes) for u in velocity])
+            found[f"spectrum_{AXIS_NAMES[axis]}"] = grid.tiling.joined(spectra, self._joined)
         return found
 
     def sample(self, dt: float) -> None:
         """Call it after each step."""
-        simulation, weights = self._simulation, self.state["weights"]
+        simulation, weights = self._simulation, self._state["weights"]
         for number, station in enumerate(self._keys.stations):
             if self._shells and simulation.time == station.time:
-                self.state[f"station_{number}"] = self._spectra()["spectrum"]
+                self._state[f"station_{number}"] = self._spectra()["spectrum"]
         if (
             self._sums
             and dt
@@ -85,33 +105,37 @@ class Averages:
             self._sums.add(dt, *simulation.velocity, *simulation.modelled, simulation.current_pressure())
             with_spectra = weights[2] % _SPECTRA_EVERY == 0
             for name, values in self._spectra().items() if with_spectra else ():
-                self.state[name] = self.state.get(name, 0) + dt * values
+                self._state[name] = self._state.get(name, 0) + dt * values
             weights += dt, dt * with_spectra, 1
             self._end_batch(self._sums)
 
     def _totals(self, sums: Accumulation) -> Array:
-        return np.array([self._simulation.grid.mean(total, self._axes) for total in sums.totals()]) / self._rows
+        grid = self._simulation.grid
+        return (
+            grid.tiling.joined(np.array([grid.mean(total, self._axes) for total in sums.totals()]), self._joined)
+            / self._rows
+        )
 
     def _end_batch(self, sums: Accumulation) -> None:
         """For profiles, keep the running totals at the end of each batch. Batches merge in pairs as the run goes on."""
-        weight, _, samples = self.state["weights"]
+        weight, _, samples = self._state["weights"]
         if len(self._axes) < 2 or samples % 2 ** (int(samples - 1) // (2 * _BATCHES)).bit_length():
             return
         for name, value in (("batch_weights", weight), ("batch_totals", self._totals(sums))):
-            kept = np.array([*self.state.get(name, ()), value])
-            self.state[name] = kept[1::2] if len(kept) == 2 * _BATCHES else kept
+            kept = np.array([*self._state.get(name, ()), value])
+            self._state[name] = kept[1::2] if len(kept) == 2 * _BATCHES else kept
 
     def _errors(self) -> dict[str, Array]:
         """One standard error of each profile, from the scatter of its batches."""
-        if len(self.state.get("batch_weights", ())) < _BATCHES:
+        if len(self._state.get("batch_weights", ())) < _BATCHES:
             return {}
-        weights, totals = (np.diff(self.state[name], axis=0, prepend=0) for name in ("batch_weights", "batch_totals"))
+        weights, totals = (np.diff(self._state[name], axis=0, prepend=0) for name in ("batch_weights", "batch_totals"))
         batches = [self._means(total / weight) for total, weight in zip(totals, weights, strict=True)]
-        share = np.sqrt(weights.mean() / self.state["weights"][0])
+        share = np.sqrt(weights.mean() / self._state["weights"][0])
         return {f"{name}_error": share * np.std([b[name] for b in batches], axis=0, ddof=1) for name in batches[0]}
 
     def _means(self, averages: Array) -> dict[str, Array]:
-        grid, means = self._simulation.grid, dict(zip(self._names, averages, strict=True))
+        grid, means = self._grid, dict(zip(self._names, averages, strict=True))
         for name, (i, j) in _PAIRS.items():
             means[name] = means[name] - means[name[0]] * means[name[1]]
             if i == j:  # the mean differs between the cell's two faces, and that is no fluctuation
@@ -120,8 +144,7 @@ class Averages:
 
     def dataset(self) -> xarray.Dataset | None:
         """On the cells' centres, along the axes that were not averaged over; None if nothing was gathered."""
-        grid, (weight, spectra_weight, samples) = self._simulation.grid, self.state["weights"]
-        kept = [axis for axis in AXES if axis not in self._axes]
+        grid, (weight, spectra_weight, samples), kept = self._grid, self._state["weights"], self._kept
         coordinates: dict[str, Any] = {AXIS_NAMES[axis]: grid.centres(axis) for axis in kept}
         data: dict[str, Any] = {}
         if self._sums and samples:
@@ -129,14 +152,14 @@ class Averages:
             means = self._means(self._totals(self._sums) / weight) | self._errors()
             data = {name: (names, mean.squeeze(self._axes).T) for name, mean in means.items()}
             for axis, letter in ((axis, AXIS_NAMES[axis]) for axis in self._lines):
-                values = self.state[f"spectrum_{letter}"].squeeze(tuple(1 + a for a in self._axes if a != axis))
+                values = self._state[f"spectrum_{letter}"].squeeze(tuple(1 + a for a in self._axes if a != axis))
                 names = [f"k_{letter}" if a == axis else AXIS_NAMES[a] for a in sorted([axis, *kept])]
                 data[f"spectrum_{letter}"] = ["component", *names], values / spectra_weight
                 coordinates |= {f"k_{letter}": line_wavenumbers(grid, axis), "component": list(VELOCITY)}
             if self._shells:
-                data["spectrum"] = "k", self.state["spectrum"] / spectra_weight
-        if passed := [n for n in range(len(self._keys.stations)) if f"station_{n}" in self.state]:
-            data["station_spectrum"] = ("station", "k"), [self.state[f"station_{n}"] for n in passed]
+                data["spectrum"] = "k", self._state["spectrum"] / spectra_weight
+        if passed := [n for n in range(len(self._keys.stations)) if f"station_{n}" in self._state]:
+            data["station_spectrum"] = ("station", "k"), [self._state[f"station_{n}"] for n in passed]
             coordinates["station"] = [self._keys.stations[n].time for n in passed]
         coordinates |= {"k": self._shells.wavenumbers} if self._shells else {}
         return xarray.Dataset(data, coordinates, {"samples": int(samples)}) if data else None

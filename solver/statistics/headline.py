@@ -102,7 +102,7 @@ def _channel(simulation: Simulation, shear: Estimate, statistics: xarray.Dataset
         if statistics is not None and averaged
         else map(grid.view, simulation.velocity)
     )
-    if bulk := math.hypot(*(grid.mean(u).item() for u in means)):
+    if bulk := math.hypot(*((grid.whole if averaged else grid).mean(u).item() for u in means)):
         found["friction_coefficient"] = Estimate(2 * shear.value / bulk**2, 2 * shear.value * relative / bulk**2)
     if statistics is not None and averaged:
         profiles = wall_units(case, statistics, re_tau, re_tau * relative / 2)

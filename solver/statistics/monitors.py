@@ -20,14 +20,19 @@ def reference_length(simulation: Simulation) -> float:
 
 
 def _around(grid: Grid, point: tuple[float, ...], component: int) -> tuple[Array, Array]:
-    """The indices and weights that interpolate a component at a point, with the halo's help."""
+    """The indices and weights that interpolate a component at a point, with the halo's help.
+
+    There are none in all blocks but one.
+    """
     indices, weights = np.array([grid.layout[5]]), np.ones(1)
-    for axis in AXES:
-        edges, widths = grid.edges(axis), grid.widths(axis, halo=True)
+    for axis, own in enumerate(grid.window):
+        edges, widths = grid.whole.edges(axis), grid.whole.widths(axis, halo=True)
         line = edges if axis == component else np.append(edges[0] - widths[0], edges) + widths / 2
         place = np.interp(point[axis], line, np.arange(len(line)))
         below = min(int(place), len(line) - 2)
-        indices = np.add.outer(indices, (below - (axis != component) + np.arange(2)) * grid.strides[axis]).ravel()
+        if not own.start <= max(first := below - (axis != component), 0) < own.stop:
+            return indices[:0], weights[:0]
+        indices = np.add.outer(indices, (first - own.start + np.arange(2)) * grid.strides[axis]).ravel()
         weights = np.outer(weights, [below + 1 - place, place - below]).ravel()
     return indices, weights
 
@@ -52,6 +57,7 @@ class Monitors:
         for suffix, force in parts.items() if len(forces) else ():
             drag, lift, _ = (force / self._force_unit).tolist()
             row |= {f"drag_coefficient{suffix}": drag, f"lift_coefficient{suffix}": lift}
-        for name, (i, indices, weights) in self._probes.items():
-            row[name] = float(simulation.velocity[i][indices] @ weights)
+        if self._probes:
+            speeds = [simulation.velocity[i][indices] @ weights for i, indices, weights in self._probes.values()]
+            row |= zip(self._probes, simulation.ranks.sum(speeds).tolist(), strict=True)
         return row

@@ -17,7 +17,9 @@ def surface_pressure(simulation: Simulation, pressure: xarray.DataArray) -> xarr
 
     The reference is the mean pressure on the lower x face. `pressure` is on the centres, with or without z.
     """
-    grid, plane = simulation.grid, pressure.mean("z") if "z" in pressure.dims else pressure
+    block, grid = simulation.grid, simulation.grid.whole
+    values = block.tiling.joined(block.mean(np.atleast_3d(pressure.to_numpy().T), [2]), [0, 1])
+    plane = xarray.DataArray(values[..., 0], {"x": grid.centres(0), "y": grid.centres(1)})
     far, curves = float(np.average(plane.isel(x=0), weights=grid.widths(1))), []
     for shape in (shape for shape in simulation.bodies.shapes if isinstance(shape, Section)):
         x, y = shape.surface(_POINTS).T

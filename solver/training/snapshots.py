@@ -60,7 +60,7 @@ def _component(data: xarray.Dataset, i: int, grid: Grid) -> Array:
                 f"its {AXIS_NAMES[axis]} runs from {line[0]:g} to {line[-1]:g}, and the case's from {low:g} to {high:g}"
             )
     require_finite(values := u.to_numpy().reshape([len(line) for line in places]), str(u.name))
-    return resampled(values, places, grid.positions(i), grid)
+    return resampled(lambda kept: values[np.ix_(*kept)], places, grid.positions(i), grid)
 
 
 def read_velocity(path: Path, grid: Grid) -> list[Array]:

@@ -13,6 +13,7 @@ from types import ModuleType
 
 import numba
 import platformdirs
+from filelock import FileLock
 from numba.core.compiler_lock import global_compiler_lock
 
 from surrogate_net.codegen import runtime
@@ -32,16 +33,22 @@ def load_module(stem: str, source: str, *callees: ModuleType) -> ModuleType:
     name = f"eddyfold_{stem}_{digest.hexdigest()[:24]}"
     if name not in sys.modules:
         path = cache_folder() / "kernels" / f"{name}.py"
-        # Writing changes the file's date, which makes numba compile it again.
-        if not path.is_file() or path.read_bytes().replace(b"\r", b"") != source.encode():
-            write_text(path, source)
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec is not None
-        assert spec.loader is not None
-        sys.modules[name] = importlib.util.module_from_spec(spec)  # numba looks there for what it compiles on import
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
+        # Of several processes, one compiles, and the others wait and load its work.
+        with FileLock(path.with_suffix(".lock")):
+            # Writing changes the file's date, which makes numba compile it again.
+            if not path.is_file() or path.read_bytes().replace(b"\r", b"") != source.encode():
+                write_text(path, source)
+            _import(name, path)
     return sys.modules[name]
+
+
+def _import(name: str, path: Path) -> None:
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules[name] = importlib.util.module_from_spec(spec)  # numba looks there for what it compiles on import
+    try:
+        spec.loader.exec_module(sys.modules[name])
+    except BaseException:
+        del sys.modules[name]
+        raise

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.fft
 
-from solver.flow.modes import couplings
+from solver.flow.modes import couplings, modes_along
 from solver.flow.transforms import Transforms
 from solver.kernels.grid import Grid
 from solver.kernels.team import Team
@@ -13,7 +13,12 @@ LENGTHS = [2, 3, 13, 14, 16, 35, 45, 64, 66, 128, 250, 17, 68, 143]
 
 def transformed(grid):
     """Random values, their modes, and what comes back, each indexed [plane, row, column]."""
-    transforms, (field,) = Transforms(grid, Team(1, 0)), grid.zeros(1)
+    middle, fast = (modes_along(grid, axis) for axis in grid.order[1:])
+    transforms, (field,) = Transforms(grid, Team(1, 0), middle, fast), grid.zeros(1)
+    transforms.eigenvalues, transforms.gain = (
+        np.add.outer(middle.eigenvalues, fast.eigenvalues),
+        middle.gain * fast.gain,
+    )
     cells = grid.view(field).transpose(grid.order)
     cells[:] = np.random.default_rng(0).normal(size=cells.shape)
     found = [cells.astype(float)]

@@ -1,0 +1,64 @@
+"""The command under mpiexec."""
+
+import json
+import sys
+
+import pytest
+
+SMALL = ["run", "taylor_green", "--closure=none", "--set=grid.cells=[8,6,10]", "--set=output.report=false"]
+# The command, with a fault on the last rank alone.
+FAULTY = """
+import os, sys
+from solver.cli import main
+from solver.flow.simulation import Simulation
+if os.environ["PMI_RANK"] == "2":
+    Simulation.advance = lambda *_: eval(sys.argv[1])
+main(sys.argv[2:])
+"""
+
+
+def test_ranks_on_an_empty_cache_make_one_run_and_one_line(mpiexec, tmp_path):
+    arguments = [*SMALL, "--set=time.steps=3", "--out", tmp_path / "run"]
+    process = mpiexec(3, "-m", "solver", *arguments, EDDYFOLD_CACHE=str(tmp_path / "cache"))
+    assert (process.returncode, process.stdout.count("\n")) == (0, 1), process.stderr
+    summary = json.loads((tmp_path / "run" / "summary.json").read_text())
+    assert (summary["ranks"], summary["blocks"], summary["steps"]) == (3, [1, 1, 3], 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--set=time.ned=1"], 2, "unknown key 'ned'"),
+        (["--split=3x2"], 2, "the split 3x2 does not match the number of ranks, 2"),
+        (["--set=grid.cells=[8,3,3]"], 2, "cannot be cut for 2 ranks"),
+        (["--set=time.dt=20", "--set=time.end=1e4"], 1, "blew up"),
+        (["--set=initial.u=sqrt(z - 1)"], 2, "initial.u is not finite"),  # on the first rank alone
+    ],
+)
+def test_a_failure_has_one_message(mpiexec, tmp_path, arguments, status, message):
+    process = mpiexec(2, "-m", "solver", *SMALL, *arguments, "--out", tmp_path)
+    assert (process.returncode, process.stderr.count("error"), process.stdout) == (status, 1, ""), process.stderr
+    assert message in process.stderr
+
+
+@pytest.mark.parametrize(("fault", "message"), [("open('no such file')", "error: [Errno 2]"), ("1/0", "ZeroDivision")])
+def test_a_fault_on_one_rank_ends_them_all(mpiexec, tmp_path, fault, message):
+    process = mpiexec(3, "-c", FAULTY, fault, *SMALL, "--out", tmp_path)
+    assert (process.returncode, process.stderr.count(message)) == (1, 1), process.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hidden", "message"),
+    [
+        (SMALL, "mpi4py", "pip install '.[mpi]'"),
+        (SMALL, "", "2 ranks were started, but"),
+        (["compare", "taylor_green"], "", "only `eddyfold run` works on several ranks"),
+    ],
+)
+def test_ranks_that_cannot_join_never_run_alone(command, monkeypatch, tmp_path, arguments, hidden, message):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
+    monkeypatch.setitem(sys.modules, hidden, None)
+    status, printed = command(*arguments)
+    assert status == 2
+    assert message in printed
+    assert not list(tmp_path.iterdir())
