@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 RUNS = [
+    ["ranks", *sys.argv[1:]],
     ["limits"],
     ["scaling"],
     ["jax_flow"],

@@ -72,13 +72,17 @@ def compared(peers, ours):
     }
 
 
+def is_explicit(label, precision):
+    return ("SINGLE_PRECISION" in label) == (precision == "float32") and "IMPDIFF" not in label
+
+
 def vortex(builds, precision, cells, cores):
     """In ns per cell and step."""
     case = solver.load_case("taylor_green", {"precision": precision, "grid.cells": [cells] * 3, "time.steps": STEPS})
     peers = {
         label: lambda path=path: cales(path, case, cores, PEER_STEPS[cells])[0]
         for label, path in builds.items()
-        if ("SINGLE_PRECISION" in label) == (precision == "float32") and "IMPDIFF" not in label
+        if is_explicit(label, precision)
     }
     return peers and compared(peers, {name: Stepper(case.with_settings(own), cores) for name, own in OURS.items()})
 
@@ -100,10 +104,14 @@ def channel(builds, folder, cores):
     return compared(peers, {name: partial(ours, Stepper(case.with_settings(own), cores)) for name, own in OURS.items()})
 
 
-def main(*arguments):
+def builds_in(arguments):
+    """The executables by their labels. They need all the stack that there is."""
     resource.setrlimit(resource.RLIMIT_STACK, (resource.getrlimit(resource.RLIMIT_STACK)[1],) * 2)
-    builds = {f"CaLES {label}": str(Path(path).resolve()) for label, path in (a.rsplit("=", 1) for a in arguments)}
-    if not builds:
+    return {f"CaLES {label}": str(Path(path).resolve()) for label, path in (a.rsplit("=", 1) for a in arguments)}
+
+
+def main(*arguments):
+    if not (builds := builds_in(arguments)):
         sys.exit(__doc__)
     results = {}
     for precision, cells, cores in product(("float64", "float32"), (64, 128), (1, 2)):

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import solver
+from solver.ranks.ranks import ALONE
 from solver.runs.march import March
 from solver.runs.output import provenance, write_json
 from surrogate_net.codegen.runtime import register_lanes
@@ -31,8 +32,8 @@ def report(name, found):
 class Stepper:
     """A contender that gives ns per cell and step as summary.json does, with measures and audits, from one flow."""
 
-    def __init__(self, case, threads):
-        self.simulation = solver.Simulation(case, threads)
+    def __init__(self, case, threads, ranks=ALONE):
+        self.simulation = solver.Simulation(case, threads, ranks=ranks)
         self._start = self.simulation.copy_state()
 
     def __call__(self):
@@ -41,7 +42,7 @@ class Stepper:
         march = March(simulation)
         list(march)
         assert march.exact_from_step is None
-        return 1e9 * march.seconds / (simulation.steps * simulation.grid.count)
+        return 1e9 * march.seconds / (simulation.steps * simulation.grid.whole.count)
 
 
 def bars(groups, label, title):

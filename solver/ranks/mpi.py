@@ -1,14 +1,18 @@
-"""Ranks through mpi4py. Messages go straight from one array to another, described by their strides."""
+"""Ranks through mpi4py.
+
+Messages are packed with NumPy, one parcel for each other rank. MPI's own strided types were ten times slower in MPICH.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
 from mpi4py import MPI
-from mpi4py.util.dtlib import from_numpy_dtype
 from numpy.typing import ArrayLike
 
 from solver.ranks.ranks import Message, Ranks, Transfer
@@ -17,11 +21,38 @@ from surrogate_net.arrays import Array
 _Value = TypeVar("_Value")
 
 
+class _Room:
+    """Bytes that all transfers share. They are replaced when one needs more."""
+
+    bytes = np.empty(0, np.uint8)
+
+
+class _Parcels:
+    def __init__(self, messages: Sequence[Message], own: int) -> None:
+        self._messages = sorted((message for message in messages if message[0] != own), key=itemgetter(0))
+        self._size, self._room = sum(view.nbytes for _, view in self._messages), -1
+        self._laid: tuple[list[Message], list[tuple[Array, Array]]] = [], []
+
+    def within(self, room: _Room) -> tuple[list[Message], list[tuple[Array, Array]]]:
+        """Each rank's parcel, and each view with its place among them."""
+        if len(room.bytes) < self._size:
+            room.bytes = np.empty(self._size, np.uint8)
+        if self._room != len(room.bytes):
+            self._room, self._laid, end = len(room.bytes), ([], []), 0
+            for rank, messages in groupby(self._messages, itemgetter(0)):
+                start = end
+                for _, view in messages:
+                    self._laid[1].append((view, np.ndarray(view.shape, view.dtype, room.bytes, end)))
+                    end += view.nbytes
+                self._laid[0].append((rank, room.bytes[start:end]))
+        return self._laid
+
+
 class MpiRanks(Ranks):
     def __init__(self, comm: Any) -> None:
         self._comm, self.rank, self.size = comm, comm.rank, comm.size
         self._groups: dict[Hashable, Ranks] = {}
-        self._types: dict[Hashable, Any] = {}
+        self._inbox, self._outbox = _Room(), _Room()
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         places = self.each((machine := MPI.Get_processor_name(), cores))
         beside = [theirs for name, theirs in places if name == machine]
@@ -49,35 +80,25 @@ class MpiRanks(Ranks):
             self._groups[name] = MpiRanks(self._comm.Split(key, self.rank))
         return self._groups[name]
 
-    def _buffer(self, view: Array) -> list[Any]:
-        if (key := (view.dtype, view.shape, view.strides)) not in self._types:
-            kinds = [from_numpy_dtype(view.dtype)]
-            for count, stride in zip(view.shape[::-1], view.strides[::-1], strict=True):
-                kinds.append(kinds[-1].Create_hvector(count, 1, stride))
-            self._types[key] = kinds.pop().Commit()
-            for kind in kinds:
-                kind.Free()
-        return [MPI.buffer.fromaddress(view.ctypes.data, 0), 1, self._types[key]]
-
     def transfer(self, sends: Sequence[Message], receives: Sequence[Message]) -> Transfer:
         copy = super().transfer(sends, receives)
-        # A send waits for its receiver, so that no rank is flooded. Each view is kept, since MPI has only its address.
-        posts = [
-            (post, self._buffer(view), rank, view)
-            for post, messages in ((self._comm.Irecv, receives), (self._comm.Issend, sends))
-            for rank, view in messages
-            if rank != self.rank
-        ]
+        outgoing, incoming = (_Parcels(messages, self.rank) for messages in (sends, receives))
 
         def deliver() -> None:
-            requests = [post(buffer, rank) for post, buffer, rank, _ in posts]
-            copy()
+            (parcels, arriving), (own, leaving) = incoming.within(self._inbox), outgoing.within(self._outbox)
+            requests = [self._comm.Irecv(parcel, rank) for rank, parcel in parcels]
+            for view, packed in leaving:
+                np.copyto(packed, view)
+            # A send waits for its receiver, so that no rank is flooded.
+            requests += [self._comm.Issend(parcel, rank) for rank, parcel in own]
             MPI.Request.Waitall(requests)
+            copy()
+            for view, packed in arriving:
+                np.copyto(view, packed)
 
         return deliver
 
     def close(self) -> None:
         for group in self._groups.values():
             group.close()
-        for handle in (*self._types.values(), self._comm):
-            handle.Free()
+        self._comm.Free()
