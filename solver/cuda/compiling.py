@@ -12,8 +12,7 @@ from cuda.bindings import nvjitlink
 from numba import cuda, types
 
 from solver.cuda.launching import Function
-from surrogate_net.codegen.cache import cache_folder
-from surrogate_net.files import replacing
+from surrogate_net.codegen.cache import cache_folder, read_checked, write_checked
 
 Capability = tuple[int, int]
 
@@ -45,7 +44,6 @@ def compiled(function: Function, signature: tuple[str, ...], capability: Capabil
     for part in (function, *(value.py_func for value in named if hasattr(value, "py_func"))):
         digest.update(Path(inspect.getfile(part)).read_bytes())
     path = cache_folder() / "cuda" / f"{function.__name__}_{digest.hexdigest()[:24]}.cubin"
-    if not path.is_file():
-        with replacing(path) as scratch:
-            scratch.write_bytes(_assembled(to_ptx(function, signature, capability), capability))
+    if not read_checked(path):
+        write_checked(path, _assembled(to_ptx(function, signature, capability), capability))
     return path

@@ -10,15 +10,17 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, sigutils, types
+from numba.core.ccallback import CFunc
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from surrogate_net.codegen.cache import cached
 
 # Fused multiply-add is the only liberty taken with arithmetic: guards rely on NaN, and exp on rounding.
 _FLAGS = ["contract"]
@@ -29,13 +31,24 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 point = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 # A loop called from compiled code only.
 loop = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
-# A loop called from Python. It is cached on disk, and threads can run it side by side.
-kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)
-# A function with C's conventions, given its signature. Compiled code calls it by its address, through `invoke`.
-addressed = partial(numba.cfunc, cache=True, error_model="numpy", _nrt=False)
-
 # An unsigned index spares the test for a negative one.
 at = np.uintp
+
+
+def kernel(function: Any) -> Any:
+    """A loop called from Python. It is cached on disk, and threads can run it side by side."""
+    return cached(numba.njit(function, nogil=True, **_OPTIONS))
+
+
+def addressed(signature: str) -> Callable[[Any], Any]:
+    """A cached function with C's conventions. Compiled code calls it by its address, through `invoke`."""
+
+    def compiled(function: Any) -> Any:
+        options = {"error_model": "numpy", "_nrt": False}
+        (made := cached(CFunc(function, sigutils.normalize_signature(signature), {}, options))).compile()
+        return made
+
+    return compiled
 
 
 def register_lanes(precision: str) -> int:

@@ -10,12 +10,14 @@ import numba
 import numpy as np
 
 from surrogate_net.arrays import Array
+from surrogate_net.codegen.cache import cached
 from surrogate_net.simplifier.contest import Contest
 
 _SWEEPS = 24
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@cached
+@numba.njit(nogil=True, fastmath=True)
 def _anneal(errors: Array, costs: Array, starts: Array, price: float, noise: Array) -> Array:
     """Minimise cost + price · |Σ errors|². Rows starts[n] to starts[n + 1] are neuron n's alternatives."""
     choice = starts[1:] - 1
