@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from solver.commands import closures, flows, models, results
+from solver.commands import closures, flows, library, models, results
 from solver.errors import RunError
 from solver.ranks import launch
 from surrogate_net.errors import InputError
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_FLOWS = (flows.run, flows.compare, flows.validate, results.diff, results.plot, results.dump)
+_FLOWS = (library.cases, flows.run, flows.compare, flows.validate, results.diff, results.plot, results.dump)
 for command in (*_FLOWS, closures.train, closures.score, models.simplify, models.explain, models.export):
     app.command()(command)
 

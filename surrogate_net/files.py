@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from surrogate_net.errors import InputError
 
@@ -34,6 +36,11 @@ def read_text(path: Path, limit: int) -> str:
     return path.read_text(encoding="utf-8-sig")
 
 
+def leftovers(folder: Path) -> list[Path]:
+    """The scratch files of writes that were killed."""
+    return list(folder.glob("." + "[0-9a-f]" * 32 + ".*"))
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has succeeded."""
@@ -42,6 +49,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -54,3 +65,12 @@ def write_text(path: Path, text: str) -> None:
 def write_figure(figure: Figure, path: Path) -> None:
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=130)
+
+
+def lower_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    lowered: dict[str, Any] = {}
+    for key, value in table.items():
+        if key.lower() in lowered:
+            raise InputError(f"the key {key.lower()!r} is given twice, in different letter case")
+        lowered[key.lower()] = value
+    return lowered

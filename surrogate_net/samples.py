@@ -126,7 +126,9 @@ def text_table(text: str, needed: int, pick: Callable[[int, list[str]], list[int
     """
     lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"')]
     last = next((line for _, line in reversed(lines) if re.search(r"\d", line) and not _is_comment(line)), "")
-    separator = next((mark for mark in ";\t|," if mark in last), None)
+    words = last.replace("−", "-").split()
+    spaced = len(words) > 1 and all(_NUMBER.fullmatch(word) and word == word.strip(",") for word in words)
+    separator = next((mark for mark in ";\t|" + "," * (not spaced) if mark in last), None)
 
     def cells(line: str) -> list[str]:
         line = (line.lstrip("# ") if _is_comment(line) else line).replace("−", "-")

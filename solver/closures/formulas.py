@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from pydantic import Field
+
 from solver.closures.point import Point
 from solver.closures.quantities import at_point
 from solver.closures.tensors import tensors
@@ -15,9 +17,11 @@ from solver.setup.values import Flag, FormulaText, Positive
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import reading
 from surrogate_net.schema import Schema
-from surrogate_net.symbolic.expr import ZERO, Expr, call, parts_before, substitute, total, variable, variables
+from surrogate_net.symbolic.expr import ZERO, Expr, call, parts_before, substitute, total, variable, variables, walk
 from surrogate_net.symbolic.formula import Formula, input_variables
 from surrogate_net.symbolic.parse import parse
+
+MAX_NAMES, MAX_OPERATIONS = 1000, 20_000
 
 
 class Output(NamedTuple):
@@ -60,9 +64,9 @@ class Scales(Schema):
 class ViscosityFormulas(Schema):
     """The part of a closure file that a training recipe shares."""
 
-    definitions: dict[str, FormulaText] = {}
-    inputs: dict[str, FormulaText] = {}
-    outputs: list[str] = []
+    definitions: dict[str, FormulaText] = Field({}, max_length=MAX_NAMES)
+    inputs: dict[str, FormulaText] = Field({}, max_length=MAX_NAMES)
+    outputs: list[str] = Field([], max_length=MAX_NAMES)
     viscosity: FormulaText | None = None
 
     def _defined(self, name: str, names: dict[str, Expr]) -> Expr:
@@ -114,6 +118,8 @@ class Formulas(ViscosityFormulas):
                     raise unknown("tensor in `stress`", name, known)
                 terms.append((_read(f"stress.{name}", text, names) / speed**2, known[name]))
             results |= {name: total(c * tensor[place] for c, tensor in terms) for place, name in STRESS.items()}
+        if (size := len(walk([*inputs, *results.values()]))) > MAX_OPERATIONS:
+            raise InputError(f"its formulas come to {size:,} operations, past the limit of {MAX_OPERATIONS:,}")
         outputs = [names[name] for name in self.outputs]
         return Expressions(inputs, outputs, results, {name: names[name] for name in self.definitions})
 

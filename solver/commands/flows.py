@@ -40,7 +40,6 @@ def run(
     ] = None,
 ) -> None:
     """Run a case, and write its fields, time series, statistics and report."""
-    from solver.runs.running import figures_in_words
     from solver.setup.case import parse_settings
 
     if not (counts := re.fullmatch(r"(\d+)[xX×](\d+)", split or "1x1")):
@@ -62,11 +61,7 @@ def run(
     except KeyboardInterrupt as interruption:
         typer.echo(str(interruption), err=True)
         raise typer.Exit(130) from None
-    summary = result.summary
-    for name, text in figures_in_words(summary):
-        print(f"{name} = {text}")
-    speed = f", {summary['ns_per_cell_step']:.4g} ns per cell per step" if summary["steps"] else ""
-    print(f"{summary['steps']} steps to t = {summary['time']:.6g}{speed}. Results are in {result.folder}")
+    print(result)
 
 
 def compare(

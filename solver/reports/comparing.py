@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from solver.closures.audit import Sample, random_nodes, sample
 from solver.closures.definition import Closure, load_closure
@@ -17,6 +18,7 @@ from solver.closures.surrogates import fit_surrogate, sampled
 from solver.flow.simulation import Simulation
 from solver.kernels.device import Device, open_device
 from solver.reports import timing
+from solver.reports.figures import runtime
 from solver.reports.slices import Plane
 from solver.runs import output
 from solver.runs.march import March
@@ -25,13 +27,14 @@ from solver.runs.running import columns
 from solver.setup.case import Case, load_case
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
+from surrogate_net.notebook import Shown
 
 _FILES = r"report\.html|compare\.json|(runtime|history|viscosity)\.png"
 _ERROR_CHECKS = 200  # over a run, at most
 
 
 @dataclass
-class Comparison:
+class Comparison(Shown):
     """`summary` is what compare.json holds. The rest is what the figures are drawn from."""
 
     case: Case
@@ -56,6 +59,9 @@ class Comparison:
             f"{summary['energy_difference']:.2%}, {summary['fallback_fraction']:.4%} of nodes fell back."
         )
         return "\n".join(lines + summary["notes"])
+
+    def figure(self) -> Figure:
+        return runtime(self)
 
 
 class _Study:

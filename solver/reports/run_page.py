@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import io
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +11,10 @@ from solver.flow.simulation import Simulation
 from solver.reports.page import write_page
 from solver.reports.run_figures import FIGURES, shell_spectra, spectra
 from solver.reports.slices import Plane, write_animation
-from solver.runs.running import figures_in_words
 from solver.runs.stored import Result, fields_on_disk
 from solver.statistics.spectra import Shells
 from surrogate_net.arrays import Array
+from surrogate_net.notebook import png_address
 
 
 def write_run_report(result: Result, simulation: Simulation, folder: Path) -> None:
@@ -36,10 +35,9 @@ def _write(result: Result, simulation: Simulation, spectrum: Array | None, folde
         drawn[spectra.__doc__] = shell_spectra(result, simulation, spectrum)
     for title, figure in drawn.items():
         if figure:
-            figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
-            images[title] = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+            images[title] = png_address(figure)
     if simulation.case.output.animation and (snapshots := sorted(folder.glob("snapshot_*.nc"))):
         write_animation(Plane(simulation), snapshots, result.fields, path := folder / "animation.gif")
         images["Animation"] = f"data:image/gif;base64,{base64.b64encode(path.read_bytes()).decode()}"
-    name, figures = simulation.closure.closure.name, figures_in_words(result.summary)
+    name, figures = simulation.closure.closure.name, result.figures_in_words()
     write_page("run.html", folder / "report.html", images=images, figures=figures, closure=name, **result.summary)

@@ -13,6 +13,7 @@ from solver.kernels.grid import VELOCITY
 from solver.runs.stored import FIELDS, Fields, Record, Run, open_fields, open_run
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
+from surrogate_net.notebook import Shown
 
 TOLERANCE, STANDARD_ERRORS = 1e-9, 4.0
 _ALL_FIELDS = (*FIELDS, *STRESS.values())
@@ -24,7 +25,7 @@ Tolerance = float | Mapping[str, float]
 
 
 @dataclass(frozen=True)
-class Difference:
+class Difference(Shown):
     """`fields` holds each one's difference, in the `measure`. `problem` says why there are none."""
 
     measure: str

@@ -70,7 +70,8 @@ def dump(
     said, used = simulation.closure.expressions, simulation.closure.closure
     known = at_point(point_on(simulation.stencils, simulation.surroundings.walls)) | said.definitions
     own = dict(zip([*used.formulas.inputs, *used.formulas.outputs], said.inputs + said.outputs, strict=True))
-    own |= {name: field(name) for name in said.results}
+    results = {name: field(name) for name in said.results}
+    own, known = own | results, known | results
     columns: dict[str, Expr] = {}
     for text in quantities:
         name, _, formula = (part.strip() for part in text.partition("="))

@@ -21,7 +21,7 @@ from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY, Grid
 from solver.ranks.parts import Part
 from surrogate_net.errors import InputError
-from surrogate_net.files import reading, replacing, write_text
+from surrogate_net.files import leftovers, reading, replacing, write_text
 
 FORMAT_VERSION = 1
 _LONG_NAMES = {"p": "kinematic pressure", "nu_t": "eddy viscosity"}
@@ -63,7 +63,7 @@ def earlier_results(folder: Path, pattern: str, overwrite: bool) -> list[Path]:
 def start_folder(folder: Path, earlier: list[Path]) -> None:
     with reading(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        for path in earlier:
+        for path in earlier + leftovers(folder):
             path.unlink()
 
 

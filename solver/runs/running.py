@@ -160,13 +160,3 @@ def summarise(march: March) -> dict[str, Any]:
         "closure_hash": kernel.closure.hash,
         **output.provenance(),
     }
-
-
-def figures_in_words(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Each headline figure's name, and its value with any sampling error."""
-    errors = summary["sampling_errors"].items()
-    found = [(name, f"{summary[name]:.4g}" + (f" ± {error:.2g}" if error else "")) for name, error in errors]
-    if beyond := summary["extrapolation"]:
-        text = "{outside:.1%} of nodes at worst, and {far_outside:.1%} far outside".format(**beyond)
-        found.append(("outside_training_range", text))
-    return found

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray
@@ -15,18 +15,45 @@ from solver.runs.output import require_known_format
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
+from surrogate_net.notebook import Shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FIELDS = ("u", "v", "w", "p", "nu_t")
 
 
 @dataclass(frozen=True)
-class Record:
+class Record(Shown):
     """What series.csv, summary.json and statistics.nc hold, and the folder that they are in, if any."""
 
     series: dict[str, Array] = field(repr=False)
     summary: dict[str, Any] = field(repr=False)
     statistics: xarray.Dataset | None = field(repr=False)
     folder: Path | None
+
+    def figures_in_words(self) -> list[tuple[str, str]]:
+        """Each headline figure's name, and its value with any sampling error."""
+        summary, errors = self.summary, self.summary["sampling_errors"].items()
+        found = [(name, f"{summary[name]:.4g}" + (f" ± {error:.2g}" if error else "")) for name, error in errors]
+        if beyond := summary.get("extrapolation"):
+            text = "{outside:.1%} of nodes at worst, and {far_outside:.1%} far outside".format(**beyond)
+            found.append(("outside_training_range", text))
+        return found
+
+    def __str__(self) -> str:
+        summary, place = self.summary, f" Results are in {self.folder}" if self.folder else ""
+        speed = f", {summary['ns_per_cell_step']:.4g} ns per cell per step" if summary["steps"] else ""
+        lines = [f"{name} = {text}" for name, text in self.figures_in_words()]
+        return "\n".join([*lines, f"{summary['steps']} steps to t = {summary['time']:.6g}{speed}.{place}"])
+
+    def figure(self) -> Figure:
+        """The curves that suit the flow."""
+        from solver.plotting.curves import PANELS, run_curves
+        from solver.plotting.plot import plot
+
+        held = dict.fromkeys(curve.panel for curve in run_curves(self))
+        return plot([self], panels=[name for name in held if PANELS[name].along])
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,13 @@ from matplotlib.figure import Figure
 from solver.reports.run_figures import panels
 from solver.runs.output import aligned
 from solver.scoring.board import Entry
+from surrogate_net.notebook import Shown
 
 Score = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Standings:
+class Standings(Shown):
     entries: list[Entry]
     rivals: list[str]
     scores: dict[str, dict[str, Score]]  # by closure, and then by case

@@ -15,7 +15,7 @@ from solver.setup.files import anchored, locate, read_toml
 from solver.setup.values import Count, Flag, NotNegative, OfPlace, Positive, Vector
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
-from surrogate_net.files import reading
+from surrogate_net.files import lower_keys, reading
 from surrogate_net.schema import Schema
 
 Precision = Literal["float64", "float32"]
@@ -121,6 +121,7 @@ class OutputKeys(Schema):
 
 
 class Case(Schema):
+    version: Literal[1] = 1
     name: str
     precision: Precision = "float64"
     seed: Annotated[int, Field(strict=True, ge=0)] = 0
@@ -161,7 +162,14 @@ class Case(Schema):
 
     def with_settings(self, settings: Mapping[str, Any]) -> Case:
         """A copy with values replaced, by dotted keys such as "grid.cells"."""
-        return Case.parse(overridden(self.model_dump(mode="json", exclude_none=True), settings))
+        return Case.parse(overridden(self.model_dump(mode="json", exclude_none=True), _lowered(settings)))
+
+
+def _lowered(value: Any) -> Any:
+    """With all keys in lower case, since none of a case's is a name of the user's."""
+    if isinstance(value, Mapping):
+        return {key: _lowered(part) for key, part in lower_keys(value).items()}
+    return list(map(_lowered, value)) if isinstance(value, list) else value
 
 
 def overridden(data: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -210,12 +218,12 @@ def load_case(
 ) -> Case:
     """A shipped case by name, or a file, with `settings` by dotted keys on top."""
     chosen = {"closure.name": closure and str(closure), "closure.mode": mode}
-    settings = {**(settings or {}), **{key: value for key, value in chosen.items() if value is not None}}
+    settings = {**_lowered(settings or {}), **{key: value for key, value in chosen.items() if value is not None}}
     if isinstance(case, Case):
         return case.with_settings(settings)
     path = locate("case", case)
     with reading(path):
-        data: dict[str, Any] = {"name": path.stem} | read_toml(path)
+        data: dict[str, Any] = {"name": path.stem} | _lowered(read_toml(path))
         section = data.get("closure")
         name = section.get("name") if isinstance(section, dict) else None
         if isinstance(name, str) and "closure.name" not in settings:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from surrogate_net.errors import InputError, unknown
-from surrogate_net.files import read_text
+from surrogate_net.files import lower_keys, read_text
 
 MAX_BYTES = 1_000_000
 _PACKAGE = Path(__file__).parents[1]
@@ -23,8 +24,8 @@ def shipped_names(kind: str) -> list[str]:
 
 def locate(kind: str, name: str | Path, folder: Path = Path()) -> Path:
     """The shipped case, closure or recipe of this name, or else the file at this path from `folder`."""
-    if str(name) in shipped_names(kind):
-        return _FOLDERS[kind] / f"{name}.toml"
+    if str(name).lower() in shipped_names(kind):
+        return _FOLDERS[kind] / f"{str(name).lower()}.toml"
     path = folder / name
     if not path.is_file() and not path.suffix and len(Path(name).parts) <= 1:
         raise unknown(kind, str(name), shipped_names(kind))
@@ -33,11 +34,16 @@ def locate(kind: str, name: str | Path, folder: Path = Path()) -> Path:
 
 def anchored(kind: str, name: str, folder: Path) -> str:
     """A name that a file in `folder` gives, as it can be used from anywhere."""
-    return name if name in shipped_names(kind) else str(locate(kind, name, folder).resolve())
+    return name.lower() if name.lower() in shipped_names(kind) else str(locate(kind, name, folder).resolve())
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """With the keys at the top in lower case."""
+    text = read_text(path, MAX_BYTES)
     try:
-        return tomllib.loads(read_text(path, MAX_BYTES))
+        return lower_keys(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"not valid TOML: {error}") from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else text.rpartition("\n")[2]
+        hint = "; write a decimal point, not a comma" * bool(re.search(r"=\s*[-+]?\d+,\d", line))
+        raise InputError(f"not valid TOML: {error}, in {line.strip()[:80]!r}{hint}") from None

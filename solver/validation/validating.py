@@ -18,12 +18,13 @@ from solver.setup.files import locate, read_toml, shipped_names
 from solver.validation.checks import Check, Plan, Verdict, judge
 from surrogate_net.errors import unknown
 from surrogate_net.files import write_figure
+from surrogate_net.notebook import Shown
 
 _Curve = tuple[str, Check, Case, Result]
 
 
 @dataclass(frozen=True)
-class Validation:
+class Validation(Shown):
     verdicts: list[Verdict]
 
     @property

@@ -135,8 +135,6 @@ def loads(text: str) -> Network | Surrogate:
         raise InputError(f"not a whole JSON file ({error})") from None
     if not isinstance(data, dict) or data.get("format") != "eddyfold model":
         raise InputError('not an eddyfold model: it lacks "format": "eddyfold model"')
-    if isinstance(data.get("version"), int) and data["version"] > VERSION:
-        raise InputError(f"written in format version {data['version']} by a newer eddyfold; upgrade to read it")
     file = _File.parse(data)
     network = _network(file.layers).with_names(file.inputs, file.outputs)
     if file.input_ranges is not None:

@@ -15,6 +15,7 @@ from surrogate_net.insight.importance import input_effects, term_effects
 from surrogate_net.insight.latex import latex
 from surrogate_net.insight.shortest import Short, shortest
 from surrogate_net.network.network import Network
+from surrogate_net.notebook import Shown
 from surrogate_net.simplifier.surrogate import Surrogate
 from surrogate_net.simplifier.table import Table
 from surrogate_net.symbolic.expr import Expr, as_expr, substitute, variable, walk
@@ -27,7 +28,7 @@ _SHOWN_TERMS, _SHOWN_INPUTS, _SHOWN_OUTPUTS, _CURVES = 8, 6, 6, 3
 
 
 @dataclass(frozen=True, eq=False)
-class Explanation:
+class Explanation(Shown):
     """Print it for the text. `formula` is None for a table, and for a network too large to read."""
 
     model: Network | Surrogate

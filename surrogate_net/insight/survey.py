@@ -15,6 +15,7 @@ from matplotlib.ticker import LogLocator
 from surrogate_net.errors import InputError
 from surrogate_net.files import write_figure, write_text
 from surrogate_net.network.network import Network
+from surrogate_net.notebook import Shown
 from surrogate_net.simplifier.contest import Candidate, Contest
 from surrogate_net.simplifier.surrogate import Surrogate
 from surrogate_net.timing import interleaved, per_row, spread
@@ -40,7 +41,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class Survey(Shown):
     entries: list[Entry]
     exact_ns: float
     tolerance: float

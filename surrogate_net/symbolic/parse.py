@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 import operator
+import re
 import warnings
 from collections.abc import Callable, Mapping
 
@@ -14,6 +15,7 @@ from surrogate_net.symbolic.operations import FUNCTIONS
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200
+_COMMA = "a comma can only part a function's arguments; write decimals with a point"
 
 _BINARY: dict[type[ast.operator], Callable[[Expr, Expr], Expr]] = {
     ast.Add: operator.add,
@@ -33,7 +35,8 @@ def parse(text: str, names: Mapping[str, Expr]) -> Expr:
             tree = ast.parse(" ".join(text.split()), mode="eval")
         return _convert(tree.body, {"pi": as_expr(math.pi), **names}, MAX_DEPTH)
     except (SyntaxError, RecursionError, MemoryError, OverflowError) as error:
-        raise InputError(f"cannot read the formula {text[:80]!r}: {getattr(error, 'msg', error)}") from None
+        cause = _COMMA if re.search(r"\d,0\d", text) else getattr(error, "msg", error)
+        raise InputError(f"cannot read the formula {text[:80]!r}: {cause}") from None
 
 
 def _convert(node: ast.expr, names: Mapping[str, Expr], depth: int) -> Expr:
@@ -49,19 +52,23 @@ def _convert(node: ast.expr, names: Mapping[str, Expr], depth: int) -> Expr:
                 raise InputError("a number in the formula is too large")
             return as_expr(value)
         case ast.Name(id=name):
-            if name not in names:
+            # A single capital may be meant as another quantity than its small letter, unless that is a coordinate.
+            folded = name.lower() if len(name) > 1 or name in "XYZ" else name
+            if name not in names and folded not in names:
                 raise unknown("name", name, names)
-            return names[name]
+            return names[name if name in names else folded]
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return -inner(operand)
         case ast.UnaryOp(op=ast.UAdd(), operand=operand):
             return inner(operand)
+        case ast.Tuple():
+            raise InputError(_COMMA)
         case ast.BinOp(op=ast.BitXor()):
             raise InputError("write a power as **, not ^")
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _BINARY:
             return _BINARY[type(op)](inner(left), inner(right))
         case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
-            if name not in FUNCTIONS:
+            if (name := name.lower()) not in FUNCTIONS:
                 raise unknown("function", name, FUNCTIONS)
             if len(args) != FUNCTIONS[name].arity:
                 raise InputError(f"{name} takes {FUNCTIONS[name].arity} argument(s), not {len(args)}")

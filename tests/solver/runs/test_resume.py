@@ -74,3 +74,31 @@ def test_another_case_or_a_damaged_checkpoint_is_refused_and_nothing_is_lost(tmp
     with pytest.raises(InputError, match="not a whole checkpoint"):
         solver.run(case, settings=settings, out=tmp_path, resume=True)
     assert (tmp_path / "series.csv").read_bytes() == before
+
+
+# The process may write no file past a size. Unless that signal is ignored, it is killed in the middle of the write.
+SMALL_DISK = """
+import resource, signal, sys, solver.cli
+resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[1]))
+solver.cli.main(sys.argv[2:])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs limits on a process")
+@pytest.mark.parametrize("handler", ["SIG_IGN", "SIG_DFL"])
+def test_a_full_disk_or_a_kill_within_a_write_leaves_the_last_checkpoint_whole(command, tmp_path, handler):
+    case, settings = CASES["channel"]
+    keys = [f"--set={key}={json.dumps(value)}" for key, value in (SHORT | settings).items()]
+    whole, parts = (["run", case, *keys, "--resume", f"--out={tmp_path / name}"] for name in ("whole", "parts"))
+    assert command(*whole, "--set=time.steps=20")[0] == command(*parts, "--set=time.steps=10")[0] == 0
+    before = (tmp_path / "parts" / "checkpoint.npz").read_bytes()
+    arguments = [sys.executable, "-B", "-c", SMALL_DISK, handler, *parts, "--set=time.steps=20"]
+    process = subprocess.run(arguments, cwd=solver.__path__[0] + "/..", capture_output=True, text=True)
+    assert process.returncode == (1 if handler == "SIG_IGN" else -signal.SIGXFSZ), process.stderr
+    assert ("checkpoint.npz" in process.stderr) == (handler == "SIG_IGN")
+    assert (tmp_path / "parts" / "checkpoint.npz").read_bytes() == before
+    assert command(*parts, "--set=time.steps=20")[0] == 0
+    assert_same(tmp_path / "whole", tmp_path / "parts")
+    assert not list((tmp_path / "parts").glob(".*"))
