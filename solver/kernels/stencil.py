@@ -109,9 +109,6 @@ class Stencils:
         """From the centre below to the cell's own."""
         return variable(Along("gap", axis)) if axis in self.grid.stretched else self.spacing(axis)
 
-    def to_face(self, value: Expr, axis: int) -> Expr:
-        return 0.5 * (self.shift(value, axis, -1) + value)
-
     def to_centre(self, value: Expr, axis: int) -> Expr:
         return 0.5 * (value + self.shift(value, axis, 1))
 
