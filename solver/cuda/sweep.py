@@ -73,8 +73,10 @@ class CudaReduction(Reduction):
         ]
         self._kernel = source.kernel(name, {"totals": self._rows.parts}, arguments, body, (columns, rows, deep))
 
-    def __call__(self, *arguments: Array) -> list[float]:
+    def start(self, *arguments: Array) -> None:
         self._kernel(*arguments)
+
+    def results(self) -> list[float]:
         sums, maxima = self._rows()
         return [*(sums / self._grid.count).tolist(), *maxima.tolist()]
 

@@ -23,18 +23,63 @@ def _in_strips(grid: Grid, eigenvalues: Array, padding: float) -> Array:
     return values.reshape(-1, STRIP)
 
 
+def _ring_tables(grid: Grid, eigenvalues: Array, gain: float) -> Array:
+    square = grid.spacing(grid.order[0]) ** 2
+    tables = ring.coefficients(_in_strips(grid, square * eigenvalues, 1.0), grid.whole.shape[0], square / gain)
+    tables[2] *= _in_strips(grid, np.ones_like(eigenvalues), 0.0)
+    return np.ascontiguousarray(tables.swapaxes(0, 1))
+
+
 class Ring:
     """For a periodic, uniform axis."""
 
     def __init__(self, grid: Grid, team: Team, eigenvalues: Array, gain: float) -> None:
-        self._team, square = team, grid.spacing(grid.order[0]) ** 2
-        tables = ring.coefficients(_in_strips(grid, square * eigenvalues, 1.0), grid.shape[0], square / gain)
-        tables[2] *= _in_strips(grid, np.ones_like(eigenvalues), 0.0)
-        tables, scratch = np.ascontiguousarray(tables.swapaxes(0, 1)), list(np.zeros((team.size, STRIP)))
+        self._team, tables = team, _ring_tables(grid, eigenvalues, gain)
+        scratch = list(np.zeros((team.size, 2, STRIP)))
         self._routine = Routine.of(ring.solve, len(tables), layout=grid.layout, tables=tables, scratch=scratch)
 
     def solve(self, field: Array) -> None:
         self._team.run(self._routine, field, reach=None)
+
+
+class SharedRing:
+    """The same, with the planes left on their ranks. Each gets two planes of sums from every other."""
+
+    def __init__(self, grid: Grid, team: Team, eigenvalues: Array, gain: float) -> None:
+        self._grid, self._team, slow, tables = grid, team, grid.order[0], _ring_tables(grid, eigenvalues, gain)
+        planes, count, own = grid.whole.shape[0], grid.tiling.counts[slow], grid.window[slow]
+        ends = planes * np.arange(count + 1) // count
+        between = np.column_stack([own.start - ends[1:], ends[:-1] - own.stop]) % planes
+        with np.errstate(under="ignore"):
+            self._weights = tables[:, :1] ** between[:, None, :, None]
+        self._shares, self._sums = np.zeros_like(self._weights), np.zeros_like(self._weights[0])
+        self._begin, self._end = (
+            Routine.of(function, len(tables), layout=grid.layout, tables=tables, sums=self._sums)
+            for function in (ring.begin, ring.end)
+        )
+        sends = [(rank, self._sums) for rank in range(count)]
+        self._share = grid.tiling.group([slow]).transfer(sends, list(enumerate(self._shares)))
+        self._has_mean = eigenvalues[0, 0] == 0
+
+    @staticmethod
+    def suits(grid: Grid) -> bool:
+        """With many ranks, bringing whole lines together sends less."""
+        slow = grid.order[0]
+        return grid.is_plain(slow) and 1 < grid.tiling.counts[slow] ** 2 <= grid.whole.shape[0]
+
+    def solve(self, field: Array) -> None:
+        self._team.run(self._begin, field, reach=None)
+        self._team.finish()
+        self._share()
+        np.einsum("r...,r...->...", self._weights, self._shares, out=self._sums)
+        self._team.run(self._end, field, reach=None)
+        if self._has_mean:
+            self._team.finish()
+            grid, slow = self._grid, self._grid.order[0]
+            own = grid.view(field).transpose(grid.order)[:, 0, 0]
+            line = np.concatenate(grid.tiling.group([slow]).each(own))
+            ring.solve_mean(line, 0, 1, len(line))
+            own[:] = line[grid.window[slow]]
 
 
 @point
@@ -103,8 +148,9 @@ class Dense:
             values[:] = np.tensordot(self._basis.backward, modes, 1)
 
 
-def across_planes(grid: Grid, team: Team, middle: Modes, fast: Modes) -> Ring | Bounded | Dense:
+def across_planes(grid: Grid, team: Team, middle: Modes, fast: Modes) -> Ring | SharedRing | Bounded | Dense:
     """For the block's modes, whose eigenvalues are indexed [row, column]. A round trip multiplies by their gain."""
     slow, rows, columns = grid.order[0], *(grid.window[axis] for axis in grid.order[1:])
-    kind = Bounded if slow in grid.bounded else Dense if slow in grid.stretched else Ring
+    plain = SharedRing if grid.is_cut(slow) else Ring
+    kind = Bounded if slow in grid.bounded else Dense if slow in grid.stretched else plain
     return kind(grid, team, np.add.outer(middle.eigenvalues[rows], fast.eigenvalues[columns]), middle.gain * fast.gain)

@@ -10,7 +10,7 @@ from solver.kernels.stencil import Stencils
 from solver.kernels.team import Team
 from solver.ranks.exchange import Exchange, Lines
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import kernel, point
+from surrogate_net.codegen.runtime import kernel, point, prefetch
 
 _STRIP = 512
 
@@ -47,6 +47,8 @@ def _solve(
             own = one - link * work.dtype.type(signs[int(end < ghost)])
             _combine(field[start + end * plane :], field[start + ghost * plane :], own, link, count)
         for k in range(bottom + 1, planes):
+            for m in range(0, count, 8):
+                prefetch(field, start + (k + 2) * plane + m)
             _combine(
                 field[start + k * plane :], field[start + (k - 1) * plane :], one, below[k] * inverse[k - 1], count
             )
@@ -80,4 +82,4 @@ class ImplicitDiffusion:
             self._lines.back(u)
         for u, routine, halo in zip(velocity, self._fills, self._halos, strict=True):
             self._team.run(routine, u, *halo.arguments, reach=0)
-        self._exchange.after(self._team, velocity[:])
+        self._exchange.after(self._team, velocity)

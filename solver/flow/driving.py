@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from solver.flow.equations import U, kinetic_energy, per_cell, volume_weighted
@@ -42,11 +45,16 @@ class Driver:
     def growth(self) -> float:
         return float(self._values[3])
 
-    def adjust(self, velocity: list[Array], span: float) -> list[float]:
-        """What must be added to each held component. The force takes this up, so that the next stage needs less."""
+    def adjusting(self, velocity: list[Array], span: float) -> Callable[[], list[float]]:
+        """A function that gives what must be added to each held component, as the velocity is now."""
         if not self.held:
-            return []
-        *means, energy = self._means(*velocity)
+            return list
+        self._means.start(*velocity)
+        return partial(self._shortfall, span)
+
+    def _shortfall(self, span: float) -> list[float]:
+        """The force takes this up, so that the next stage needs less."""
+        *means, energy = self._means.results()
         shortfall = self._bulk[self.held] - means
         if self._keys.power:
             self._values[3] = self._keys.power / (2 * energy) if energy > 0 else 0

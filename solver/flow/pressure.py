@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from solver.flow.across import across_planes
+from solver.flow.across import SharedRing, across_planes
 from solver.flow.equations import U, divergence
 from solver.flow.modes import NONE, modes_along
 from solver.flow.transforms import Transforms
@@ -29,7 +29,8 @@ class Poisson:
     def __init__(self, grid: Grid, team: Team, source: Sweep, potential: Array, halo: Halo) -> None:
         self._team, self._source, self._potential, self._halo = team, source, potential, halo
         self._rows = Lines(grid, team, grid.order[1])
-        self._planes, self._exchange = Lines(self._rows.grid, team, grid.order[0]), Exchange(grid)
+        self._planes = Lines(self._rows.grid, team, None if SharedRing.suits(self._rows.grid) else grid.order[0])
+        self._exchange = Exchange(grid)
         middle, fast = (modes_along(grid.whole, axis) for axis in grid.order[1:])
         # Where the rows are shared out, their axis is transformed once they have been brought together.
         self._transforms = Transforms(grid, team, NONE if self._rows.moves else middle, fast)
@@ -87,10 +88,13 @@ class Pressure:
         self._poisson.solve(vector)
         return self._potential
 
-    def project(self, velocity: list[Array], span: float, nudges: Sequence[float]) -> None:
-        """Remove the gradient that leaves `velocity` divergence-free, as a pressure would over a time `span`."""
+    def project(self, velocity: list[Array], span: float, nudges: Callable[[], Sequence[float]]) -> None:
+        """Remove the gradient that leaves `velocity` divergence-free, as a pressure would over a time `span`.
+
+        `nudges` is called after the solve, so that its sums can share a pass with the divergence.
+        """
         potential = self._potential
         if not self._poisson.solve(velocity):
             raise NotFiniteError
         total = potential if self.total is None else self.total
-        self._correct(*velocity, potential, total, 1 / span if span else 0.0, *nudges, halos=self._halos)
+        self._correct(*velocity, potential, total, 1 / span if span else 0.0, *nudges(), halos=self._halos)

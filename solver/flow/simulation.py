@@ -126,7 +126,7 @@ class Simulation:
             halo.fill(target)
         for _ in range(10 if self.case.bodies else 1):  # a projection puts a little flow back into the bodies
             self.bodies.hold(self.velocity, 0.0)
-            self.pressure.project(self.velocity, 0.0, self.driver.adjust(self.velocity, 0.0))
+            self.pressure.project(self.velocity, 0.0, self.driver.adjusting(self.velocity, 0.0))
         self._settle()
         self.update_closure()
         if (total := self.pressure.total) is not None:
@@ -167,7 +167,7 @@ class Simulation:
                     self.team.finish()
                     self.bodies.hold(self.velocity, span, dt)
                 after("momentum")
-                self.pressure.project(self.velocity, span, self.driver.adjust(self.velocity, span))
+                self.pressure.project(self.velocity, span, self.driver.adjusting(self.velocity, span))
                 after("pressure")
                 if stage.end == 1:
                     self._settle()

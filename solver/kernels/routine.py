@@ -5,6 +5,8 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
+from operator import is_not
 from types import ModuleType
 from typing import Any
 
@@ -45,9 +47,10 @@ class _Slots:
         self.fill(values)
 
     def fill(self, values: Sequence[Any]) -> None:
-        for n, (value, held) in enumerate(zip(values, self._held, strict=True)):
-            if value is held:
-                continue
+        if len(values) != len(self._held):
+            raise TypeError(f"the kernel takes {len(self._held)} arguments, not {len(values)}")
+        for n in compress(range(len(values)), map(is_not, values, self._held)):
+            value = values[n]
             if self._kinds[n] or isinstance(value, np.ndarray):
                 _, words = self._seen.get((n, id(value))) or self._describe(n, value)
                 self._words[self._starts[n] : self._starts[n + 1]] = words

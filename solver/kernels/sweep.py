@@ -54,7 +54,7 @@ class Sweep:
 
     def __call__(self, *arguments: Array | float, halos: Sequence[Halo] = ()) -> None:
         self._team.run(self._routine, *arguments, *(part for halo in halos for part in halo.arguments))
-        self._exchange.after(self._team, [cast(Array, arguments[n]) for n in self._filled])
+        self._exchange.after(self._team, (cast(Array, arguments[n]) for n in self._filled))
 
 
 class Reduction:
@@ -91,7 +91,13 @@ class Reduction:
         self._routine = source.routine(name, {"totals": self._totals.ravel()}, arguments, body)
 
     def __call__(self, *arguments: Array) -> list[float]:
+        self.start(*arguments)
+        return self.results()
+
+    def start(self, *arguments: Array) -> None:
         self._team.run(self._routine, *arguments)
+
+    def results(self) -> list[float]:
         self._team.finish()
         ranks, maxima = self._grid.ranks, self._totals[self._means :].max(axis=1)
         with np.errstate(all="ignore"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from solver.kernels.grid import Grid
@@ -34,26 +34,29 @@ class Exchange:
             for transfer in self._transfers[key]:
                 transfer()
 
-    def after(self, team: Team, fields: Sequence[Array]) -> None:
-        """Once the team has written them."""
-        if self._cut == [self._grid.order[0]] and fields:
+    def after(self, team: Team, written: Iterable[Array]) -> None:
+        """Once the team has written these fields."""
+        if not self._cut or not (fields := list(written)):
+            return
+        if self._cut == [self._grid.order[0]]:
             team.at_the_ends(partial(self, fields))
-        elif self._cut and fields:
+        else:
             team.finish()
             self(fields)
 
 
 class Lines:
-    """Fields moved to `grid`, whose blocks are whole along `axis`. If they are already, nothing moves.
+    """Fields moved to `grid`, whose blocks are whole along `axis`. If they are already, or it is None, none moves.
 
     With `ends`, the halo cells beyond the box at either end of the lines go there too.
     """
 
-    def __init__(self, grid: Grid, team: Team, axis: int, ends: bool = False) -> None:
+    def __init__(self, grid: Grid, team: Team, axis: int | None, ends: bool = False) -> None:
         self._source, self._team, self._ends = grid, team, axis if ends else None
         self._transfers: dict[int, tuple[Transfer, Transfer]] = {}
-        self.moves = grid.is_cut(axis)
-        self.grid = grid.block(grid.tiling.whole_along(axis, grid.whole.cells)) if self.moves else grid
+        self.moves, self.grid = False, grid
+        if axis is not None and grid.is_cut(axis):
+            self.moves, self.grid = True, grid.block(grid.tiling.whole_along(axis, grid.whole.cells))
         self._room = self.grid.zeros(1) if self.moves else []
 
     def _holding(self, grid: Grid, values: Array, ends: int | None) -> Holding:

@@ -24,6 +24,6 @@ def test_a_projection_leaves_no_divergence(gpu, case, name):
         grid.put(u, values)
         halo.fill(u)
     pressure = Pressure(Stencils(grid, 0), Team(1, 0), halos, potential, None, [])
-    pressure.project(velocity, 1.0, [])
+    pressure.project(velocity, 1.0, list)
     assert np.abs(grid.view(pressure.divergence(velocity))).max() < 1e-11
     assert grid.view(velocity[0]).std() > 0.5
