@@ -11,9 +11,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import cpuinfo
 import h5netcdf
 import xarray
+from llvmlite.binding import get_host_cpu_name
 
 from solver import __version__
 from solver.flow.equations import STRESS
@@ -141,5 +141,5 @@ def provenance() -> dict[str, Any]:
     libraries = {name: version(name) for name in ("numba", "numpy")}
     return {
         "versions": {"eddyfold": __version__, "python": platform.python_version(), **libraries},
-        "cpu": cpuinfo.get_cpu_info().get("brand_raw", platform.machine()),
+        "cpu": f"{platform.machine()} {get_host_cpu_name()}",
     }
