@@ -22,7 +22,7 @@ import solver
 from benchmarks.common import Stepper, bars, gain, medians, report, save
 from surrogate_net.timing import interleaved
 
-ROUNDS = 5
+ROUNDS = {64: 11, 128: 5}  # by the cells along x
 STEPS = 25  # ours, which hold one audit
 PEER_STEPS = {64: 12, 128: 4}
 OURS = {"smagorinsky": {"closure.name": "smagorinsky"}, "surrogate": {}}
@@ -61,8 +61,8 @@ def cales(executable, case, ranks, steps, flow=None):
     return 1e9 * np.median(seconds[1:]) / np.prod(case.grid.cells), float(re.findall(r"dt =\s*(\S+)", printed)[-1])
 
 
-def compared(peers, ours):
-    times = interleaved(peers | ours, ROUNDS)
+def compared(case, peers, ours):
+    times = interleaved(peers | ours, ROUNDS[case.grid.cells[0]])
     peer = min(peers, key=lambda name: np.median(times[name]))
     return {
         "times": medians(times),
@@ -84,7 +84,9 @@ def vortex(builds, precision, cells, cores):
         for label, path in builds.items()
         if is_explicit(label, precision)
     }
-    return peers and compared(peers, {name: Stepper(case.with_settings(own), cores) for name, own in OURS.items()})
+    return peers and compared(
+        case, peers, {name: Stepper(case.with_settings(own), cores) for name, own in OURS.items()}
+    )
 
 
 def channel(builds, folder, cores):
@@ -101,7 +103,9 @@ def channel(builds, folder, cores):
         return stepper() * STEPS / stepper.simulation.time / 1000
 
     peers = {label: partial(peer, path) for label, path in builds.items() if "SINGLE_PRECISION" not in label}
-    return compared(peers, {name: partial(ours, Stepper(case.with_settings(own), cores)) for name, own in OURS.items()})
+    return compared(
+        case, peers, {name: partial(ours, Stepper(case.with_settings(own), cores)) for name, own in OURS.items()}
+    )
 
 
 def builds_in(arguments):
