@@ -42,13 +42,14 @@ def counted(ranks):
             def call(*arguments):
                 if name == "Issend":
                     sent.update(messages=1, bytes=arguments[0].nbytes)
-                sent.update(reductions=name == "Allreduce")
+                sent.update(reductions=name in ("Allreduce", "allgather"))
                 return getattr(self._comm, name)(*arguments)
 
             return call
 
     simulation = solver.Simulation(CASE, 1, ranks=ranks)
-    ranks._comm = Counting(ranks._comm)
+    for group in (ranks, *ranks._groups.values()):
+        group._comm = Counting(group._comm)
     simulation.advance(1e-3)
     return dict(sent)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -75,6 +75,6 @@ def open_ranks(comm: Any, split: tuple[int, int] | None) -> Iterator[Ranks]:
         from solver.ranks.mpi import MpiRanks
 
         ranks = MpiRanks(comm.Dup())  # so that no message meets one of the caller's
-    with closing(ranks):
-        ranks.split = split
-        yield ranks
+    ranks.split = split
+    yield ranks
+    ranks.close()  # not after an error, when messages may be under way

@@ -37,7 +37,7 @@ def test_members_run_the_tilted_closure_without_compiling_again(flow, monkeypatc
         np.testing.assert_allclose(found, seen.results(outputs)[0], rtol=1e-10)
         odds = [c / (1 - c) for c in (outputs[:, 0], rows[:, -1])]
         np.testing.assert_allclose(np.log(odds[0] / odds[1]), tilt_formula(terms, names, None).predict(rows) @ weights)
-        monkeypatch.setattr("surrogate_net.codegen.cache.importlib", None)  # so that no new module can load
+        monkeypatch.setattr("surrogate_net.codegen.cache.ModuleType", None)  # so that no new module can load
 
 
 def test_terms_are_made_independent_and_one_that_cannot_be_is_refused():
