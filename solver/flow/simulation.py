@@ -32,7 +32,7 @@ from surrogate_net.files import reading
 from surrogate_net.symbolic.expr import ZERO
 
 _FIELDS = 11  # three sets of velocity, ν_t and the pressure's potential
-_MORE_FIELDS = 7  # the pressure, its pivots, the distance to bodies, and the fields of a checkpoint that is read
+_MORE_FIELDS = 7  # the pressure, its pivots, the distance to bodies, and what set-up and messages between ranks take
 _DYNAMIC_FIELDS, _AVERAGED_FIELDS = 15, 42
 
 
@@ -70,10 +70,8 @@ class Simulation:
         self.case, closure = case, closure or load_closure(case.closure.name)
         with reading(case.name):  # all that can be refused comes before any compilation
             whole = grid_of(case, self.device)
-            slow = whole.order[0]
-            implicit = (
-                slow if slow in whole.walled and slow in whole.stretched and case.time.implicit_diffusion else None
-            )
+            thin = (slow := whole.order[0]) in whole.walled and slow in whole.stretched
+            implicit = slow if thin and case.time.implicit_diffusion else None
             self.grid = grid = block_of(whole, ranks, implicit is not None)
             _require_memory(case, grid, closure)
             self.boundaries = Boundaries(case, grid)

@@ -97,13 +97,8 @@ class Team:
             self.finish()
 
     def finish(self) -> None:
-        routines, actions, self._waiting, self._actions, self._lag = (
-            self._waiting,
-            self._actions,
-            {},
-            [],
-            native.NEW_CHAIN,
-        )
+        routines, actions = self._waiting, self._actions
+        self._waiting, self._actions, self._lag = {}, [], native.NEW_CHAIN
         program = np.array(list(routines.values()))
         if routines:
             native.lead(program, self._table, native.SYSTEM)

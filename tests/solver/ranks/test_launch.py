@@ -3,6 +3,7 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 
 SMALL = ["run", "taylor_green", "--closure=none", "--set=grid.cells=[8,6,10]", "--set=output.report=false"]
@@ -45,6 +46,19 @@ def test_a_failure_has_one_message(mpiexec, tmp_path, arguments, status, message
 def test_a_fault_on_one_rank_ends_them_all(mpiexec, tmp_path, fault, message):
     process = mpiexec(3, "-c", FAULTY, fault, *SMALL, "--out", tmp_path)
     assert (process.returncode, process.stderr.count(message)) == (1, 1), process.stderr
+
+
+def test_a_signal_to_one_rank_stops_them_all_at_a_checkpoint(mpiexec, tmp_path):
+    script = """if True:
+        import os, signal, sys, solver.cli
+        from solver.statistics.averages import Averages
+        if os.environ["PMI_RANK"] == "1":
+            Averages.sample = lambda self, dt: self._simulation.steps == 3 and signal.raise_signal(signal.SIGTERM)
+        solver.cli.main(sys.argv[1:])
+    """
+    process = mpiexec(2, "-c", script, *SMALL, "--out", tmp_path)
+    assert (process.returncode, process.stderr.count("stopped at step 3")) == (130, 1), process.stderr
+    assert np.load(tmp_path / "checkpoint.npz")["flow.steps"] == 3
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import xarray
 
 import solver
 from solver.runs.stored import open_run
+from surrogate_net import Network
 
 COMMON = {"precision": "float64", "closure.precision": "float64", "time.steps": 20, "output.report": False}
 COMMON |= {"statistics.start": 0, "statistics.every": 1, "closure.audit_every": 7, "closure.tolerance": 0.2}
@@ -117,3 +118,11 @@ def test_ranks_start_from_a_run_on_another_grid_and_draw_its_report(serial, on_r
     assert solver.diff(*(tmp_path / run / "snapshot_00001.nc" for run in ("one", "four")), 1e-10).passed
     one, four = ((tmp_path / run / "report.html").read_text().count("data:image") for run in ("one", "four"))
     assert one == four == 4
+
+
+def test_ranks_fit_a_surrogate_together(on_ranks, closure_file, tmp_path):
+    text = 'outputs = ["c"]\ninputs.a = "ww / (ss + ww + 1e-20)"\nviscosity = "0.02 * c * delta**2 * strain"'
+    settings = {"closure.name": closure_file(text, Network.random([1, 24, 1])), "time.steps": 3}
+    on_ranks(2, [job("periodic", tmp_path / "two", settings=settings)])
+    solver.run(**job("periodic", tmp_path / "one", settings=settings))
+    assert_same(tmp_path / "two", tmp_path / "one")
