@@ -82,8 +82,8 @@ def _points(shape: Shape, block: Grid, component: int, viscosity: float) -> _Poi
     cells = np.nonzero(drag)
     own, nodes = block.own_nodes([window[a][cells[a]] for a in AXES])
     indices = block.indices(nodes)
-    kept = own[np.argsort(indices)]
-    return _Points(np.sort(indices), drag[cells][kept], np.prod([sizes[a][cells[a]] for a in AXES], axis=0)[kept])
+    kept = own[order := np.argsort(indices)]
+    return _Points(indices[order], drag[cells][kept], np.prod([sizes[a][cells[a]] for a in AXES], axis=0)[kept])
 
 
 def _check(shape: Shape, grid: Grid) -> None:

@@ -48,7 +48,7 @@ class SharedRing:
     def __init__(self, grid: Grid, team: Team, eigenvalues: Array, gain: float) -> None:
         self._grid, self._team, slow, tables = grid, team, grid.order[0], _ring_tables(grid, eigenvalues, gain)
         planes, count, own = grid.whole.shape[0], grid.tiling.counts[slow], grid.window[slow]
-        ends = planes * np.arange(count + 1) // count
+        ends = np.unique([planes, *(window[slow].start for window in grid.tiling.windows(grid.whole.cells))])
         between = np.column_stack([own.start - ends[1:], ends[:-1] - own.stop]) % planes
         with np.errstate(under="ignore"):
             self._weights = tables[:, :1] ** between[:, None, :, None]

@@ -12,7 +12,6 @@ from solver.flow.wall_law import speed_in_wall_units
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.reports.slices import Plane
 from solver.statistics.headline import channel_axis, wall_units
-from solver.statistics.spectra import Shells
 from surrogate_net.arrays import Array
 
 if TYPE_CHECKING:
@@ -114,11 +113,11 @@ def spectra(result: Result, simulation: Simulation) -> Figure | None:
     return figure
 
 
-def shell_spectra(result: Result, simulation: Simulation, final: Array) -> Figure:
+def shell_spectra(result: Result, simulation: Simulation, k: Array, final: Array) -> Figure:
     """What a periodic, uniform box has instead."""
     case, statistics = simulation.case, result.statistics
     figure = panels("Over shells of wavenumber", xlabel="k", ylabel="E(k)")
-    (axes,), k = figure.axes, Shells(simulation.grid).wavenumbers
+    (axes,) = figure.axes
     curves = {f"t = {simulation.time:.4g}": final}
     if statistics is not None and "station" in statistics.coords:
         curves = {

@@ -19,8 +19,10 @@ from surrogate_net.notebook import png_address
 
 def write_run_report(result: Result, simulation: Simulation, folder: Path) -> None:
     """The first rank draws, and reads from the folder only the cells that it shows."""
-    grid, plain = simulation.grid, simulation.case.is_plain_box and not simulation.case.bodies
-    spectrum = Shells(grid)(map(grid.view, simulation.velocity)) if plain else None
+    grid, spectrum = simulation.grid, None
+    if simulation.case.is_plain_box and not simulation.case.bodies:
+        shells = Shells(grid)
+        spectrum = shells.wavenumbers, shells(map(grid.view, simulation.velocity))
 
     def write() -> None:
         with fields_on_disk(folder) if grid.block_of else nullcontext(result.fields) as fields:
@@ -29,10 +31,10 @@ def write_run_report(result: Result, simulation: Simulation, folder: Path) -> No
     simulation.ranks.from_first(write)
 
 
-def _write(result: Result, simulation: Simulation, spectrum: Array | None, folder: Path) -> None:
+def _write(result: Result, simulation: Simulation, spectrum: tuple[Array, Array] | None, folder: Path) -> None:
     images, drawn = {}, {draw.__doc__: draw(result, simulation) for draw in FIGURES}
     if spectrum is not None:
-        drawn[spectra.__doc__] = shell_spectra(result, simulation, spectrum)
+        drawn[spectra.__doc__] = shell_spectra(result, simulation, *spectrum)
     for title, figure in drawn.items():
         if figure:
             images[title] = png_address(figure)

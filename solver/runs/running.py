@@ -63,10 +63,9 @@ def run(
         try:
             rows += recorded(steps, march, averages, folder, bool(rows)) if folder else steps
         except (RunError, KeyboardInterrupt) as error:
-            ending = {"status": "failed" if isinstance(error, RunError) else "interrupted", "error": str(error)}
-            summary = ending | summarise(march)
-            if folder and ranks.is_first:
-                output.write_json(summary, folder / "summary.json")
+            if folder:
+                ending = {"status": "failed" if isinstance(error, RunError) else "interrupted", "error": str(error)}
+                _write_summary(ending | summarise(march), folder, ranks)
             raise
         result = _result(march, columns(rows), averages.dataset(), folder)
         if folder:
@@ -100,11 +99,15 @@ def _started(
     return march, averages, rows
 
 
+def _write_summary(summary: Mapping[str, Any], folder: Path, ranks: Ranks) -> None:
+    ranks.from_first(lambda: output.write_json(summary, folder / "summary.json"))
+
+
 def _write(result: Result, simulation: Simulation, folder: Path, bars: Bars) -> None:
     output.write_fields(result.fields, folder / "final.nc", simulation.grid)
     if result.statistics is not None:
         output.write_fields(result.statistics, folder / "statistics.nc", simulation.grid)
-    simulation.ranks.from_first(lambda: output.write_json(result.summary, folder / "summary.json"))
+    _write_summary(result.summary, folder, simulation.ranks)
     if simulation.case.output.report:
         from solver.reports.run_page import write_run_report
 
