@@ -5,56 +5,56 @@ from __future__ import annotations
 import copy
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from solver.kernels.grid import AXES, Grid
 from solver.ranks.exchange import Exchange
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import at, kernel, loop, point
+from surrogate_net.codegen.runtime import kernel, load, loop, point, store
 
 _TARGET, _SOURCE, _SIGN, _VALUES = range(4)
 _NO_VALUES = -1
 
 
-@point
-def _line(field: Array, first: int, step: int, count: int, across: int, rule: Array, values: Array, skip: int) -> None:
-    """Apply a rule to `count` cells `step` apart. `first` is in layer 0, and the layers are `across` apart."""
-    target, source = first + rule[_TARGET] * across, first + rule[_SOURCE] * across
-    sign, start = rule[_SIGN], rule[_VALUES] + skip
-    if rule[_VALUES] == _NO_VALUES:
-        for n in range(count):
-            field[at(target + n * step)] = field[at(source + n * step)]
-    elif sign == 0:
-        for n in range(count):
-            field[at(target + n * step)] = values[at(start + n)]
-    else:
-        for n in range(count):
-            field[at(target + n * step)] = values[at(start + n)] - field[at(source + n * step)]
+def _applying(lanes: int) -> Any:
+    """Packs keep LLVM from vectorising these loops in several ways each, which would double a kernel's compile time."""
+
+    @point
+    def apply(
+        field: Array, first: int, step: int, count: int, across: int, rule: Array, values: Array, skip: int
+    ) -> None:
+        """A rule, to `count` cells `step` apart. `first` is in layer 0, and the layers are `across` apart."""
+        target, source = first + rule[_TARGET] * across, first + rule[_SOURCE] * across
+        sign, start = rule[_SIGN], rule[_VALUES]
+        for begin in range(0, count, lanes):
+            n = begin if lanes == 1 else min(begin, count - lanes)
+            value = load(field, source + n * step, lanes)
+            if start != _NO_VALUES:
+                given = load(values, start + skip + n, lanes)
+                value = given - value if sign else given
+            store(field, target + n * step, value)
+
+    return apply
+
+
+_down_column, _along_row = _applying(1), _applying(4)  # with one column, the pack starts in the row's padding
 
 
 @loop
 def fill_plane(field: Array, k: int, layout: Array, rules: Array, values: Array) -> None:
     """Fill every halo cell that follows from plane k, corners too. Call it while the plane is still in cache."""
-    rows, columns, plane, pitch, origin = layout[1], layout[2], layout[3], layout[4], layout[5]
+    rows, length, plane, pitch, origin = layout[1], layout[2] + 2, layout[3], layout[4], layout[5]
     first, extra = origin + k * plane, 1 if rows > 1 else 0
     for side in range(2):
-        _line(field, first, pitch, rows, 1, rules[2, side], values, (k + 1) * (rows + 2) + 1)
+        _down_column(field, first, pitch, rows, 1, rules[2, side], values, (k + 1) * (rows + 2) + 1)
     for side in range(2 * extra):
-        _line(field, first - 1, 1, columns + 2, pitch, rules[1, side], values, (k + 1) * (columns + 2))
+        _along_row(field, first - 1, 1, length, pitch, rules[1, side], values, (k + 1) * length)
     for side in range(2):
         if k == rules[0, side, _SOURCE]:
             for j in range(-extra, rows + extra):
-                _line(
-                    field,
-                    origin + j * pitch - 1,
-                    1,
-                    columns + 2,
-                    plane,
-                    rules[0, side],
-                    values,
-                    (j + 1) * (columns + 2),
-                )
+                _along_row(field, origin + j * pitch - 1, 1, length, plane, rules[0, side], values, (j + 1) * length)
 
 
 @kernel

@@ -21,6 +21,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from surrogate_net.codegen.cache import cached
+from surrogate_net.codegen.linking import LinkOnly
 
 # Fused multiply-add is the only liberty taken with arithmetic: guards rely on NaN, and exp on rounding.
 _FLAGS = ["contract"]
@@ -28,9 +29,9 @@ _FLAGS = ["contract"]
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 # A function of one point or pack of points, which becomes part of its caller's loop.
-point = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+point = numba.njit(forceinline=True, no_cpython_wrapper=True, pipeline_class=LinkOnly, **_OPTIONS)
 # A loop called from compiled code only.
-loop = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+loop = numba.njit(no_cpython_wrapper=True, pipeline_class=LinkOnly, **_OPTIONS)
 # An unsigned index spares the test for a negative one.
 at = np.uintp
 
