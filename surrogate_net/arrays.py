@@ -28,8 +28,8 @@ def require_finite(values: Array, what: str) -> None:
         raise InputError(f"{what} must be finite, but the entry at {index.tolist()} is {values[tuple(index)]}")
 
 
-def aligned_zeros(size: int, precision: str, aligned_at: int = 0) -> Array:
-    """A flat array whose element `aligned_at` starts a cache line, so that vectors do not straddle two."""
+def aligned_zeros(size: int, precision: str) -> Array:
+    """A flat array that starts a cache line, so that vectors do not straddle two."""
     spare = np.zeros(size + 64, precision)
-    skip = -(spare.ctypes.data // spare.itemsize + aligned_at) % (64 // spare.itemsize)
+    skip = -(spare.ctypes.data // spare.itemsize) % (64 // spare.itemsize)
     return spare[skip : skip + size]

@@ -10,6 +10,11 @@ class InputError(ValueError):
     """The user's input cannot be used. The message names the cause."""
 
 
+def missing_extra(need: str, extra: str, error: Exception) -> InputError:
+    cause = str(error).strip().partition("\n")[0]
+    return InputError(f"{need}, and the extra that pip install '.[{extra}]' adds in a clone ({cause})")
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """An error for a name that is not among `known`, with the nearest one and the full list."""
     names = list(known)

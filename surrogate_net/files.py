@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 from surrogate_net.errors import InputError
 
 if TYPE_CHECKING:
+    from zipfile import ZipFile
+
     from matplotlib.figure import Figure
 
 
@@ -29,10 +31,18 @@ def reading(path: Path | str) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
 
 
+def require_within(limit: int, size: int, state: str = "") -> None:
+    if size > limit:
+        raise InputError(f"{state}larger than the limit of {limit / 1e6:g} MB")
+
+
+def require_unpacked_within(limit: int, archive: ZipFile) -> None:
+    require_within(limit, sum(member.file_size for member in archive.infolist()), "unpacked, it is ")
+
+
 def read_text(path: Path, limit: int) -> str:
     """The text of a UTF-8 file of at most `limit` bytes, without any byte-order mark."""
-    if path.stat().st_size > limit:
-        raise InputError(f"larger than the limit of {limit / 1e6:g} MB")
+    require_within(limit, path.stat().st_size)
     return path.read_text(encoding="utf-8-sig")
 
 

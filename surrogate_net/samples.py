@@ -17,6 +17,7 @@ from surrogate_net.formats.weights import read_npz
 from surrogate_net.network.network import MAX_BYTES, Network
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _Table = tuple[Array, list[str]]  # with its columns' names, if it has any
 
 
@@ -112,7 +113,7 @@ def _npz(path: Path, network: Network, columns: Sequence[str]) -> _Table:
 
 
 def _is_comment(line: str) -> bool:
-    return bool(re.match(r"\s*#(?!DIV/0!|N/A|VALUE!|NUM!|REF!|NAME\?)", line))
+    return "#" in line and bool(re.match(r"\s*#(?!DIV/0!|N/A|VALUE!|NUM!|REF!|NAME\?)", line))
 
 
 def _text(path: Path, network: Network, columns: Sequence[str]) -> _Table:
@@ -154,13 +155,12 @@ def text_table(text: str, needed: int, pick: Callable[[int, list[str]], list[int
     used = [n for n in range(width) if (not header or header[n]) and any(values[n] for _, values in rows)]
     names = [header[n] for n in used] if header and not all(header[n].isdecimal() for n in used) else []
     picked, table = pick(len(used), names), np.zeros((len(rows), len(used)))
-    for row, (number, values) in enumerate(rows):
-        table[row, picked] = [_value(values[used[n]], number, separator) for n in picked]
+    table[:, picked] = [[_value(values[used[n]], number, separator) for n in picked] for number, values in rows]
     return table, names
 
 
 def _value(text: str, line: int, separator: str | None) -> float:
     """A comma is a decimal mark. Where commas separate the values, one within quotes could also mark thousands."""
-    if not _NUMBER.fullmatch(text) or (separator == "," and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text)):
+    if not _NUMBER.fullmatch(text) or (separator == "," and _THOUSANDS.fullmatch(text)):
         raise InputError(f"line {line}: {text!r} is not a plain number")
     return float(text.replace(",", "."))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from time import perf_counter
 from typing import TypeVar
 
@@ -11,16 +11,22 @@ import numpy as np
 from surrogate_net.arrays import Array
 
 Key = TypeVar("Key")
+Found = TypeVar("Found")
+
+
+def in_turns(contenders: Mapping[Key, Callable[[], Found]], rounds: Iterable[object]) -> dict[Key, list[Found]]:
+    """What each contender returns in each round."""
+    rng, names = np.random.default_rng(0), list(contenders)
+    found: dict[Key, list[Found]] = {name: [] for name in names}
+    for _ in rounds:
+        for n in rng.permutation(len(names)):
+            found[names[n]].append(contenders[names[n]]())
+    return found
 
 
 def interleaved(contenders: Mapping[Key, Callable[[], float]], rounds: int) -> dict[Key, Array]:
-    """Call each contender once a round. Each returns a time; so does this, for each round."""
-    rng, names = np.random.default_rng(0), list(contenders)
-    times: dict[Key, list[float]] = {name: [] for name in names}
-    for _ in range(rounds):
-        for n in rng.permutation(len(names)):
-            times[names[n]].append(contenders[names[n]]())
-    return {name: np.array(found) for name, found in times.items()}
+    """The same, for contenders that return a time."""
+    return {name: np.array(times) for name, times in in_turns(contenders, range(rounds)).items()}
 
 
 def per_row(function: Callable[[Array], object], rows: Array, seconds: float = 0.005) -> Callable[[], float]:

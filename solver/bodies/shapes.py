@@ -13,7 +13,7 @@ from solver.bodies.sections import naca, read_section
 from solver.setup.domain import BodyKeys
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
-from surrogate_net.files import reading
+from surrogate_net.files import reading, require_within
 
 _MAX_STL_BYTES, _SURFACE_POINTS = 200_000_000, 200_000
 
@@ -99,8 +99,7 @@ def _read_stl(path: Path) -> Any:
     import trimesh
 
     with reading(path):
-        if path.stat().st_size > _MAX_STL_BYTES:
-            raise InputError(f"larger than the limit of {_MAX_STL_BYTES / 1e6:g} MB")
+        require_within(_MAX_STL_BYTES, path.stat().st_size)
         try:
             mesh = trimesh.load_mesh(path, file_type="stl")
         except ImportError:  # trimesh looks for a way to guess the encoding of what is no binary STL

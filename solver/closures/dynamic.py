@@ -65,11 +65,8 @@ class DynamicCoefficient:
                 variable(Cell(f"{node.value.field}_hat", node.value.offset)) if isinstance(node.value, Cell) else None
             )
 
-        ratio, u, u_hat = (
-            6 ** (len(filtered) / len(moving)),
-            list(map(field, centred)),
-            [smooth(field(c)) for c in centred],
-        )
+        ratio = 6 ** (len(filtered) / len(moving))
+        u, u_hat = list(map(field, centred)), [smooth(field(c)) for c in centred]
         coarse = rewrite(stresses, on_hats)
         m = [2 * (smooth(field(model)) - ratio * stress) for model, stress in zip(models, coarse, strict=True)]
         weights = [1 + (i != j) for i, j in UPPER]

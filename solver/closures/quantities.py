@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from itertools import combinations
-
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from solver.closures.point import FAR, GRADIENT, NO_WALLS, Point, Tensor, Walls, point_on
 from solver.closures.tensors import basis, contract, eigenframe
-from solver.flow.equations import UPPER
+from solver.flow.equations import PAIRS, UPPER
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.kernels.stencil import Stencils
 from surrogate_net.symbolic.expr import ZERO, Expr, as_expr, call, clip, horner, total
@@ -29,8 +27,7 @@ def _singular_values(g: Tensor, det: Expr) -> list[Expr]:
     half_angle = call("sqrt", clip(0.5 + cubic / (4 * radius**3), 0, 1))
     series = Chebyshev.interpolate(lambda t: np.cos(2 / 3 * np.arccos((t + 1) / 2)), 12).convert(kind=Polynomial)
     largest = mean * (1 + 2 * radius * horner(2 * half_angle - 1, map(float, series.coef)))
-    pairs = list(combinations(AXES, 2))
-    minors = total((g[i, k] * g[j, m] - g[i, m] * g[j, k]) ** 2 for i, j in pairs for k, m in pairs)
+    minors = total((g[i, k] * g[j, m] - g[i, m] * g[j, k]) ** 2 for i, j in PAIRS for k, m in PAIRS)
     both = (det / call("sqrt", largest)) ** 2
     half_sum = call("max", minors - both, 0) / (2 * largest)
     middle = call("min", half_sum + call("sqrt", call("max", half_sum**2 - both, 0)), largest)
@@ -51,9 +48,11 @@ def _y_plus(point: Point) -> Expr:
 
 def at_point(point: Point) -> dict[str, Expr]:
     g, strain, vorticity, frame = point.gradient, point.strain, point.vorticity, eigenframe(point)
-    mixed = total(strain[i, j] ** 2 * (strain[i, i] + strain[j, j]) for i, j in combinations(AXES, 2))
+    shear = {(i, j): g[i, j] + g[j, i] for i, j in PAIRS}  # 2 S_ij, which saves the products by ½
+    mixed = total(shear[i, j] ** 2 * (g[i, i] + g[j, j]) for i, j in PAIRS) + shear[0, 1] * shear[0, 2] * shear[1, 2]
     stretching = [total(strain[i, j] * vorticity[j] for j in AXES) for i in AXES]
-    enstrophy, ss = total(w * w for w in vorticity), contract(strain, strain)
+    enstrophy = total(w * w for w in vorticity)
+    ss = total(g[i, i] ** 2 for i in AXES) + 0.5 * total(value**2 for value in shear.values())
 
     def minor(i: int, j: int) -> Expr:
         return g[1, i] * g[2, j] - g[1, j] * g[2, i]
@@ -67,7 +66,7 @@ def at_point(point: Point) -> dict[str, Expr]:
         "vorticity": call("sqrt", enstrophy),
         "ss": ss,
         "ww": 0.5 * enstrophy,
-        "sss": total(strain[i, i] ** 3 for i in AXES) + 3 * mixed + 6 * strain[0, 1] * strain[0, 2] * strain[1, 2],
+        "sss": total(g[i, i] ** 3 for i in AXES) + 0.75 * mixed,
         "wsw": total(w * stretch for w, stretch in zip(vorticity, stretching, strict=True)),
         "wssw": total(stretch * stretch for stretch in stretching),
         "det": det,

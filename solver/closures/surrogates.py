@@ -5,9 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,10 +19,9 @@ from solver.runs.march import March, Row
 from solver.runs.progress import Bars
 from solver.setup.case import Case
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.cache import cache_folder
+from surrogate_net.codegen.cache import cache_folder, read_checked, write_checked
 from surrogate_net.errors import InputError
 from surrogate_net.formats import native
-from surrogate_net.formats.loading import load
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.surrogate import Surrogate
 
@@ -124,14 +121,6 @@ def _fit(closure: Closure, samples: list[Sample], tolerance: float, method: str,
         return fit_surrogate(network, samples, tolerance, method, seed)
 
 
-def _cached(path: Path) -> str:
-    """The text of the surrogate there, or none."""
-    with suppress(InputError):
-        if isinstance(found := load(path), Surrogate):
-            return native.dumps(found)
-    return ""
-
-
 def ready_closure(case: Case, threads: int | None, bars: Bars, ranks: Ranks = ALONE) -> Closure:
     """The case's closure. If it needs a surrogate and has none, one is fitted on a short run, or comes from the cache.
 
@@ -142,11 +131,16 @@ def ready_closure(case: Case, threads: int | None, bars: Bars, ranks: Ranks = AL
         return closure
     key = __version__ + closure.hash + _short(case).model_dump_json(exclude=_INCIDENTAL)
     path = cache_folder() / "surrogates" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
-    if not (text := ranks.from_first(lambda: _cached(path))):
+    if not (stored := ranks.from_first(lambda: read_checked(path))):
         samples = sample_run(_short(case), closure, threads, bars, ranks)
-        ranks.from_first(lambda: _fit(closure, samples, case.closure.tolerance, "auto", case.seed, bars).save(path))
-        text = ranks.from_first(lambda: _cached(path))  # as later runs will see it
-    surrogate = native.loads(text)
+
+        def fit() -> bytes:
+            made = native.dumps(_fit(closure, samples, case.closure.tolerance, "auto", case.seed, bars)).encode()
+            write_checked(path, made)
+            return made
+
+        stored = ranks.from_first(fit)
+    surrogate = native.loads(stored.decode())
     assert isinstance(surrogate, Surrogate)
     if surrogate.shortcut is None:
         log.warning("the network of %r runs exact: %s", closure.name, surrogate.description)

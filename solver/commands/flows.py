@@ -40,12 +40,13 @@ def run(
     ] = None,
 ) -> None:
     """Run a case, and write its fields, time series, statistics and report."""
+    from solver.runs.output import default_folder
     from solver.setup.case import parse_settings
 
     if not (counts := re.fullmatch(r"(\d+)[xX×](\d+)", split or "1x1")):
         raise solver.InputError(f"--split takes two numbers, as in 2x2, and not {split!r}")
     loaded, comm = solver.load_case(case, parse_settings(settings or []), closure=closure, mode=mode), launch.world()
-    out = out or _folder(loaded.name, resume)
+    out = out or default_folder(loaded.name, resume)
     try:
         result = solver.run(
             loaded,
@@ -74,10 +75,11 @@ def compare(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure the surrogate against the exact network and Smagorinsky, and write a report."""
+    from solver.runs.output import default_folder
     from solver.setup.case import parse_settings
 
     loaded = solver.load_case(case, parse_settings(settings or []), closure=closure)
-    out = out or _folder(f"{loaded.name}_compare")
+    out = out or default_folder(f"{loaded.name}_compare")
     print(solver.compare(loaded, threads=threads, device=device, out=out, overwrite=overwrite, progress=True))
     print(f"The report is {out / 'report.html'}")
 
@@ -92,7 +94,9 @@ def validate(
     resume: Resume = False,
 ) -> None:
     """Run shipped cases, and print our figures beside the published ones. Exits with 1 outside a tolerance."""
-    out = out or _folder("validation", resume)
+    from solver.runs.output import default_folder
+
+    out = out or default_folder("validation", resume)
     found = solver.validate(
         cases or (),
         reference,
@@ -105,9 +109,3 @@ def validate(
     )
     print(found, f"The plots and each run's report are in {out}", sep="\n")
     raise typer.Exit(0 if found.passed else 1)
-
-
-def _folder(name: str, latest: bool = False) -> Path:
-    from solver.runs.output import default_folder
-
-    return default_folder(name, latest)

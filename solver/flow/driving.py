@@ -48,7 +48,7 @@ class Driver:
     def adjusting(self, velocity: list[Array], span: float) -> Callable[[], list[float]]:
         """A function that gives what must be added to each held component, as the velocity is now."""
         if not self.held:
-            return list
+            return lambda: []
         self._means.start(*velocity)
         return partial(self._shortfall, span)
 

@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 import psutil
 
 from surrogate_net.arrays import Array, aligned_zeros
-from surrogate_net.errors import InputError, unknown
+from surrogate_net.errors import missing_extra, unknown
 
 _Arguments = ParamSpec("_Arguments")
 _Part = TypeVar("_Part")
@@ -52,7 +52,4 @@ def open_device(device: str | Device) -> Device:
 
         return first_card()
     except (ImportError, RuntimeError) as error:
-        raise InputError(
-            "the device 'cuda' needs an NVIDIA GPU with a driver for CUDA 13, and the extra that "
-            f"pip install '.[cuda]' adds in a clone ({str(error).strip().partition(chr(10))[0]})"
-        ) from None
+        raise missing_extra("the device 'cuda' needs an NVIDIA GPU with a driver for CUDA 13", "cuda", error) from None

@@ -39,7 +39,7 @@ def _applying(lanes: int) -> Any:
     return apply
 
 
-_down_column, _along_row = _applying(1), _applying(4)  # with one column, the pack starts in the row's padding
+_down_column, _along_row = _applying(1), _applying(4)  # a row has at least two cells, and two in its halo
 
 
 @loop

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from solver.plotting.curves import PANELS, Curve, run_curves
+from solver.plotting.panels import START_UP, new_panel, plain
 from solver.plotting.references import reference_curves
 from solver.runs.stored import Record, Run, open_run
 from surrogate_net.errors import InputError, unknown
@@ -37,10 +38,6 @@ class _Source(NamedTuple):
 _Drawn = tuple[int, _Source, Curve]  # with the source's number, which gives a run its colour
 
 
-def _plain(label: str) -> str:
-    return label.replace("$", r"\$")
-
-
 def _run_labels(runs: list[Record]) -> list[str]:
     """The folders' names, or else as much as tells the runs apart."""
     for labels in (
@@ -58,9 +55,7 @@ def _run_labels(runs: list[Record]) -> list[str]:
 def _bars(axes: Axes, name: str, found: list[_Drawn]) -> None:
     for row, (number, source, curve) in enumerate(found):
         axes.bar_label(axes.barh(row, curve.y[0], 0.45, color=f"C{number}"), fmt="%.1f", padding=3)
-        axes.annotate(
-            _plain(source.label), (0, row - 0.25), (3, 1), textcoords="offset points", size=9, in_layout=False
-        )
+        axes.annotate(plain(source.label), (0, row - 0.25), (3, 1), textcoords="offset points", size=9, in_layout=False)
     axes.set(xlabel=PANELS[name].y_label, yticks=[], ylim=(len(found) - 0.6, -0.7))
     axes.margins(x=0.2)
 
@@ -84,8 +79,7 @@ def _lines(axes: Axes, name: str, found: list[_Drawn]) -> dict[str, Line2D]:
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xscale=panel.x_scale, yscale=panel.y_scale)
     axes.xaxis.set_minor_formatter("")
     if ours and name in ("wall_shear", "drag_coefficient", "lift_coefficient"):
-        # The jolt of an impulsive start would flatten all that follows.
-        later = np.concatenate([curve.y[curve.x >= 0.02 * curve.x[-1]] for _, _, curve in found])
+        later = np.concatenate([curve.y[curve.x >= START_UP * curve.x[-1]] for _, _, curve in found])
         if margin := 0.08 * np.ptp(later):
             axes.set_ylim(later.min() - margin, later.max() + margin)
     return lines
@@ -147,14 +141,13 @@ def plot(
     rows = math.ceil(len(names) / columns)
     figure, lines = Figure((3.7 * max(columns, 1.3), 2.8 * rows + 0.5), layout="constrained"), dict[str, Line2D]()
     for place, name in enumerate(names, 1):
-        axes = figure.add_subplot(rows, columns, place)
-        axes.spines[["top", "right"]].set_visible(False)
+        axes = new_panel(figure, rows, columns, place)
         if PANELS[name].along:
             lines |= _lines(axes, name, _in_panel(name, sources))
         else:
             _bars(axes, name, _in_panel(name, sources))
     if shown := [label for label in dict.fromkeys(source.label for source in sources) if label in lines]:
-        handles, texts = [lines[label] for label in shown], list(map(_plain, shown))
+        handles, texts = [lines[label] for label in shown], list(map(plain, shown))
         figure.legend(handles, texts, loc="outside lower center", ncols=1 + columns, frameon=False)
     if out:
         with replacing(Path(out)) as scratch, matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3

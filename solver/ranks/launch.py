@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from surrogate_net.errors import InputError
+from surrogate_net.errors import InputError, missing_extra
 
 # Where MPICH, Open MPI and Slurm put the number of ranks, and this one's own.
 _VARIABLES = {
@@ -43,10 +43,7 @@ def _join(size: int) -> None:
         mpi4py.rc.thread_level = "funneled"
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
-        raise InputError(
-            f"a run on {size} ranks needs an MPI library, and the extra that pip install '.[mpi]' adds in a clone "
-            f"({str(error).strip().partition(chr(10))[0]})"
-        ) from None
+        raise missing_extra(f"a run on {size} ranks needs an MPI library", "mpi", error) from None
     if MPI.COMM_WORLD.size != size:
         raise InputError(
             f"{size} ranks were started, but {MPI.get_vendor()[0]} sees {MPI.COMM_WORLD.size}; "

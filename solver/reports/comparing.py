@@ -119,11 +119,8 @@ class _Study:
         for row in sampled(self._bars.follow("Running: exact", march), march, samples):
             rows.append(row)
             if row["dissipation"] > highest if decays else march.fraction_done >= 1:
-                highest, self.chosen, self.result.chosen_time = (
-                    row["dissipation"],
-                    self.simulation.copy_state(),
-                    row["time"],
-                )
+                highest = row["dissipation"]
+                self.chosen, self.result.chosen_time = self.simulation.copy_state(), row["time"]
         self.result.series["exact"] = columns(rows)
         return samples
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from solver.plotting.panels import new_panel, panels
 from solver.reports.timing import LABELS
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _LINES: dict[str, dict[str, Any]] = {
 
 def runtime(result: Comparison) -> Figure:
     figure = Figure((9, 3.6), layout="constrained")
-    axes, runs = figure.subplots(), [result.summary["runs"][name] for name in LABELS]
+    axes, runs = new_panel(figure), [result.summary["runs"][name] for name in LABELS]
     left = np.zeros(len(runs))
     for part, (label, colour) in _PARTS.items():
         widths = [run["parts"][part] for run in runs]
@@ -40,14 +41,14 @@ def runtime(result: Comparison) -> Figure:
         axes.annotate(text, (high[row], row), (5, 0), textcoords="offset points", va="center")
     axes.set(xlabel="ns per cell per step (median; the line spans the quartiles)", xlim=(0, 1.09 * high.max()))
     axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper right", ncols=3, frameon=False)
     return figure
 
 
 def history(result: Comparison) -> Figure:
-    figure = Figure((11, 3.4), layout="constrained")
-    energy, dissipation, error = figure.subplots(1, 3)
+    titles = ("Kinetic energy", "Dissipation, viscous and modelled", "Error in $\\nu_t$ on the same flow (%)")
+    figure = panels(*titles, xlabel="time")
+    energy, dissipation, error = figure.axes
     for name, series in result.series.items():
         energy.plot(series["time"], series["kinetic_energy"], label=LABELS[name], **_LINES[name])
         dissipation.plot(series["time"], series["dissipation"], **_LINES[name])
@@ -55,10 +56,8 @@ def history(result: Comparison) -> Figure:
         times, errors = np.array(points).T
         error.plot(times, 100 * errors, label=LABELS[name] * (name == "neuron"), **_LINES[name])
     error.axhline(100 * result.case.closure.tolerance, color="grey", linestyle=":", label="Tolerance")
-    titles = ("Kinetic energy", "Dissipation, viscous and modelled", "Error in $\\nu_t$ on the same flow (%)")
-    for axes, title in zip(figure.axes, titles, strict=True):
-        axes.set(title=title, xlabel="time", ylim=(min(0, axes.dataLim.y0), None))
-        axes.spines[["top", "right"]].set_visible(False)
+    for axes in figure.axes:
+        axes.set_ylim(bottom=min(0, axes.dataLim.y0))
     figure.legend(loc="outside lower center", ncols=5, frameon=False)
     return figure
 

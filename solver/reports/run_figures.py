@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,20 +10,13 @@ from matplotlib.figure import Figure
 from solver.flow.simulation import Simulation
 from solver.flow.wall_law import speed_in_wall_units
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
+from solver.plotting.panels import START_UP, panels
 from solver.reports.slices import Plane
 from solver.statistics.headline import channel_axis, wall_units
 from surrogate_net.arrays import Array
 
 if TYPE_CHECKING:
     from solver.runs.stored import Result
-
-
-def panels(*titles: str, **shared: Any) -> Figure:
-    figure = Figure((11 if len(titles) > 1 else 6.5, 3.6), layout="constrained")
-    for axes, title in zip(figure.subplots(1, len(titles), squeeze=False)[0], titles, strict=True):
-        axes.set(title=title, **shared)
-        axes.spines[["top", "right"]].set_visible(False)
-    return figure
 
 
 def history(result: Result, simulation: Simulation) -> Figure:
@@ -38,8 +31,7 @@ def history(result: Result, simulation: Simulation) -> Figure:
     }
     groups = {title: names for title, names in groups.items() if names}
     figure = panels(*groups, xlabel="time")
-    # The jolt of an impulsive start would flatten all that follows.
-    shown = series["time"] >= 0.02 * simulation.time * bool(simulation.grid.bounded or simulation.case.bodies)
+    shown = series["time"] >= START_UP * simulation.time * bool(simulation.grid.bounded or simulation.case.bodies)
     for axes, names in zip(figure.axes, groups.values(), strict=True):
         for name in names:
             axes.plot(series["time"][shown], series[name][shown], linewidth=1, label=name.replace("_", " "))

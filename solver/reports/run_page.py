@@ -20,7 +20,7 @@ from surrogate_net.notebook import png_address
 def write_run_report(result: Result, simulation: Simulation, folder: Path) -> None:
     """The first rank draws, and reads from the folder only the cells that it shows."""
     grid, spectrum = simulation.grid, None
-    if simulation.case.is_plain_box and not simulation.case.bodies:
+    if simulation.case.is_homogeneous:
         shells = Shells(grid)
         spectrum = shells.wavenumbers, shells(map(grid.view, simulation.velocity))
 

@@ -31,9 +31,8 @@ class Plane:
         self._limits = [grid.edges(axis)[[0, -1]] for axis in self._axes]
         self.index = 3 * grid.cells[self._normal] // 8  # off the planes of symmetry
         if self._shapes and self._normal == 2:
-            low, high = (
-                f([f(shape.bounds[:, :2], axis=0) for shape in self._shapes], axis=0) for f in (np.min, np.max)
-            )
+            corners = np.vstack([shape.bounds[:, :2] for shape in self._shapes])
+            low, high = corners.min(axis=0), corners.max(axis=0)
             size = max(high - low)
             near = [(low[0] - size, high[0] + 7 * size), (low[1] - 2 * size, high[1] + 2 * size)]
             self._limits = [np.clip(part, ends[0], ends[1]) for part, ends in zip(near, self._limits, strict=True)]

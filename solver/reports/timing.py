@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -14,7 +15,7 @@ from solver.closures.kernel import FREE_NETWORK, ClosureKernel
 from solver.flow.simulation import Simulation
 from solver.runs.progress import Bars
 from surrogate_net.arrays import Array
-from surrogate_net.timing import spread
+from surrogate_net.timing import in_turns, spread
 
 LABELS = {
     "libm": "Network, library exp",
@@ -77,11 +78,8 @@ def timed_from(start: Start) -> dict[str, float]:
 
 def time_steps(starts: Mapping[str, Start], bars: Bars) -> dict[str, dict[str, Array]]:
     """For each contender, the time of each round: "total", "closure", "pressure" and "momentum"."""
-    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in starts}
-    rng = np.random.default_rng(0)
-    for _ in bars.count("Timing in interleaved rounds", ROUNDS):
-        for name in rng.permutation(list(starts)):
-            rounds[name].append(timed_from(starts[name]))
+    contenders = {name: partial(timed_from, start) for name, start in starts.items()}
+    rounds = in_turns(contenders, bars.count("Timing in interleaved rounds", ROUNDS))
     return {name: {part: np.array([r[part] for r in found]) for part in found[0]} for name, found in rounds.items()}
 
 

@@ -11,7 +11,7 @@ from solver.flow.simulation import Simulation
 from solver.runs.march import March
 from solver.scoring.means import Means
 from solver.setup.case import Case
-from solver.training.filtering import filter_velocity
+from solver.statistics.filtering import filter_velocity
 from surrogate_net.arrays import Array
 
 INTERVALS = 40

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from solver.reports.run_figures import panels
+from solver.plotting.panels import panels, plain
 from solver.runs.output import aligned
 from solver.scoring.board import Entry
 from surrogate_net.notebook import Shown
@@ -95,7 +95,7 @@ class Standings(Shown):
             for number, (name, cost) in enumerate(self.costs.items()):
                 error, noise = self.mean(name, group)
                 reach = [[cost["median"] - cost["low"]], [cost["high"] - cost["median"]]]
-                label = name.replace("$", r"\$") if axes is figure.axes[0] else None
+                label = plain(name) if axes is figure.axes[0] else None
                 shape, size = ("o", 6) if name in self.rivals else ("*", 13)
                 shown = error if math.isfinite(error) else math.nan
                 axes.errorbar(cost["median"], shown, noise, reach, shape, color=f"C{number}", ms=size, label=label)

@@ -142,6 +142,10 @@ class Case(Schema):
         """Periodic and uniform along every axis."""
         return len(self.boundaries.of_kind("periodic")) == 6 and not self.grid.stretch.model_dump(exclude_none=True)
 
+    @property
+    def is_homogeneous(self) -> bool:
+        return self.is_plain_box and not self.bodies
+
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         grid, faces = self.grid, self.boundaries

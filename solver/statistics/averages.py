@@ -48,7 +48,7 @@ class Averages:
         # Every rank has the whole of a profile, and only its own block of anything larger.
         self._joined = self._kept if len(self._axes) > 1 else []
         self._grid = grid.whole if len(self._axes) > 1 else grid
-        self._shells = Shells(grid) if simulation.case.is_plain_box and not simulation.case.bodies else None
+        self._shells = Shells(grid) if simulation.case.is_homogeneous else None
         self._lines = [a for a in self._axes if grid.is_plain(a) and not grid.is_flat(a) and not self._shells]
         # The weights of the samples and of those with spectra, and the number of samples.
         self._state: dict[str, Array] = {"weights": np.zeros(3)}

@@ -91,10 +91,8 @@ def _channel(simulation: Simulation, shear: Estimate, statistics: xarray.Dataset
     case, grid, axis = simulation.case, simulation.grid, channel_axis(simulation.case)
     if axis is None or not case.fluid.viscosity or shear.value <= 0:
         return {}
-    re_tau, relative = (
-        math.sqrt(shear.value) * grid.size[axis] / 2 / case.fluid.viscosity,
-        (shear.error or 0) / shear.value,
-    )
+    re_tau = math.sqrt(shear.value) * grid.size[axis] / 2 / case.fluid.viscosity
+    relative = (shear.error or 0) / shear.value
     found = {"re_tau": Estimate(re_tau, re_tau * relative / 2)}
     averaged = statistics is not None and "u" in statistics
     means = (

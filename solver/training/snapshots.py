@@ -19,7 +19,7 @@ from solver.runs.running import run
 from solver.scoring.means import Means
 from solver.scoring.store import key_of, key_of_run
 from solver.setup.case import Case
-from solver.training.filtering import subgrid_dissipation
+from solver.statistics.filtering import subgrid_dissipation
 from solver.training.recipe import DataKeys
 from surrogate_net.arrays import Array, require_finite
 from surrogate_net.errors import InputError, unknown

@@ -97,10 +97,7 @@ def judge(check: Check, case: Case, label: str, result: Result) -> Verdict:
     if check.along:
         found = np.interp(check.at, *check.curve(case, result))
         worst = int(np.argmax(np.abs(found - check.published) / (np.abs(check.published) if check.relative else 1)))
-        name, ours, published = (
-            f"{name} at {check.along} = {check.at[worst]:g}",
-            float(found[worst]),
-            check.published[worst],
-        )
+        name = f"{name} at {check.along} = {check.at[worst]:g}"
+        ours, published = float(found[worst]), check.published[worst]
     tolerance = check.relative * abs(published) if check.relative and published else check.absolute
     return Verdict(case.name, label, name, ours, result.summary["sampling_errors"].get(name), published, tolerance)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from solver.reports.run_figures import panels
+from solver.plotting.panels import panels
 from solver.runs import output
 from solver.runs.running import run
 from solver.runs.stored import Result

@@ -1,7 +1,7 @@
 """Functions that only compiled code calls.
 
-numba would optimise each and make its machine code, and then do both again within every caller. Leaving that to the
-outermost caller halves the time to compile a kernel.
+numba would optimise each and make its machine code, and then do both again within every caller. Here that is left to
+the outermost caller.
 """
 
 from __future__ import annotations

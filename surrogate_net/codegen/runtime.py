@@ -268,10 +268,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Ask for array[index] to be brought into the cache. The index may lie outside the array."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address, flag = (
-            builder.bitcast(_address(context, builder, array, args[0], args[1], 1), cgutils.voidptr_t),
-            ir.IntType(32),
-        )
+        address = builder.bitcast(_address(context, builder, array, args[0], args[1], 1), cgutils.voidptr_t)
+        flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into the first cache, as data

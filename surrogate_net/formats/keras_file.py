@@ -15,6 +15,7 @@ import h5py
 
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
+from surrogate_net.files import require_unpacked_within
 from surrogate_net.formats.keras_layers import Config, convert, layers_of
 from surrogate_net.network.network import MAX_BYTES, MAX_WEIGHTS, Network
 
@@ -58,8 +59,7 @@ def _snake_case(name: str) -> str:
 def load_keras(path: Path) -> Network:
     """Weights are keyed by class and order, as in layers/dense_1, whatever the layers are called."""
     with _as_keras_writes_it(), zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-            raise InputError(f"unpacked, it is larger than the limit of {MAX_BYTES / 1e6:g} MB")
+        require_unpacked_within(MAX_BYTES, archive)
         with h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as file:
             # Windows writes backslashes, and Keras 2.13 another word for "layers" and gaps in its numbers.
             names: list[str] = []

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
-from surrogate_net.files import reading
+from surrogate_net.files import reading, require_within
 from surrogate_net.formats.stack import Stack
 from surrogate_net.network.network import MAX_BYTES, Network
 from surrogate_net.simplifier.surrogate import Surrogate
@@ -99,8 +99,7 @@ def _read(path: Path) -> Network | Surrogate | dict[str, Array]:
         )
     if suffix not in _READERS:
         raise unknown("kind of model file", suffix, _READERS)
-    if size > MAX_BYTES:
-        raise InputError(f"larger than the limit of {MAX_BYTES / 1e6:g} MB")
+    require_within(MAX_BYTES, size)
     module, function = _READERS[suffix]
     return getattr(import_module(f"surrogate_net.formats.{module}"), function)(path)
 

@@ -13,6 +13,7 @@ import safetensors.numpy
 
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
+from surrogate_net.files import require_unpacked_within
 from surrogate_net.network.network import MAX_BYTES, Network
 
 LAYOUTS = ("out_in", "in_out")
@@ -22,8 +23,7 @@ _ROLES = {"weights": "biases", "weight": "bias", "kernel": "bias", "coefs": "int
 def read_npz(path: Path) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"unpacked, it is larger than the limit of {MAX_BYTES / 1e6:g} MB")
+            require_unpacked_within(MAX_BYTES, archive)
         with np.load(path, allow_pickle=False) as file:
             return dict(file)
     except zipfile.BadZipFile:

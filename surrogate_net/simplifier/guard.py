@@ -88,14 +88,20 @@ class Guard:
             coordinates = coordinates - gain * np.clip(coordinates / (1 + gain), p, q)
         return coordinates if self.shear is None else coordinates @ np.linalg.inv(self.shear).T
 
-    def expressions(self) -> tuple[Expr, Expr]:
-        """A point's cell, and how far it lies outside the box or the ellipsoid. That is 0 within, and NaN for NaN."""
+    def _located(self) -> tuple[Expr, list[tuple[Expr, Expr]]]:
+        """A point's cell, and pairs that are equal if it lies within the box and the ellipsoid."""
         point = self._coordinates.expressions
         held, cell, _ = locate(self.low, self.high, self.trusted.shape, point)
-        outside = total(abs(a - b) for a, b in zip(held, point, strict=True))
+        pairs = list(zip(held, point, strict=True))
         if self.ellipsoid is not None:
-            outside += call("max", total(row * row for row in _products(self.ellipsoid, [*held, 1.0])) - 1, 0)
-        return cell, outside
+            radius = total(row * row for row in _products(self.ellipsoid, [*held, 1.0]))
+            pairs.append((call("max", radius - 1, 0), ZERO))
+        return cell, pairs
+
+    def expressions(self) -> tuple[Expr, Expr]:
+        """A point's cell, and how far it lies outside the box or the ellipsoid. That is 0 within, and NaN for NaN."""
+        cell, pairs = self._located()
+        return cell, total(abs(a - b) for a, b in pairs)
 
     def held_inputs(self) -> list[Expr]:
         """The inputs, held within limits that no trusted point passes. A surrogate is finite there."""
@@ -109,8 +115,10 @@ class Guard:
     @cached_property
     def index(self) -> Formula:
         """A point's place in `table`."""
-        cell, outside = self.expressions()
-        return Formula(len(self.low), (call("select", call("equal", outside, 0), cell, self.trusted.size),))
+        place, pairs = self._located()
+        for a, b in pairs:
+            place = call("select", call("equal", a, b), place, self.trusted.size)
+        return Formula(len(self.low), (place,))
 
     @property
     def cost(self) -> float:

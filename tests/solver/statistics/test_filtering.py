@@ -3,7 +3,7 @@ import pytest
 
 import solver
 from solver.flow.equations import advective_flux
-from solver.training.filtering import coarse_flux, coarse_velocity, subgrid_dissipation
+from solver.statistics.filtering import coarse_flux, coarse_velocity, subgrid_dissipation
 
 CHANNEL = {"boundaries__y": "wall", "grid__stretch__y": "tanh(1.5 * (2*s - 1))"}
 
