@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
@@ -18,10 +18,11 @@ from llvmlite import ir
 from numba.core import cgutils, sigutils, types
 from numba.core.ccallback import CFunc
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.core.typing import templates
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from surrogate_net.codegen.cache import cached
-from surrogate_net.codegen.linking import LinkOnly
+from surrogate_net.codegen.pipelines import LinkOnly, Uncollected
 
 # Fused multiply-add is the only liberty taken with arithmetic: guards rely on NaN, and exp on rounding.
 _FLAGS = ["contract"]
@@ -38,7 +39,7 @@ at = np.uintp
 
 def kernel(function: Any) -> Any:
     """A loop called from Python. It is cached on disk, and threads can run it side by side."""
-    return cached(numba.njit(function, nogil=True, **_OPTIONS))
+    return cached(numba.njit(function, nogil=True, pipeline_class=Uncollected, **_OPTIONS))
 
 
 def addressed(signature: str) -> Callable[[Any], Any]:
@@ -46,7 +47,8 @@ def addressed(signature: str) -> Callable[[Any], Any]:
 
     def compiled(function: Any) -> Any:
         options = {"error_model": "numpy", "_nrt": False}
-        (made := cached(CFunc(function, sigutils.normalize_signature(signature), {}, options))).compile()
+        made = cached(CFunc(function, sigutils.normalize_signature(signature), {}, options, Uncollected))
+        made.compile()
         return made
 
     return compiled
@@ -109,13 +111,13 @@ def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Pack) -
 def _define(function: Any, emit: Callable[..., Any], arity: int, mask: bool = False) -> Any:
     """Let `function` take packs, as the instructions that `emit(builder, *vectors)` writes."""
 
-    def result(*operands: Any) -> Pack | None:
-        pack = _widest(*operands)
-        return pack and Pack(pack.dtype, pack.lanes, mask)
+    @templates.infer_global(function)
+    class Typing(templates.AbstractTemplate):
+        metadata: ClassVar = {"target": "cpu"}  # so numba tries it before its many generic ones, which is far quicker
 
-    # numba reads the number of arguments from the typer's signature.
-    typers = [lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c)]
-    type_callable(function)(lambda context: typers[arity - 1])
+        def generic(self, operands: Any, _: Any) -> Any:
+            pack = _widest(*operands)
+            return pack and Pack(pack.dtype, pack.lanes, mask)(*operands)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pack = _widest(*signature.args)
