@@ -29,6 +29,7 @@ for command in (*_FLOWS, closures.train, closures.score, models.simplify, models
 
 def main(arguments: list[str] | None = None) -> None:
     logging.basicConfig(format="warning: %(message)s")
+    logging.getLogger("fontTools").setLevel(logging.ERROR)  # it warns of the dates in Matplotlib's own fonts
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks × or ± must not cost the results
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -22,7 +22,7 @@ from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from surrogate_net.codegen.cache import cached
-from surrogate_net.codegen.pipelines import LinkOnly, Uncollected
+from surrogate_net.codegen.pipelines import Brisk, LinkOnly
 
 # Fused multiply-add is the only liberty taken with arithmetic: guards rely on NaN, and exp on rounding.
 _FLAGS = ["contract"]
@@ -39,7 +39,7 @@ at = np.uintp
 
 def kernel(function: Any) -> Any:
     """A loop called from Python. It is cached on disk, and threads can run it side by side."""
-    return cached(numba.njit(function, nogil=True, pipeline_class=Uncollected, **_OPTIONS))
+    return cached(numba.njit(function, nogil=True, pipeline_class=Brisk, **_OPTIONS))
 
 
 def addressed(signature: str) -> Callable[[Any], Any]:
@@ -47,7 +47,7 @@ def addressed(signature: str) -> Callable[[Any], Any]:
 
     def compiled(function: Any) -> Any:
         options = {"error_model": "numpy", "_nrt": False}
-        made = cached(CFunc(function, sigutils.normalize_signature(signature), {}, options, Uncollected))
+        made = cached(CFunc(function, sigutils.normalize_signature(signature), {}, options, Brisk))
         made.compile()
         return made
 
@@ -113,8 +113,6 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, mask: bool = Fa
 
     @templates.infer_global(function)
     class Typing(templates.AbstractTemplate):
-        metadata: ClassVar = {"target": "cpu"}  # so numba tries it before its many generic ones, which is far quicker
-
         def generic(self, operands: Any, _: Any) -> Any:
             pack = _widest(*operands)
             return pack and Pack(pack.dtype, pack.lanes, mask)(*operands)

@@ -21,6 +21,18 @@ _CLIMBERS, _CLIMB_STEPS = 4000, 24
 Function = Callable[[Array], Array]
 
 
+def _worst(x: Array, errors: Array, guard: Guard) -> Array:
+    """The trusted points to climb from, the worst first. Only as many are sorted and tested as that takes."""
+    count = 2 * _CLIMBERS
+    while True:
+        least = np.partition(errors, -count)[-count] if count < len(x) else -np.inf
+        chosen = np.flatnonzero(errors >= least)
+        chosen = chosen[guard.trusts(x[chosen])]
+        if len(chosen) >= _CLIMBERS or count >= len(x):
+            return x[chosen[np.argsort(-errors[chosen], kind="stable")[:_CLIMBERS]]]
+        count *= 4
+
+
 class Prober:
     """Holds the exact network's answers at the probes, which serve every candidate."""
 
@@ -64,13 +76,12 @@ class Prober:
             return guard
         if hopeless(guard := self.region.with_corners(guard, errors_at(*self._corners) <= PROBE_LIMIT)):
             return guard
-        more, exact = (part[guard.trusts(self._anywhere[0])] for part in self._anywhere)
+        trusted = guard.trusts(self._anywhere[0])
+        more, exact = (part[trusted] for part in self._anywhere)
         x, errors = np.vstack([x, more]), np.concatenate([errors, errors_at(more, exact)])
         failures, rng = x[errors > PROBE_LIMIT], np.random.default_rng(self._seed + 1)
-        x = x[np.argsort(-errors, kind="stable")]
         while not hopeless(guard := self.region.without(guard, failures)):
-            x = x[guard.trusts(x)]
-            failures = self._climb(lambda x: errors_at(x, self._exact(x)), guard, x[:_CLIMBERS].copy(), rng)
+            failures = self._climb(lambda x: errors_at(x, self._exact(x)), guard, _worst(x, errors, guard), rng)
             if not len(failures):
                 break
         if guard.trusted.all() or not guard.trusted.any():
