@@ -1,3 +1,4 @@
+import gc
 import textwrap
 
 import numpy as np
@@ -10,6 +11,13 @@ from solver.closures.quantities import quantities
 from solver.setup.case import Case, overridden
 
 pytest_plugins = ["pytester", "solver.testing"]
+gc.set_threshold(100_000)  # hundreds of compiled kernels make each collection slow
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that the workers end together."""
+    long = {"test_runs", "test_promises", "test_tutorials", "test_export", "test_simplify", "test_training"}
+    items.sort(key=lambda item: item.path.stem not in long)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Values for numba's `pipeline_class` that leave out repeated work. They rest on its internals, hence its upper bound."""
+"""Values for numba's `pipeline_class` that leave out repeated work. They use its internals, so its version is held."""
 
 from __future__ import annotations
 
