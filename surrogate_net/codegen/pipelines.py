@@ -30,7 +30,7 @@ class _Library(codegen.JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
 
-class _Unbuilt(codegen.JITCodeLibrary):
+class _Unbuilt(_Library):
     def _optimize_final_module(self) -> None:
         pass
 

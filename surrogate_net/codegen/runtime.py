@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
@@ -86,6 +86,11 @@ def _shuffle(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
 
+def _repeated(builder: Any, scalar: Any, lanes: int) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))  # None is all zeros
+
+
 def _joined(builder: Any, parts: list[Any]) -> Any:
     """Vectors of one length, end to end. Their number is a power of two."""
     while len(parts) > 1:
@@ -98,9 +103,7 @@ def _joined(builder: Any, parts: list[Any]) -> Any:
 def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Pack) -> Any:
     vector = ir.VectorType(context.get_value_type(wanted.dtype), wanted.lanes)
     if not isinstance(given, Pack):
-        scalar = context.cast(builder, value, given, wanted.dtype)
-        first = builder.insert_element(vector(ir.Undefined), scalar, ir.IntType(32)(0))
-        return _shuffle(builder, first, [0] * wanted.lanes)
+        return _repeated(builder, context.cast(builder, value, given, wanted.dtype), wanted.lanes)
     if given.mask or given.dtype == wanted.dtype:
         return value
     if isinstance(wanted.dtype, types.Integer):
@@ -113,6 +116,8 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, mask: bool = Fa
 
     @templates.infer_global(function)
     class Typing(templates.AbstractTemplate):
+        metadata: ClassVar = {"target": "cpu"}  # so that numba tries it before its many generic ones
+
         def generic(self, operands: Any, _: Any) -> Any:
             pack = _widest(*operands)
             return pack and Pack(pack.dtype, pack.lanes, mask)(*operands)
@@ -155,20 +160,21 @@ def _libm(name: str) -> Callable[..., Any]:
     return emit
 
 
-def _shifter(x: Any) -> Any:
+def _shifter(builder: Any, x: Any) -> Any:
     """Adding this rounds to a whole number and leaves that, with the exponent's bias, in the lowest bits."""
     info = np.finfo(f"float{_bits(x)}")
-    return x.type([1.5 * 2.0**info.nmant + info.maxexp - 1] * x.type.count)
+    return _repeated(builder, x.type.element(1.5 * 2.0**info.nmant + info.maxexp - 1), x.type.count)
 
 
 def _nearest(builder: Any, x: Any) -> Any:
-    return builder.fsub(builder.fadd(x, _shifter(x), flags=_FLAGS), _shifter(x))
+    shifter = _shifter(builder, x)
+    return builder.fsub(builder.fadd(x, shifter, flags=_FLAGS), shifter)
 
 
 def _two_to_nearest(builder: Any, x: Any) -> Any:
     whole = ir.VectorType(ir.IntType(_bits(x)), x.type.count)
-    places = whole([np.finfo(f"float{_bits(x)}").nmant] * x.type.count)
-    shifted = builder.bitcast(builder.fadd(x, _shifter(x), flags=_FLAGS), whole)
+    places = _repeated(builder, whole.element(np.finfo(f"float{_bits(x)}").nmant), whole.count)
+    shifted = builder.bitcast(builder.fadd(x, _shifter(builder, x), flags=_FLAGS), whole)
     return builder.bitcast(builder.shl(shifted, places), x.type)
 
 
@@ -233,12 +239,9 @@ def spread(_: Any, number: Any, lanes: Any) -> Any:
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
     """`array` may be a plain pointer."""
-    start = (
-        array
-        if isinstance(array.type, ir.PointerType)
-        else context.make_array(array_type)(context, builder, array).data
-    )
-    first = builder.gep(start, [index])
+    if not isinstance(array.type, ir.PointerType):
+        array = context.data_model_manager[array_type].get(builder, array, "data")
+    first = builder.gep(array, [index])
     return builder.bitcast(first, ir.VectorType(context.get_value_type(array_type.dtype), count).as_pointer())
 
 
