@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -12,22 +12,21 @@ import numpy as np
 from solver.kernels.grid import AXES, Grid
 from solver.ranks.exchange import Exchange
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import kernel, load, loop, point, store
+from surrogate_net.codegen.runtime import addressed, invoke, kernel, load, loop, point, store
 
-_TARGET, _SOURCE, _SIGN, _VALUES = range(4)
+_RULE = 4  # its length
+_TARGET, _SOURCE, _SIGN, _VALUES = range(_RULE)
 _NO_VALUES = -1
 
 
 def _applying(lanes: int) -> Any:
-    """Packs keep LLVM from vectorising these loops in several ways each, which would double a kernel's compile time."""
-
     @point
     def apply(
-        field: Array, first: int, step: int, count: int, across: int, rule: Array, values: Array, skip: int
+        field: Any, first: int, step: int, count: int, across: int, table: Any, rule: int, values: Any, skip: int
     ) -> None:
         """A rule, to `count` cells `step` apart. `first` is in layer 0, and the layers are `across` apart."""
-        target, source = first + rule[_TARGET] * across, first + rule[_SOURCE] * across
-        sign, start = rule[_SIGN], rule[_VALUES]
+        target, source = first + table[rule + _TARGET] * across, first + table[rule + _SOURCE] * across
+        sign, start = table[rule + _SIGN], table[rule + _VALUES]
         for begin in range(0, count, lanes):
             n = begin if lanes == 1 else min(begin, count - lanes)
             value = load(field, source + n * step, lanes)
@@ -42,25 +41,39 @@ def _applying(lanes: int) -> Any:
 _down_column, _along_row = _applying(1), _applying(4)  # a row has at least two cells, and two in its halo
 
 
-@loop
-def fill_plane(field: Array, k: int, layout: Array, rules: Array, values: Array) -> None:
-    """Fill every halo cell that follows from plane k, corners too. Call it while the plane is still in cache."""
+def _fill(field: Any, k: int, layout: Any, table: Any, values: Any) -> None:
+    """The table starts with a rule for each side of the planes, then of the rows, then of the columns."""
     rows, length, plane, pitch, origin = layout[1], layout[2] + 2, layout[3], layout[4], layout[5]
     first, extra = origin + k * plane, 1 if rows > 1 else 0
-    for side in range(2):
-        _down_column(field, first, pitch, rows, 1, rules[2, side], values, (k + 1) * (rows + 2) + 1)
-    for side in range(2 * extra):
-        _along_row(field, first - 1, 1, length, pitch, rules[1, side], values, (k + 1) * length)
-    for side in range(2):
-        if k == rules[0, side, _SOURCE]:
+    for rule in range(4 * _RULE, 6 * _RULE, _RULE):
+        _down_column(field, first, pitch, rows, 1, table, rule, values, (k + 1) * (rows + 2) + 1)
+    for rule in range(2 * _RULE, (2 + 2 * extra) * _RULE, _RULE):
+        _along_row(field, first - 1, 1, length, pitch, table, rule, values, (k + 1) * length)
+    for rule in range(0, 2 * _RULE, _RULE):
+        if k == table[rule + _SOURCE]:
             for j in range(-extra, rows + extra):
-                _along_row(field, origin + j * pitch - 1, 1, length, plane, rules[0, side], values, (j + 1) * length)
+                _along_row(field, origin + j * pitch - 1, 1, length, plane, table, rule, values, (j + 1) * length)
+
+
+@cache
+def _compiled_fill(precision: str) -> Any:
+    real, whole = f"CPointer({precision})", "CPointer(intp)"
+    return addressed(f"void({real}, intp, {whole}, {whole}, {real})")(_fill)
+
+
+@loop
+def fill_plane(field: Array, k: int, layout: Array, table: Array, values: Array) -> None:
+    """Fill every halo cell that follows from plane k, corners too. Call it while the plane is still in cache.
+
+    The table ends with the address of `_fill`, which spares compiling that within each kernel.
+    """
+    invoke(table[-1], (field.ctypes.data, k, layout.ctypes.data, table.ctypes.data, values.ctypes.data))
 
 
 @kernel
-def fill_planes(field: Array, first: int, last: int, layout: Array, rules: Array, values: Array) -> None:
+def fill_planes(field: Array, first: int, last: int, layout: Array, table: Array, values: Array) -> None:
     for k in range(first, last):
-        fill_plane(field, k, layout, rules, values)
+        fill_plane(field, k, layout, table, values)
 
 
 def next_layer(side: int) -> int:
@@ -73,12 +86,13 @@ class Halo:
 
     def __init__(self, grid: Grid) -> None:
         self._grid, self.values = grid, grid.device.array(np.zeros(0, grid.precision))
-        self.rules = np.zeros((3, 2, 4), np.intp)
+        self.rules = np.zeros((3, 2, _RULE), np.intp)
         for place, axis in enumerate(grid.order):
             count = grid.cells[axis]
             sources = (0, count - 1) if axis in grid.bounded else (count - 1, 0)
             self.rules[place] = [(-1, sources[0], 1, _NO_VALUES), (count, sources[1], 1, _NO_VALUES)]
-        self._applied, self._exchange = self.rules.copy(), Exchange(grid)
+        self._table = np.append(self.rules, _compiled_fill(grid.precision).address)
+        self._applied, self._exchange = self._table[:-1].reshape(self.rules.shape), Exchange(grid)
         self._apply()
 
     def _apply(self) -> None:
@@ -90,7 +104,7 @@ class Halo:
 
     @property
     def arguments(self) -> tuple[Array, Array]:
-        return self._applied, self.values
+        return self._table, self.values
 
     def rule(self, axis: int, side: int) -> Array:
         return self.rules[self._grid.order.index(axis), side]
