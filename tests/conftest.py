@@ -14,6 +14,10 @@ pytest_plugins = ["pytester", "solver.testing"]
 gc.set_threshold(100_000)  # hundreds of compiled kernels make each collection slow
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # pytest and Python would each collect several times on their way out
+
+
 def pytest_collection_modifyitems(items):
     """The longest files first, so that the workers end together."""
     long = {"test_runs", "test_promises", "test_tutorials", "test_export", "test_simplify", "test_training"}

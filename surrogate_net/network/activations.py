@@ -99,7 +99,7 @@ class Activation:
     def _expression(self) -> Expr:
         return self.formula(_S)
 
-    @property
+    @cached_property
     def cost(self) -> float:
         return cost([self._expression])
 

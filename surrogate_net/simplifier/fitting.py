@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,12 +28,12 @@ def minimise(
     problem: Problem,
     start: Array,
     predict: Callable[[Array], Array],
-    jacobian: Callable[[Array, int], Array],
+    jacobians: Callable[[Array], Iterable[Array]],
     steps: int,
     damping: float = 1e-2,
     ridge: float = 0.0,
 ) -> Fit:
-    """`predict(p)` gives the outputs on the fitting rows; `jacobian(p, output)` is shaped (parameters, rows).
+    """`predict(p)` gives the outputs on the fitting rows, and `jacobians(p)` a (parameters, rows) for each.
 
     A `ridge` says that the parameters are all of order 1, and penalises their squares.
     """
@@ -49,8 +49,7 @@ def minimise(
         history = [loss]
         for _ in range(steps):
             normal, gradient = ridge * np.eye(len(start)), ridge * parameters
-            for output in range(problem.network.outputs):
-                rows = jacobian(parameters, output)
+            for output, rows in enumerate(jacobians(parameters)):
                 rows *= weights[:, output].astype(rows.dtype)
                 normal += rows @ rows.T
                 gradient += rows @ residual[:, output].astype(rows.dtype)
@@ -90,10 +89,11 @@ def polish_formula(formula: Formula, problem: Problem, steps: int = 60) -> Formu
         outputs = evaluate(expressions, [*columns, *parameters].__getitem__)
         return np.column_stack([np.broadcast_to(output, len(problem.x)) for output in outputs])
 
-    def jacobian(parameters: Array, output: int) -> Array:
-        slopes = differentiate(expressions[output], [*columns, *parameters].__getitem__, slots)
-        return np.array([np.broadcast_to(slope, len(problem.x)) for slope in slopes])
+    def jacobians(parameters: Array) -> Iterable[Array]:
+        for expression in expressions:
+            slopes = differentiate(expression, [*columns, *parameters].__getitem__, slots)
+            yield np.array([np.broadcast_to(slope, len(problem.x)) for slope in slopes])
 
-    best = minimise(problem, np.array([number.value for number in numbers]), predict, jacobian, steps).parameters
+    best = minimise(problem, np.array([number.value for number in numbers]), predict, jacobians, steps).parameters
     fitted = dict(zip(slots, map(as_expr, best), strict=True))
     return Formula(formula.inputs, tuple(substitute(expressions, fitted)))

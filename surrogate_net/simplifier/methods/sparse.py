@@ -72,25 +72,27 @@ class SparseNetwork:
     def _predict(self, weights: Array) -> Array:
         return self.ending.offset + self.ending.scale * self.forward(weights)[2][self.starts[-2] :].T
 
-    def _jacobian(self, weights: Array, output: int) -> Array:
-        matrix, slopes, values = self.forward(weights)
-        for first, last, activation in reversed(list(self._layers())):
-            if last == self.starts[-1]:
-                incoming = (self.ending.scale * (np.arange(last - first) == output))[:, None]
-            else:
-                incoming = matrix[last:, first:last].T @ slopes[last:]
-            slopes[first:last] = activation.slope(slopes[first:last]) * incoming
-        slopes[self.starts[-2] :] *= self.ending.spread[:, None]
-        rows = values[self.sources]
+    def _jacobians(self, weights: Array) -> Iterator[Array]:
+        matrix, sums, values = self.forward(weights)
+        layers = [(first, last, f.slope(sums[first:last])) for first, last, f in self._layers()]
         bounds = np.searchsorted(self.targets, np.arange(self.starts[-1] + 1))
-        for node, (first, last) in enumerate(pairwise(bounds)):
-            rows[first:last] *= slopes[node]
-        return rows
+        slopes, rows = np.empty_like(sums), np.empty((len(weights), sums.shape[1]), sums.dtype)
+        for output in np.eye(self.problem.network.outputs):
+            for first, last, slope in reversed(layers):
+                if last == self.starts[-1]:
+                    incoming = (self.ending.scale * output)[:, None]
+                else:
+                    incoming = matrix[last:, first:last].T @ slopes[last:]
+                np.multiply(slope, incoming, out=slopes[first:last])
+            slopes[self.starts[-2] :] *= self.ending.spread[:, None]
+            for node, (first, last) in enumerate(pairwise(bounds)):
+                np.multiply(values[self.sources[first:last]], slopes[node], out=rows[first:last])
+            yield rows
 
     def fitted(self, steps: int, damping: float) -> tuple[SparseNetwork, Array, float]:
         """With better weights; and the curvature of the squared error there, and the damping to go on with."""
         ridge = _RIDGE * self.problem.tolerance**2
-        fit = minimise(self.problem, self.weights, self._predict, self._jacobian, steps, damping, ridge)
+        fit = minimise(self.problem, self.weights, self._predict, self._jacobians, steps, damping, ridge)
         return replace(self, weights=fit.parameters), fit.curvature, fit.damping
 
     @cached_property
