@@ -3,7 +3,8 @@
     python -m benchmarks.cales LABEL=EXECUTABLE...
 
 Each executable is a CaLES build with TIMING=1. Its label should name its flags, and must hold SINGLE_PRECISION or
-IMPDIFF if it was built so. In each case, the fastest build of that precision counts.
+IMPDIFF if it was built so. In each case, the fastest build of that precision counts. Results are kept for each
+width of vector.
 """
 
 import os
@@ -19,7 +20,7 @@ from pathlib import Path
 import numpy as np
 
 import solver
-from benchmarks.common import Stepper, bars, gain, medians, report, save
+from benchmarks.common import VECTOR_BITS, Stepper, bars, gain, medians, report, save
 from surrogate_net.timing import interleaved
 
 ROUNDS = {64: 11, 128: 5}  # by the cells along x
@@ -133,7 +134,7 @@ def main(*arguments):
         for name, found in results.items()
     }
     figure = bars(groups, "ns per cell and step\n* µs per cell and unit of time", "Taylor–Green, and the channel")
-    save("cales", {"rounds": ROUNDS, "runs": results}, figure)
+    save(f"cales_{VECTOR_BITS}", {"rounds": ROUNDS, "runs": results}, figure)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.timing import spread
 
 PLOTS = Path(__file__).parents[1] / "plots"
+VECTOR_BITS = 32 * register_lanes("float32")
 
 
 def gain(times, slow, fast):
@@ -60,6 +61,6 @@ def bars(groups, label, title):
 
 
 def save(name, results, figure=None):
-    write_json(results | {"vector_bits": 32 * register_lanes("float32")} | provenance(), PLOTS / f"{name}.json")
+    write_json(results | {"vector_bits": VECTOR_BITS} | provenance(), PLOTS / f"{name}.json")
     if figure:
         figure.savefig(PLOTS / f"{name}.png", dpi=130)
