@@ -53,7 +53,7 @@ def bars(groups, label, title):
     for n, name in enumerate(names):
         places = np.arange(len(groups)) + 0.84 / len(names) * (n - (len(names) - 1) / 2)
         drawn = axes.bar(places, [group[name] for group in groups.values()], 0.8 / len(names), label=name)
-        axes.bar_label(drawn, fmt="%.0f", fontsize=8)
+        axes.bar_label(drawn, fmt="%.3g", fontsize=8)
     axes.set_xticks(range(len(groups)), [name.replace(", ", "\n") for name in groups])
     axes.set(ylabel=label, title=title)
     figure.legend(loc="outside lower center", ncols=len(names), frameon=False)
