@@ -155,7 +155,8 @@ def text_table(text: str, needed: int, pick: Callable[[int, list[str]], list[int
     used = [n for n in range(width) if (not header or header[n]) and any(values[n] for _, values in rows)]
     names = [header[n] for n in used] if header and not all(header[n].isdecimal() for n in used) else []
     picked, table = pick(len(used), names), np.zeros((len(rows), len(used)))
-    table[:, picked] = [[_value(values[used[n]], number, separator) for n in picked] for number, values in rows]
+    numbers = (_value(values[used[n]], number, separator) for number, values in rows for n in picked)
+    table[:, picked] = np.fromiter(numbers, float).reshape(len(rows), len(picked))
     return table, names
 
 
