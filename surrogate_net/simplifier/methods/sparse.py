@@ -73,6 +73,7 @@ class SparseNetwork:
         return self.ending.offset + self.ending.scale * self.forward(weights)[2][self.starts[-2] :].T
 
     def _jacobians(self, weights: Array) -> Iterator[Array]:
+        """One for each output. Each overwrites the one before."""
         matrix, sums, values = self.forward(weights)
         layers = [(first, last, f.slope(sums[first:last])) for first, last, f in self._layers()]
         bounds = np.searchsorted(self.targets, np.arange(self.starts[-1] + 1))
