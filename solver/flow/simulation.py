@@ -15,10 +15,11 @@ from solver.flow.boundaries import Boundaries
 from solver.flow.driving import Driver
 from solver.flow.initial import initial_velocity
 from solver.flow.measures import Measures, measuring
+from solver.flow.memory import FIELDS, require_memory
 from solver.flow.momentum import RK3_STAGES, Momentum, Terms
 from solver.flow.pressure import Pressure
 from solver.kernels.device import Device, open_device
-from solver.kernels.grid import AXES, VELOCITY, Grid
+from solver.kernels.grid import AXES, VELOCITY
 from solver.kernels.stencil import Stencils, field
 from solver.kernels.team import Team
 from solver.ranks.parts import Part
@@ -27,27 +28,8 @@ from solver.ranks.splitting import block_of
 from solver.setup.case import Case
 from solver.setup.meshing import grid_of
 from surrogate_net.arrays import Array
-from surrogate_net.errors import InputError
 from surrogate_net.files import reading
 from surrogate_net.symbolic.expr import ZERO
-
-_FIELDS = 11  # three sets of velocity, ν_t and the pressure's potential
-_MORE_FIELDS = 7  # the pressure, its pivots, the distance to bodies, and what set-up and messages between ranks take
-_DYNAMIC_FIELDS, _AVERAGED_FIELDS = 15, 42
-
-
-def _require_memory(case: Case, grid: Grid, closure: Closure) -> None:
-    needed = (
-        _FIELDS + _MORE_FIELDS + _DYNAMIC_FIELDS * closure.is_dynamic + 3 * closure.more_fields
-    ) * grid.field_bytes
-    if case.statistics.start is not None:
-        rows_kept = grid.order[1] in grid.bounded or case.bodies
-        needed += _AVERAGED_FIELDS * 8 * grid.count // (1 if rows_kept else grid.shape[1])
-    if (needed := needed * grid.ranks.on_machine) > (free := grid.device.free_bytes()):
-        cells = list(grid.whole.cells)
-        raise InputError(
-            f"grid.cells = {cells} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is free"
-        )
 
 
 class Simulation:
@@ -73,7 +55,7 @@ class Simulation:
             thin = (slow := whole.order[0]) in whole.walled and slow in whole.stretched
             implicit = slow if thin and case.time.implicit_diffusion else None
             self.grid = grid = block_of(whole, ranks, implicit is not None)
-            _require_memory(case, grid, closure)
+            require_memory(case, grid, closure)
             self.boundaries = Boundaries(case, grid)
             self.start_inflow = float(self.boundaries.inflow_speed)
             self.bodies = self.device.build(Bodies, case, grid, self.boundaries.velocity)
@@ -84,7 +66,7 @@ class Simulation:
         self.use_closure(closure, case.closure.mode)
         self.time, self.steps = 0.0, 0
 
-        potential, self.eddy_viscosity, *storage = grid.zeros(_FIELDS)
+        potential, self.eddy_viscosity, *storage = grid.zeros(FIELDS)
         self.velocity, halos = storage[:3], self.boundaries.velocity
         self.driver = Driver(case.forcing, s, self.team)
         total = grid.zeros(1)[0] if implicit is not None or case.bodies else None

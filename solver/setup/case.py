@@ -78,6 +78,7 @@ class Station(Schema):
 class StatisticsKeys(Schema):
     start: NotNegative | None = None
     every: Count = 10
+    axes: tuple[Literal["x", "y", "z"], ...] | None = None
     probes: tuple[Vector, ...] = ()
     stations: tuple[Station, ...] = ()
 
@@ -159,6 +160,9 @@ class Case(Schema):
                 raise InputError(f"{name}: a wall model needs a viscosity above 0")
         if (self.initial.spectrum or self.statistics.stations) and not self.is_plain_box:
             raise InputError("initial.spectrum and statistics.stations need a periodic, uniform grid")
+        for letter in self.statistics.axes or ():
+            if faces.face("xyz".index(letter), 0).kind != "periodic":
+                raise InputError(f"statistics.axes: {letter} is not periodic, so the flow is not homogeneous along it")
         for probe in self.statistics.probes:
             if not all(0 <= x - low <= size for x, low, size in zip(probe, grid.origin, grid.size, strict=True)):
                 raise InputError(f"statistics.probes: {list(probe)} is outside the domain")

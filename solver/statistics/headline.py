@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import xarray
@@ -12,23 +11,11 @@ from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.setup.case import Case
 from solver.statistics.monitors import reference_length, reference_speed
+from solver.statistics.sampling import Estimate, time_mean
 from surrogate_net.arrays import Array
 
-_BATCHES, _LEAST_STEPS = 8, 16
+_LEAST_STEPS = 16
 _LEAST_PERIODS, _LEAST_LIFT = 3, 1e-3
-
-
-class Estimate(NamedTuple):
-    value: float
-    error: float | None
-
-
-def time_mean(values: Array, steps: Array) -> Estimate:
-    batch = np.minimum((_BATCHES * (np.cumsum(steps) - steps / 2) / steps.sum()).astype(int), _BATCHES - 1)
-    durations = np.bincount(batch, steps)
-    means = np.bincount(batch, values * steps)[durations > 0] / durations[durations > 0]
-    error = float(means.std(ddof=1) / math.sqrt(len(means))) if len(means) > 1 else None
-    return Estimate(float(values @ steps / steps.sum()), error)
 
 
 def frequency(time: Array, values: Array) -> Estimate | None:
