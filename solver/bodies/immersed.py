@@ -149,6 +149,23 @@ class Bodies:
         """That the force coefficients refer to: the first body's."""
         return self.shapes[0].area * (self._grid.size[2] if self.shapes[0].dimensions == 2 else 1)
 
+    def contains(self, points: Array) -> Array:
+        """Whether each row of x, y and z lies in a body or on its surface."""
+        inside = np.zeros(len(points), bool)
+        for shape in self.shapes:
+            own, slack = points[:, : shape.dimensions], 1e-4 * np.ptp(shape.bounds, axis=0)
+            near = np.all((own >= shape.bounds[0] - slack) & (own <= shape.bounds[1] + slack), axis=1)
+            inside[near] |= shape.contains(points[near])
+        return inside
+
+    def solid(self, component: int | None) -> Array:
+        """Whether each of the block's points of a velocity component, or each centre, lies in a body: [x, y, z]."""
+        dimensions = max((shape.dimensions for shape in self.shapes), default=0)
+        places = _mesh(
+            [line[: None if a < dimensions else 1] for a, line in enumerate(self._grid.positions(component))]
+        )
+        return np.broadcast_to(self.contains(places.reshape(-1, 3)).reshape(places.shape[:-1]), self._grid.cells)
+
     def distance(self) -> Array:
         """From each cell's centre to the nearest body, and 0 within one; indexed [x, y, z]."""
         import scipy.spatial

@@ -78,3 +78,13 @@ def test_an_open_or_broken_stl_file_is_refused(case, tmp_path):
     for name, cause in {"open.stl": "not closed", "cut.stl": "not a whole STL", "absent.stl": "No such file"}.items():
         with pytest.raises(InputError, match=f"{name}: .*{cause}"):
             Simulation(case(bodies=[{"shape": "stl", "file": str(tmp_path / name)}]))
+
+
+def test_the_solid_points_are_those_in_any_body(case):
+    step = {"shape": "box", "size": [0.5, 0.8], "centre": [0.25, 0.4]}
+    simulation = Simulation(case(bodies=[BALL, step], boundaries__x="wall", boundaries__y="wall"))
+    for component in (0, 1, 2, None):
+        x, y, z = np.ix_(*simulation.grid.positions(component))
+        expected = ((x - 1.4) ** 2 + (y - 1) ** 2 + (z - 2.1) ** 2 <= 0.36 + 1e-9) | ((x < 0.501) & (y < 0.801))
+        np.testing.assert_array_equal(simulation.bodies.solid(component), expected)
+    assert simulation.bodies.contains(np.array([[0, 0.1, 3], [1.4, 1, 2], [2.5, 1, 2]])).tolist() == [True, True, False]
