@@ -20,8 +20,10 @@ from solver.runs.running import run
 from solver.runs.stored import Result
 from solver.setup.case import Case
 from solver.setup.files import locate, shipped_names
+from surrogate_net.files import protecting_inputs
 
 
+@protecting_inputs()
 def assert_matches_baseline(
     case: Case | str | Path, stored: Path | str, tolerance: Tolerance = TOLERANCE, *, update: bool = False, **keys: Any
 ) -> Result:

@@ -1,4 +1,4 @@
-"""Reading users' files with errors that name them, and writing files whole or not at all."""
+"""Reading users' files with errors that name them, and writing files whole, never over an input."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,49 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+_inputs: ContextVar[set[Path] | None] = ContextVar("inputs", default=None)
+
+
+@contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """Within this block or decorated function, `replacing` refuses every file that `reading` has been given."""
+    outer = _inputs.get()
+    token = _inputs.set(set() if outer is None else outer)
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_input(path: Path | str) -> None:
+    if (inputs := _inputs.get()) is not None:
+        inputs.add(Path(path).absolute())
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    try:
+        return a.samefile(b)
+    except (OSError, ValueError):  # either may be missing, or be a label and no path
+        return False
+
+
+def require_not_input(*paths: Path) -> None:
+    """Under any of its names: through a link, or in another letter case where the file system ignores that."""
+    for path in paths:
+        if any(_same_file(path, source) for source in _inputs.get() or ()):
+            raise InputError(f"{path}: this is one of the inputs, and would be lost; choose another place to write")
+
+
 @contextmanager
 def reading(path: Path | str) -> Iterator[None]:
+    """`naming`, for an input."""
+    note_input(path)
+    with naming(path):
+        yield
+
+
+@contextmanager
+def naming(path: Path | str) -> Iterator[None]:
     """Turn whatever goes wrong with the file or its contents into an InputError that starts with its name."""
     try:
         yield
@@ -52,17 +94,27 @@ def leftovers(folder: Path) -> list[Path]:
 
 
 @contextmanager
+def naming_when_full(path: Path, scratch: Path | None = None) -> Iterator[None]:
+    """The error of a full disk names no file, or only the `scratch` one. Let it name `path`."""
+    try:
+        yield
+    except OSError as error:
+        unnamed = error.filename is None or error.filename == str(scratch)
+        if unnamed and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has succeeded."""
+    require_not_input(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
-        raise
+        with naming_when_full(path, scratch):
+            yield scratch
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -21,21 +21,22 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Go on in --out, or in the latest folder.")] = False,
 ) -> None:
     """Train a network on filtered fine-grid runs, calibrate it, and write it as a closure with its surrogate."""
-    from solver.runs.output import default_folder
+    from solver.runs.folders import chosen_folder
     from solver.setup.case import parse_settings
 
-    out, changes = out or default_folder(f"{Path(recipe).stem}_closure", resume), parse_settings(settings or [])
+    changes = parse_settings(settings or [])
     try:
-        path = solver.train(
-            recipe,
-            out,
-            settings=changes,
-            threads=threads,
-            device=device,
-            overwrite=overwrite,
-            resume=resume,
-            progress=True,
-        )
+        with chosen_folder(out, f"{Path(recipe).stem}_closure", resume) as out:
+            path = solver.train(
+                recipe,
+                out,
+                settings=changes,
+                threads=threads,
+                device=device,
+                overwrite=overwrite,
+                resume=resume,
+                progress=True,
+            )
     except KeyboardInterrupt:
         typer.echo(f"stopped; go on with --resume --out {out}", err=True)
         raise typer.Exit(130) from None
@@ -64,20 +65,20 @@ def score(
     overwrite: Overwrite = False,
 ) -> None:
     """Score closures against the classical ones on fixed cases, and plot error against cost."""
-    from solver.runs.output import default_folder
+    from solver.runs.folders import chosen_folder
 
-    out = out or default_folder("scoreboard")
-    standings = solver.score(
-        closures or ["network"],
-        groups=groups or ["calibration", "validation"],
-        modes=modes or ["surrogate"],
-        board=board,
-        fresh=fresh,
-        keep=keep,
-        threads=threads,
-        device=device,
-        out=out,
-        overwrite=overwrite,
-        progress=True,
-    )
+    with chosen_folder(out, "scoreboard") as out:
+        standings = solver.score(
+            closures or ["network"],
+            groups=groups or ["calibration", "validation"],
+            modes=modes or ["surrogate"],
+            board=board,
+            fresh=fresh,
+            keep=keep,
+            threads=threads,
+            device=device,
+            out=out,
+            overwrite=overwrite,
+            progress=True,
+        )
     print(standings, f"The plot is {out / 'scoreboard.png'}", sep="\n")

@@ -10,6 +10,7 @@ import typer
 
 import solver
 from solver.ranks import launch
+from surrogate_net.files import protecting_inputs
 
 CaseName = Annotated[str, typer.Argument(metavar="CASE", help="A case file, or a shipped case such as taylor_green.")]
 ClosureName = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="A shipped closure, or a closure file.")]
@@ -25,6 +26,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier re
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out, or in the latest folder.")]
 
 
+@protecting_inputs()
 def run(
     case: CaseName,
     mode: Annotated[str | None, typer.Option(metavar="surrogate|exact|libm", help="How the network runs.")] = None,
@@ -40,31 +42,33 @@ def run(
     ] = None,
 ) -> None:
     """Run a case, and write its fields, time series, statistics and report."""
-    from solver.runs.output import default_folder
+    from solver.ranks.ranks import open_ranks
+    from solver.runs.folders import chosen_folder
     from solver.setup.case import parse_settings
 
     if not (counts := re.fullmatch(r"(\d+)[xX×](\d+)", split or "1x1")):
         raise solver.InputError(f"--split takes two numbers, as in 2x2, and not {split!r}")
     loaded, comm = solver.load_case(case, parse_settings(settings or []), closure=closure, mode=mode), launch.world()
-    out = out or default_folder(loaded.name, resume)
     try:
-        result = solver.run(
-            loaded,
-            threads=threads,
-            device=device,
-            out=out,
-            overwrite=overwrite,
-            resume=resume,
-            progress=True,
-            comm=comm,
-            split=(int(counts[1]), int(counts[2])) if split else None,
-        )
+        with open_ranks(comm, None) as ranks, chosen_folder(out, loaded.name, resume, ranks) as folder:
+            result = solver.run(
+                loaded,
+                threads=threads,
+                device=device,
+                out=folder,
+                overwrite=overwrite,
+                resume=resume,
+                progress=True,
+                comm=comm,
+                split=(int(counts[1]), int(counts[2])) if split else None,
+            )
     except KeyboardInterrupt as interruption:
         typer.echo(str(interruption), err=True)
         raise typer.Exit(130) from None
     print(result)
 
 
+@protecting_inputs()
 def compare(
     case: CaseName,
     closure: ClosureName = None,
@@ -75,12 +79,12 @@ def compare(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure the surrogate against the exact network and Smagorinsky, and write a report."""
-    from solver.runs.output import default_folder
+    from solver.runs.folders import chosen_folder
     from solver.setup.case import parse_settings
 
     loaded = solver.load_case(case, parse_settings(settings or []), closure=closure)
-    out = out or default_folder(f"{loaded.name}_compare")
-    print(solver.compare(loaded, threads=threads, device=device, out=out, overwrite=overwrite, progress=True))
+    with chosen_folder(out, f"{loaded.name}_compare") as out:
+        print(solver.compare(loaded, threads=threads, device=device, out=out, overwrite=overwrite, progress=True))
     print(f"The report is {out / 'report.html'}")
 
 
@@ -94,18 +98,18 @@ def validate(
     resume: Resume = False,
 ) -> None:
     """Run shipped cases, and print our figures beside the published ones. Exits with 1 outside a tolerance."""
-    from solver.runs.output import default_folder
+    from solver.runs.folders import chosen_folder
 
-    out = out or default_folder("validation", resume)
-    found = solver.validate(
-        cases or (),
-        reference,
-        threads=threads,
-        device=device,
-        out=out,
-        overwrite=overwrite,
-        resume=resume,
-        progress=True,
-    )
+    with chosen_folder(out, "validation", resume) as out:
+        found = solver.validate(
+            cases or (),
+            reference,
+            threads=threads,
+            device=device,
+            out=out,
+            overwrite=overwrite,
+            resume=resume,
+            progress=True,
+        )
     print(found, f"The plots and each run's report are in {out}", sep="\n")
     raise typer.Exit(0 if found.passed else 1)

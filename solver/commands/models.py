@@ -12,7 +12,7 @@ import solver
 import surrogate_net
 from solver.commands.flows import ClosureName, Settings, Threads
 from surrogate_net.errors import InputError, unknown
-from surrogate_net.files import write_figure, write_text
+from surrogate_net.files import protecting_inputs, write_figure, write_text
 
 if TYPE_CHECKING:
     from surrogate_net import Network, Surrogate
@@ -80,12 +80,7 @@ def _rows(network: Network, file: Path | None, columns: str | None, ranges: list
     return surrogate_net.uniform_samples(network, dict(named)), network
 
 
-def _spare(output: Path, *sources: str | Path | None) -> None:
-    for source in sources:
-        if source and output.exists() and Path(source).exists() and output.samefile(source):
-            raise InputError(f"{output}: this is one of the inputs; choose another file to write")
-
-
+@protecting_inputs()
 def simplify(
     model: Model,
     output: Output,
@@ -104,6 +99,7 @@ def simplify(
     described: Import = None,
 ) -> None:
     """Find a fast, guarded formula for a network. A table and a plot of the candidates go beside it."""
+    from solver.runs.folders import require_replaceable
     from solver.runs.progress import Bars
     from surrogate_net.formats.loading import network_of
 
@@ -112,17 +108,17 @@ def simplify(
     if output.suffix.lower() != ".json":
         raise InputError(f"{output}: a surrogate is saved as a .json file; `eddyfold export` then writes C or Fortran")
     table, plot = (output.with_name(f"{output.stem}_candidates{suffix}") for suffix in (".csv", ".png"))
-    for path in (output, table):
-        _spare(path, model, samples)
     network, bars = network_of(_load(model, described)), Bars(True)
     if case:
         from solver.closures.surrogates import fit_to_case
         from solver.setup.case import load_case, parse_settings
 
         flow = load_case(case, parse_settings(settings or []), closure=model if _is_closure(model) else closure)
+        require_replaceable(output, table, plot)
         surrogate = fit_to_case(network, flow, tolerance, method, seed, threads, bars)
     else:
         rows, network = _rows(network, samples, columns, ranges)
+        require_replaceable(output, table, plot)
         with bars.working("Fitting and probing candidates"):
             surrogate = surrogate_net.simplify(network, rows, tolerance, method, seed=seed)
     if pick is not None:
@@ -137,6 +133,7 @@ def simplify(
     print(f"Wrote {output}. All the candidates are in {table} and {plot}; --pick N takes another.")
 
 
+@protecting_inputs()
 def explain(
     file: Model,
     samples: Samples = None,
@@ -160,6 +157,7 @@ def explain(
     print(explanation, "", f"The formulas are in {tex} as LaTeX, and the response curves in {plot}.", sep="\n")
 
 
+@protecting_inputs()
 def export(
     file: Model,
     to: Annotated[str, typer.Option(metavar="c|fortran|python|openfoam")],
@@ -176,7 +174,6 @@ def export(
     from solver.setup.case import parse_settings
     from surrogate_net.formats.loading import network_of
 
-    _spare(output, file)
     if _is_closure(file):
         if described:
             raise InputError("--with describes a model file; a closure has a `load` table for that")

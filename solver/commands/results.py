@@ -10,6 +10,7 @@ import typer
 import solver
 from solver.commands.flows import ClosureName, Threads
 from solver.commands.models import Output
+from surrogate_net.files import protecting_inputs
 
 
 def diff(
@@ -29,6 +30,7 @@ def diff(
     raise typer.Exit(0 if difference.passed else 1)
 
 
+@protecting_inputs()
 def plot(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs' folders.")],
     output: Output,

@@ -18,6 +18,7 @@ from solver.runs.progress import Bars
 from solver.setup.case import Case, load_case
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.exporting.export import LANGUAGES, MARK, columns_in_words, sources, write_files
+from surrogate_net.files import protecting_inputs
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.surrogate import Surrogate
 
@@ -80,6 +81,7 @@ def _openfoam(closure: Closure, models: _Models, folder: Path, name: str, precis
     return files | {folder / path: _render(template, **shown) for path, template in templates.items()}
 
 
+@protecting_inputs()
 def export(
     closure: str | Path,
     path: Path | str,

@@ -20,13 +20,14 @@ from solver.kernels.device import Device, open_device
 from solver.reports import timing
 from solver.reports.figures import runtime
 from solver.reports.slices import Plane
-from solver.runs import output
+from solver.runs import folders, output
 from solver.runs.march import March
 from solver.runs.progress import Bars
-from solver.runs.running import columns
+from solver.runs.series import columns
 from solver.setup.case import Case, load_case
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
+from surrogate_net.files import protecting_inputs
 from surrogate_net.notebook import Shown
 
 _FILES = r"report\.html|compare\.json|(runtime|history|viscosity)\.png"
@@ -147,6 +148,7 @@ def _energy_gap(series: Mapping[str, Array], exact: Mapping[str, Array]) -> floa
     return float(np.max(np.abs(gap) / np.maximum(energy, 1e-300)))
 
 
+@protecting_inputs()
 def compare(
     case: Case | str | Path,
     *,
@@ -163,12 +165,22 @@ def compare(
     learned = load_closure(case.closure.name)
     if learned.network is None:
         raise InputError(f"the closure {learned.name!r} has no network to compare; try --closure network")
-    earlier = output.earlier_results(Path(out), _FILES, overwrite) if out else []
+    with folders.claimed(out):
+        earlier = folders.earlier_results(Path(out), _FILES, overwrite) if out else []
+        result = _compared(case, learned, threads, open_device(device), bars)
+        if out:
+            from solver.reports.page import write_report
 
-    study = _Study(case, learned, threads, open_device(device), bars)
+            folders.clear_folder(Path(out), earlier)
+            output.write_json(result.summary, Path(out, "compare.json"))
+            with bars.working("Drawing the report"):
+                write_report(result, Path(out))
+    return result
+
+
+def _compared(case: Case, learned: Closure, threads: int | None, device: Device, bars: Bars) -> Comparison:
+    study = _Study(case, learned, threads, device, bars)
     result, simulation = study.result, study.simulation
-    if out:
-        output.start_folder(Path(out), [])
     samples = study.run_exact()
     study.add_surrogate("neuron", "neuron", samples)
     study.add_surrogate("surrogate", "auto", samples)
@@ -207,13 +219,6 @@ def compare(
         "closure_hash": learned.hash,
         **output.provenance(),
     }
-    if out:
-        from solver.reports.page import write_report
-
-        output.start_folder(Path(out), earlier)
-        output.write_json(result.summary, Path(out, "compare.json"))
-        with bars.working("Drawing the report"):
-            write_report(result, Path(out))
     return result
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,33 +14,74 @@ from solver.flow.simulation import Simulation
 from solver.ranks.parts import Part
 from solver.ranks.ranks import Ranks
 from solver.runs import archive
-from solver.runs.output import FORMAT_VERSION, require_known_format
+from solver.runs.output import require_known_format, snapshot_interval
 from solver.setup.case import Case, dotted
+from solver.setup.fingerprints import NUMERICS_VERSION, named_files
 from solver.statistics.averages import Averages
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
-from surrogate_net.files import reading
+from surrogate_net.files import naming
 from surrogate_net.formats import native
 from surrogate_net.simplifier.surrogate import Surrogate
 
 NAME = "checkpoint.npz"
-# What may differ when a run is resumed. The closure's file may move, as long as its contents are the same.
+FORMAT_VERSION = 2
+# What may differ when a run is resumed. Files may move, as long as their contents are the same.
 _FREE_KEYS = ("name", "time.end", "time.steps", "output.", "closure.name", "initial.run")
+_REMEDY = "Resume it with the same settings, or start a new one from its fields with initial.run"
 
 
-def write(simulation: Simulation, averages: Averages, progress: dict[str, Any], folder: Path) -> None:
+@dataclass(frozen=True)
+class Origin:
+    """What a run's results come from, apart from its case and its closure."""
+
+    file_hashes: dict[str, str] = field(default_factory=dict)  # of the files that the case names, as they were read
+    numerics_versions: list[int] = field(default_factory=lambda: [NUMERICS_VERSION])  # of all that took its steps
+
+
+def write(simulation: Simulation, averages: Averages, origin: Origin, progress: dict[str, Any], folder: Path) -> None:
     closure = simulation.closure.closure
     about = {
         "format_version": FORMAT_VERSION,
         "case": simulation.case.model_dump(mode="json", exclude_none=True),
         "closure_hash": closure.hash,
         "surrogate": closure.surrogate and native.dumps(closure.surrogate),
+        "origin": asdict(origin),
         "progress": progress,
     }
     parts = {"about": Part.of(simulation.grid, np.frombuffer(json.dumps(about).encode(), np.uint8))}
     for prefix, found in (("flow", simulation.parts()), ("averages", averages.parts())):
         parts |= {f"{prefix}.{name}": part for name, part in found.items()}
     archive.write(parts, folder / NAME, simulation.ranks)
+
+
+def _migrate_version_1(about: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Change what a checkpoint of version 1 holds, in place, into what version 2 would."""
+    about["origin"] = {"file_hashes": {}, "numerics_versions": [1]}
+    every = about["case"]["output"].get("snapshot_every")
+    about["progress"]["last_snapshot"] = snapshot_interval(arrays["flow.time"].item(), every)
+
+
+def _dotted_keys(case: Case) -> dict[str, Any]:
+    keys = case.model_dump(mode="json")
+    return dotted(keys | {"bodies": {str(number): body for number, body in enumerate(keys["bodies"])}})
+
+
+def _require_same_case(earlier: Case, case: Case, hashes_then: dict[str, str], hashes_now: dict[str, str]) -> None:
+    """Files are compared by their contents where those are known, and otherwise by their paths."""
+    then, now, hashed = _dotted_keys(earlier), _dotted_keys(case), hashes_then.keys() & hashes_now.keys()
+    for key in then | now:
+        if key in hashed:
+            if hashes_then[key] != hashes_now[key]:
+                remedy = 'Put it back, or go on from the checkpoint with initial.run = ""'
+                raise InputError(
+                    f"{named_files(case)[key]} is not what {key} was when the run started. "
+                    + (remedy if key == "initial.run" else "Put that file back, or start a new run with initial.run")
+                )
+        elif then.get(key) != now.get(key) and not key.startswith(_FREE_KEYS):
+            raise InputError(f"the run had {key} = {then.get(key)}, not {now.get(key)}. {_REMEDY}")
+    if case.initial.run and not (earlier.initial.run or "initial.run" in hashes_then):
+        raise InputError(f"the run had no initial.run, so it cannot go on from {case.initial.run}. {_REMEDY}")
 
 
 @dataclass(frozen=True)
@@ -50,26 +91,24 @@ class Checkpoint:
     closure: Closure
     flow: dict[str, Array]
     averages: dict[str, Array]
+    origin: Origin
     progress: dict[str, Any]  # of the march and of the files
 
     @classmethod
-    def read(cls, folder: Path, case: Case, ranks: Ranks) -> Checkpoint:
+    def read(cls, folder: Path, case: Case, file_hashes: dict[str, str], ranks: Ranks) -> Checkpoint:
         """`case` must be the one that was run, though it may end later and write other output."""
         closure = load_closure(case.closure.name)
-        with reading(folder / NAME):
+        with naming(folder / NAME):
             try:
                 arrays = archive.mapped(folder / NAME, check=ranks.is_first)
                 about = json.loads(arrays["about"].tobytes())
             except archive.DAMAGE:
                 raise InputError("not a whole checkpoint") from None
-            require_known_format(about)
-            then, now = (dotted(one.model_dump(mode="json")) for one in (Case.parse(about["case"]), case))
-            for key in then | now:
-                if then.get(key) != now.get(key) and not key.startswith(_FREE_KEYS):
-                    raise InputError(
-                        f"the run had {key} = {then.get(key)}, not {now.get(key)}. Resume it with the same settings, "
-                        "or start a new one from its fields with initial.run"
-                    )
+            require_known_format(about, FORMAT_VERSION)
+            if about["format_version"] == 1:
+                _migrate_version_1(about, arrays)
+            earlier = Origin(**about["origin"])
+            _require_same_case(Case.parse(about["case"]), case, earlier.file_hashes, file_hashes)
             if about["closure_hash"] != closure.hash:
                 raise InputError(f"the run had another closure than {case.closure.name!r} is now")
             surrogate = about["surrogate"] and native.loads(about["surrogate"])
@@ -78,4 +117,5 @@ class Checkpoint:
             for part in ("flow.", "averages.")
         )
         closure = replace(closure, surrogate=surrogate if isinstance(surrogate, Surrogate) else None)
-        return cls(closure, flow, averages, about["progress"])
+        origin = Origin(earlier.file_hashes | file_hashes, sorted({*earlier.numerics_versions, NUMERICS_VERSION}))
+        return cls(closure, flow, averages, origin, about["progress"])

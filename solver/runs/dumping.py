@@ -18,11 +18,13 @@ from solver.closures.quantities import at_point
 from solver.flow.simulation import Simulation
 from solver.kernels.grid import VELOCITY
 from solver.kernels.stencil import Cell, field
+from solver.runs.folders import require_replaceable
 from solver.runs.stored import Fields, open_fields
 from solver.setup.case import Case
+from solver.setup.fingerprints import file_hashes, named_files
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
-from surrogate_net.files import reading, replacing
+from surrogate_net.files import protecting_inputs, reading, replacing
 from surrogate_net.symbolic.expr import Expr, variables
 from surrogate_net.symbolic.parse import parse
 
@@ -41,6 +43,10 @@ def _simulation(fields: xarray.Dataset, closure: str | Path | None, threads: int
         ) from None
     if not closure and loaded.hash != fields.attrs.get("closure_hash"):
         raise InputError(f"{case.closure.name!r} has changed since the run; to use it as it is now, add --closure")
+    then = json.loads(fields.attrs.get("file_hashes", "{}"))
+    for key, now in file_hashes(case).items():
+        if then.get(key, now) != now:
+            raise InputError(f"{named_files(case)[key]} has changed since the run; put back the file that it had")
     simulation = Simulation(case, threads, loaded)
     lower, centres = ([fields[name + part].to_numpy().T for name in VELOCITY] for part in ("", "_centre"))
     if lower[0].shape != simulation.grid.cells:
@@ -49,6 +55,7 @@ def _simulation(fields: xarray.Dataset, closure: str | Path | None, threads: int
     return simulation
 
 
+@protecting_inputs()
 def dump(
     source: Fields,
     quantities: Sequence[str] = (),
@@ -67,6 +74,8 @@ def dump(
     if nodes is not None and nodes < 1:
         raise InputError(f"the number of nodes must be at least 1, not {nodes}")
     simulation = _simulation(open_fields(source), closure, threads)
+    if out:
+        require_replaceable(Path(out))
     said, used = simulation.closure.expressions, simulation.closure.closure
     known = at_point(point_on(simulation.stencils, simulation.surroundings.walls)) | said.definitions
     own = dict(zip([*used.formulas.inputs, *used.formulas.outputs], said.inputs + said.outputs, strict=True))

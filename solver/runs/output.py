@@ -3,39 +3,34 @@
 from __future__ import annotations
 
 import json
+import math
 import platform
-import re
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import h5netcdf
 import xarray
 from llvmlite.binding import get_host_cpu_name
+from xarray.backends import H5NetCDFStore
 
 from solver import __version__
 from solver.flow.equations import STRESS
 from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY, Grid
 from solver.ranks.parts import Part
+from solver.runs.netcdf import new_netcdf
 from surrogate_net.errors import InputError
-from surrogate_net.files import leftovers, reading, replacing, write_text
+from surrogate_net.files import write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of each format that has no number of its own
+FIELDS_VERSION = SUMMARY_VERSION = 2
 _LONG_NAMES = {"p": "kinematic pressure", "nu_t": "eddy viscosity"}
 _LONG_NAMES |= {name: f"subgrid stress {name[-2:]}, apart from the eddy viscosity's" for name in STRESS.values()}
 _LONG_NAMES |= {name: f"velocity along {axis}" for name, axis in zip(VELOCITY, AXIS_NAMES, strict=True)}
 # Viewers such as ParaView show only variables that share one set of coordinates.
 _LONG_NAMES |= {f"{name}_centre": f"{name} at the centres" for name in VELOCITY}
-RUN_FILES = (
-    r"final\.nc|series\.csv|summary\.json|snapshot_\d+\.nc|statistics\.nc|checkpoint\.npz|report\.html|animation\.gif"
-)
-
-
-def safe_name(name: str) -> str:
-    return re.sub(r"[^\w-]+", "_", name)
 
 
 def aligned(rows: list[list[str]]) -> str:
@@ -44,27 +39,9 @@ def aligned(rows: list[list[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def default_folder(name: str, latest: bool = False) -> Path:
-    """The next of runs/NAME, runs/NAME_2, …, or the `latest` that is there."""
-    matches = (re.fullmatch(rf"{safe_name(name)}(?:_(\d+))?", path.name) for path in Path("runs").glob("*"))
-    number = max((int(match[1] or 1) for match in matches if match), default=0) + (not latest)
-    return Path("runs", safe_name(name) + f"_{number}" * (number > 1))
-
-
-def earlier_results(folder: Path, pattern: str, overwrite: bool) -> list[Path]:
-    """The files in `folder` that new results would replace. It is an error to find any without `overwrite`."""
-    with reading(folder):
-        found = sorted(p for p in folder.iterdir() if re.fullmatch(pattern, p.name)) if folder.exists() else []
-        if found and not overwrite:
-            raise InputError(f"holds earlier results ({found[0].name}); choose another folder, or add --overwrite")
-    return found
-
-
-def start_folder(folder: Path, earlier: list[Path]) -> None:
-    with reading(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in earlier + leftovers(folder):
-            path.unlink()
+def snapshot_interval(time: float, every: float | None) -> int:
+    """How many whole intervals between snapshots have passed, or −1 for a run that takes none."""
+    return math.floor(time / every + 1e-9) if every else -1
 
 
 def _coordinates(grid: Grid) -> dict[str, Any]:
@@ -72,7 +49,7 @@ def _coordinates(grid: Grid) -> dict[str, Any]:
     return centres | {f"{AXIS_NAMES[axis]}_face": grid.faces(axis) for axis in AXES}
 
 
-def dataset(simulation: Simulation) -> xarray.Dataset:
+def dataset(simulation: Simulation, file_hashes: Mapping[str, str] | None = None) -> xarray.Dataset:
     """The fields now, each on its own staggered coordinates, indexed [z, y, x]. The next step changes them."""
     fields = {
         name: (
@@ -83,10 +60,11 @@ def dataset(simulation: Simulation) -> xarray.Dataset:
         for name, values in simulation.borrow_fields().items()
     }
     attributes = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FIELDS_VERSION,
         "step": simulation.steps,
         "case": simulation.case.model_dump_json(exclude_none=True),
         "closure_hash": simulation.closure.closure.hash,
+        "file_hashes": json.dumps(file_hashes or {}),
     }
     return xarray.Dataset(fields, _coordinates(simulation.grid) | {"time": simulation.time}, attributes)
 
@@ -94,8 +72,8 @@ def dataset(simulation: Simulation) -> xarray.Dataset:
 def write_fields(fields: xarray.Dataset, path: Path, grid: Grid | None = None) -> None:
     """On several ranks, the coordinates are those of each one's block of the `grid`, or whole along all axes."""
     if not (grid and grid.block_of):
-        with replacing(path) as scratch:
-            fields.to_netcdf(scratch, engine="h5netcdf")
+        with new_netcdf(path) as file:
+            fields.dump_to_store(H5NetCDFStore(file))
         return
     whole = {name: line for name, line in _coordinates(grid.whole).items() if name in fields.coords}
     cut = {name: AXIS_NAMES.index(name[0]) for name, line in whole.items() if len(line) > fields.sizes[name]}
@@ -108,23 +86,22 @@ def write_fields(fields: xarray.Dataset, path: Path, grid: Grid | None = None) -
         for part in parts.values():
             part.send(grid.ranks)
         return
-    with replacing(path) as scratch:
-        fields.drop_vars([*parts, *cut]).assign_coords(whole).to_netcdf(scratch, engine="h5netcdf")
-        with h5netcdf.File(scratch, "a") as file:
-            for name, part in parts.items():
-                variable = file.create_variable(name, fields[name].dims, part.values.dtype)
-                variable.attrs.update(fields[name].attrs)
-                for window, piece in part.pieces(grid.ranks):
-                    variable[window] = piece
+    with new_netcdf(path) as file:
+        fields.drop_vars([*parts, *cut]).assign_coords(whole).dump_to_store(H5NetCDFStore(file))
+        for name, part in parts.items():
+            variable = file.create_variable(name, fields[name].dims, part.values.dtype)
+            variable.attrs.update(fields[name].attrs)
+            for window, piece in part.pieces(grid.ranks):
+                variable[window] = piece
 
 
-def require_known_format(data: Mapping[str, Any]) -> None:
-    if data["format_version"] > FORMAT_VERSION:
+def require_known_format(data: Mapping[str, Any], newest: int) -> None:
+    if data["format_version"] > newest:
         raise InputError("written by a newer eddyfold; upgrade to read it")
 
 
-def write_json(data: Mapping[str, Any], path: Path) -> None:
-    write_text(path, json.dumps({"format_version": FORMAT_VERSION, **data}, indent=2, allow_nan=False) + "\n")
+def write_json(data: Mapping[str, Any], path: Path, format_version: int = FORMAT_VERSION) -> None:
+    write_text(path, json.dumps({"format_version": format_version, **data}, indent=2, allow_nan=False) + "\n")
 
 
 def hardware(simulation: Simulation) -> dict[str, Any]:

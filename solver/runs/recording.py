@@ -7,17 +7,17 @@ import math
 import os
 import signal
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from time import monotonic
-from typing import Any
 
-from solver.runs import checkpoint, output
+from solver.runs import checkpoint, output, series
+from solver.runs.checkpoint import Origin
 from solver.runs.march import March, Row
 from solver.statistics.averages import Averages
-from surrogate_net.errors import InputError
-from surrogate_net.files import reading
+from surrogate_net.files import naming_when_full
 
 
 @contextmanager
@@ -40,45 +40,49 @@ def _noting_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def rewind(folder: Path, progress: dict[str, Any]) -> list[Row]:
-    """Take the folder back to its checkpoint, and return the rows up to there."""
-    path = folder / "series.csv"
-    with reading(path):
-        if path.stat().st_size < progress["series_bytes"]:
-            raise InputError("shorter than it was at the checkpoint, so the series cannot be continued")
-        os.truncate(path, progress["series_bytes"])
-        with path.open(newline="") as file:
-            return [{k: (int if k == "step" else float)(v) for k, v in row.items()} for row in csv.DictReader(file)]
+def recorded(
+    rows: Iterable[Row],
+    march: March,
+    averages: Averages,
+    origin: Origin,
+    folder: Path,
+    earlier: Sequence[Row],
+    last_snapshot: int,
+) -> Iterator[Row]:
+    """Write each row as it comes, after the `earlier` ones of a resumed run.
 
-
-def recorded(rows: Iterable[Row], march: March, averages: Averages, folder: Path, resumed: bool) -> Iterator[Row]:
-    """Write each row as it comes. A snapshot follows the first step past its time, and never alters a step."""
+    A snapshot follows the first step past its time, and never alters a step.
+    """
     simulation, keys, saved_at = march.simulation, march.simulation.case.output, monotonic()
-
-    def snapshot_due() -> int:
-        return math.floor(simulation.time / keys.snapshot_every + 1e-9) if keys.snapshot_every else -1
 
     def save() -> float:
         if ranks.is_first:
             os.fsync(file.fileno())
-        checkpoint.write(simulation, averages, {"march": march.progress, "series_bytes": file.tell()}, folder)
+        progress = {"march": march.progress, "last_snapshot": last_snapshot}
+        checkpoint.write(simulation, averages, origin, progress, folder)
         return monotonic()
 
-    taken = snapshot_due() if resumed else -1
-    ranks = simulation.ranks
-    series = folder / "series.csv" if ranks.is_first else Path(os.devnull)
-    with series.open("a", newline="", buffering=1) as file, _noting_signals() as signals:
-        writer = csv.writer(file, lineterminator="\n")
-        for row in rows:
-            writer.writerows([row.values()] if simulation.steps else [row, row.values()])
-            if (due := snapshot_due()) > taken:
-                output.write_fields(output.dataset(simulation), folder / f"snapshot_{due:05d}.nc", simulation.grid)
-                taken = due
-            stop, late = ranks.max([bool(signals), monotonic() - saved_at > 60 * keys.checkpoint_minutes])
-            finished = march.fraction_done >= 1
-            on_schedule = simulation.steps % (keys.checkpoint_steps or math.inf) == 0
-            if stop or finished or on_schedule or late:
-                saved_at = save()
-            if stop and not finished:
-                raise KeyboardInterrupt(f"stopped at step {simulation.steps}; go on with --resume --out {folder}")
-            yield row
+    taken = output.snapshot_interval(simulation.time, keys.snapshot_every) if earlier else -1
+    ranks, rows = simulation.ranks, iter(rows)
+    path = folder / series.NAME if ranks.is_first else Path(os.devnull)
+    with _noting_signals() as signals:
+        if (first := next(rows, None)) is None:
+            return
+        names = ranks.from_first(lambda: series.prepare(folder, first, earlier))
+        with naming_when_full(path), path.open("a", newline="", buffering=1) as file:
+            writer = csv.DictWriter(file, names, restval="nan", lineterminator="\n")
+            for row in chain([first], rows):
+                writer.writerow(row)
+                if (due := output.snapshot_interval(simulation.time, keys.snapshot_every)) > taken:
+                    # The numbers go on rising if a resumed run has a longer interval.
+                    taken, last_snapshot = due, max(due, last_snapshot + 1)
+                    fields = output.dataset(simulation, origin.file_hashes)
+                    output.write_fields(fields, folder / f"snapshot_{last_snapshot:05d}.nc", simulation.grid)
+                stop, late = ranks.max([bool(signals), monotonic() - saved_at > 60 * keys.checkpoint_minutes])
+                finished = march.fraction_done >= 1
+                on_schedule = simulation.steps % (keys.checkpoint_steps or math.inf) == 0
+                if stop or finished or on_schedule or late:
+                    saved_at = save()
+                if stop and not finished:
+                    raise KeyboardInterrupt(f"stopped at step {simulation.steps}; go on with --resume --out {folder}")
+                yield row

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray
@@ -14,20 +16,37 @@ from solver.errors import RunError
 from solver.flow.simulation import Simulation
 from solver.kernels.device import Device, open_device
 from solver.ranks.ranks import Ranks, open_ranks
-from solver.runs import checkpoint, output
-from solver.runs.checkpoint import Checkpoint
+from solver.runs import checkpoint, folders, output, series
+from solver.runs.checkpoint import Checkpoint, Origin
 from solver.runs.march import March, Row
+from solver.runs.notes import run_notes
 from solver.runs.progress import Bars
-from solver.runs.recording import recorded, rewind
-from solver.runs.stored import Result
+from solver.runs.recording import recorded
+from solver.runs.stored import Result, read_summary
 from solver.setup.case import Case, load_case
+from solver.setup.fingerprints import file_hashes, named_files
 from solver.statistics.averages import Averages
 from solver.statistics.headline import headline
+from solver.statistics.sampling import Estimate
 from solver.statistics.surface import surface_pressure
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
+from surrogate_net.files import note_input, protecting_inputs
+
+log = logging.getLogger("eddyfold")
+
+_BEFORE_FIRST_CHECKPOINT = {series.NAME, "summary.json", "snapshot_00000.nc"}
 
 
+class _Start(NamedTuple):
+    march: March
+    averages: Averages
+    origin: Origin
+    rows: list[Row]  # up to the checkpoint, if it resumes
+    last_snapshot: int
+
+
+@protecting_inputs()
 def run(
     case: Case | str | Path,
     mode: str | None = None,
@@ -45,7 +64,7 @@ def run(
 ) -> Result:
     """Run a shipped case or a case file, with `settings` such as {"time.end": 5}. Files go to `out`, if given.
 
-    With `resume`, the run goes on from the checkpoint in `out`, or starts if that folder holds no results.
+    With `resume`, the run goes on from the checkpoint in `out`, or starts if no step was taken there.
     With an mpi4py `comm`, its ranks share the run, in so many blocks of planes and of rows if `split` is given.
     """
     case = load_case(case, settings, closure=closure, mode=mode)
@@ -57,20 +76,50 @@ def run(
             raise InputError("a run on a GPU takes one rank")
         if len(set(ranks.each((case.model_dump_json(), folder)))) > 1:
             raise InputError("the ranks share one run, but they were given different cases or folders")
-        bars = Bars(progress and ranks.is_first)
-        march, averages, rows = _started(case, threads, device, ranks, bars, folder, overwrite, resume)
-        steps = _averaged(bars.follow(case.name, march), averages)
-        try:
-            rows += recorded(steps, march, averages, folder, bool(rows)) if folder else steps
-        except (RunError, KeyboardInterrupt) as error:
-            if folder:
-                ending = {"status": "failed" if isinstance(error, RunError) else "interrupted", "error": str(error)}
-                _write_summary(ending | summarise(march), folder, ranks)
-            raise
-        result = _result(march, columns(rows), averages.dataset(), folder)
-        if folder:
-            _write(result, march.simulation, folder, bars)
+        with folders.claimed(folder, ranks):
+            bars = Bars(progress and ranks.is_first)
+            result = _run(_started(case, threads, device, ranks, bars, folder, overwrite, resume), folder, bars)
+        if ranks.is_first:
+            for note in result.summary["notes"]:
+                log.warning("%s", note)
     return result
+
+
+def _run(start: _Start, folder: Path | None, bars: Bars) -> Result:
+    march, averages, origin, rows, last_snapshot = start
+    simulation = march.simulation
+    steps = _averaged(bars.follow(simulation.case.name, march), averages)
+    if folder is None:
+        return _result(march, list(steps), averages, origin, None)
+    try:
+        rows = [*rows, *recorded(steps, march, averages, origin, folder, rows, last_snapshot)]
+    except (RunError, KeyboardInterrupt) as error:
+        ending = {"status": "failed" if isinstance(error, RunError) else "interrupted", "error": str(error)}
+        _write_summary(ending | summarise(march, origin) | {"notes": []}, folder, simulation.ranks)
+        raise
+    result = _result(march, rows, averages, origin, folder)
+    _write(result, simulation, folder, bars)
+    return result
+
+
+def _stopped_at_start(folder: Path, found: list[Path]) -> bool:
+    names = {path.name for path in found}
+    return (
+        names <= _BEFORE_FIRST_CHECKPOINT
+        and series.has_no_step(folder)
+        and ("summary.json" not in names or read_summary(folder)["steps"] == 0)
+    )
+
+
+def _replaced_files(folder: Path, overwrite: bool, resume: bool) -> list[Path]:
+    """Those that a run from the start replaces. To resume one that stopped before its first checkpoint is to start."""
+    found = folders.earlier_results(folder, folders.RUN_FILES, overwrite or resume)
+    if resume and found and not _stopped_at_start(folder, found):
+        raise InputError(
+            f"{folder}: holds earlier results ({found[0].name}) but no checkpoint to resume from; "
+            "choose another folder, or start again with --overwrite in place of --resume"
+        )
+    return found
 
 
 def _started(
@@ -82,25 +131,32 @@ def _started(
     folder: Path | None,
     overwrite: bool,
     resume: bool,
-) -> tuple[March, Averages, list[Row]]:
-    """With the rows up to the checkpoint, if it resumes. Nothing in the folder changes until all is set up."""
-    saved = Checkpoint.read(folder, case, ranks) if resume and folder and (folder / checkpoint.NAME).exists() else None
-    earlier = output.earlier_results(folder, output.RUN_FILES, overwrite) if folder and not saved else []
+) -> _Start:
+    """Nothing in the folder changes until all is set up."""
+    for path in named_files(case).values():
+        note_input(path)
+    hashes, saved, earlier = ranks.from_first(lambda: file_hashes(case)), None, []
+    if folder and resume and (folder / checkpoint.NAME).exists():
+        saved = Checkpoint.read(folder, case, hashes, ranks)
+        folders.earlier_results(folder, folders.RUN_FILES, overwrite=True)  # none of them may be an input
+    elif folder:
+        earlier = _replaced_files(folder, overwrite, resume)
     ready = saved.closure if saved else ready_closure(case, threads, bars, ranks)
     with bars.working("Setting up and compiling"):
         simulation = Simulation(case, threads, ready, saved.flow if saved else None, device, ranks)
         averages = Averages(simulation)
-    march, rows = March(simulation, saved.progress["march"] if saved else None), []
+    march = March(simulation, saved.progress["march"] if saved else None)
     if folder:
-        if saved:
-            averages.resume(saved.averages)
-            rows = ranks.from_first(lambda: rewind(folder, saved.progress))
-        ranks.from_first(lambda: output.start_folder(folder, earlier))
-    return march, averages, rows
+        ranks.from_first(lambda: folders.clear_folder(folder, earlier))
+    if not (saved and folder):
+        return _Start(march, averages, Origin(hashes), [], -1)
+    averages.resume(saved.averages)
+    rows = ranks.from_first(lambda: series.rewind(folder, simulation.steps))
+    return _Start(march, averages, saved.origin, rows, saved.progress["last_snapshot"])
 
 
 def _write_summary(summary: Mapping[str, Any], folder: Path, ranks: Ranks) -> None:
-    ranks.from_first(lambda: output.write_json(summary, folder / "summary.json"))
+    ranks.from_first(lambda: output.write_json(summary, folder / "summary.json", output.SUMMARY_VERSION))
 
 
 def _write(result: Result, simulation: Simulation, folder: Path, bars: Bars) -> None:
@@ -118,7 +174,7 @@ def _write(result: Result, simulation: Simulation, folder: Path, bars: Bars) -> 
 def finish(simulation: Simulation) -> Result:
     """Take a simulation to the end of its case, and write nothing."""
     march, averages = March(simulation), Averages(simulation)
-    return _result(march, columns(list(_averaged(march, averages))), averages.dataset(), None)
+    return _result(march, list(_averaged(march, averages)), averages, Origin(), None)
 
 
 def _averaged(rows: Iterable[Row], averages: Averages) -> Iterator[Row]:
@@ -127,9 +183,21 @@ def _averaged(rows: Iterable[Row], averages: Averages) -> Iterator[Row]:
         yield row
 
 
-def _result(march: March, series: dict[str, Array], statistics: xarray.Dataset | None, folder: Path | None) -> Result:
-    simulation = march.simulation
-    figures = headline(simulation, series, statistics)
+def _figures(
+    simulation: Simulation, columns: dict[str, Array], statistics: xarray.Dataset | None
+) -> dict[str, Estimate]:
+    """If columns were added when the run was resumed, the figures that need them cover only the rows that have them."""
+    whole = {name: values for name, values in columns.items() if not np.isnan(values).any()}
+    figures = headline(simulation, whole, statistics)
+    if len(whole) == len(columns):
+        return figures
+    filled = ~np.any([np.isnan(values) for values in columns.values()], axis=0)
+    return headline(simulation, {name: values[filled] for name, values in columns.items()}, statistics) | figures
+
+
+def _result(march: March, rows: list[Row], averages: Averages, origin: Origin, folder: Path | None) -> Result:
+    simulation, columns, statistics = march.simulation, series.columns(rows), averages.dataset()
+    figures = _figures(simulation, columns, statistics)
     if statistics is not None:
         statistics.attrs["format_version"] = output.FORMAT_VERSION
         if simulation.case.bodies and "p" in statistics:
@@ -139,15 +207,13 @@ def _result(march: March, series: dict[str, Array], statistics: xarray.Dataset |
         **{name: figure.value for name, figure in figures.items()},
         "sampling_errors": {name: figure.error for name, figure in figures.items()},
         "max_divergence": simulation.max_divergence(),
+        **summarise(march, origin),
     }
-    return Result(series, summary | summarise(march), statistics, folder, output.dataset(simulation))
+    summary["notes"] = run_notes(simulation, summary, columns, statistics)
+    return Result(columns, summary, statistics, folder, output.dataset(simulation, origin.file_hashes))
 
 
-def columns(rows: list[Row]) -> dict[str, Array]:
-    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
-
-
-def summarise(march: March) -> dict[str, Any]:
+def summarise(march: March, origin: Origin) -> dict[str, Any]:
     simulation, kernel = march.simulation, march.simulation.closure
     updates = simulation.steps * simulation.grid.whole.count
     return {
@@ -161,5 +227,6 @@ def summarise(march: March) -> dict[str, Any]:
         **output.hardware(simulation),
         "case": simulation.case.model_dump(mode="json", exclude_none=True),
         "closure_hash": kernel.closure.hash,
+        **asdict(origin),
         **output.provenance(),
     }

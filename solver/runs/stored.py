@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray
 
-from solver.runs.output import require_known_format
+from solver.runs.output import SUMMARY_VERSION, require_known_format
+from solver.setup.fingerprints import fields_file
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
-from surrogate_net.files import reading
+from surrogate_net.files import naming, reading
 from surrogate_net.notebook import Shown
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Record(Shown):
     def __str__(self) -> str:
         summary, place = self.summary, f" Results are in {self.folder}" if self.folder else ""
         speed = f", {summary['ns_per_cell_step']:.4g} ns per cell per step" if summary["steps"] else ""
-        lines = [f"{name} = {text}" for name, text in self.figures_in_words()]
+        lines = [f"{name} = {text}" for name, text in self.figures_in_words()] + summary["notes"]
         return "\n".join([*lines, f"{summary['steps']} steps to t = {summary['time']:.6g}{speed}.{place}"])
 
     def figure(self) -> Figure:
@@ -92,7 +93,16 @@ def fields_on_disk(source: Path) -> xarray.Dataset:
 
 
 def _fields(source: Path, load: bool) -> xarray.Dataset:
-    return _netcdf(source / "final.nc" if source.is_dir() else source, (*FIELDS, "time"), load)
+    return _netcdf(fields_file(source), (*FIELDS, "time"), load)
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    with naming(path := folder / "summary.json"):
+        summary = json.loads(path.read_bytes())
+        if not isinstance(summary, dict) or not {"case", "format_version"} <= set(summary):
+            raise InputError("not the summary of a run")
+        require_known_format(summary, SUMMARY_VERSION)
+    return {"sampling_errors": {}, "notes": []} | summary
 
 
 def open_run(source: Run) -> Record:
@@ -101,16 +111,11 @@ def open_run(source: Run) -> Record:
         return source
     if not (folder := Path(source)).is_dir():
         raise InputError(f"{folder}: not the folder of a run")
-    with reading(path := folder / "summary.json"):
-        summary = json.loads(path.read_bytes())
-        if not isinstance(summary, dict) or not {"case", "format_version"} <= set(summary):
-            raise InputError("not the summary of a run")
-        require_known_format(summary)
+    summary = read_summary(folder)
     with reading(path := folder / "series.csv"), path.open() as file:
         names = file.readline().strip().split(",")
         series = dict(zip(names, np.loadtxt(file, delimiter=",", ndmin=2).T, strict=True))
     # An earlier part of a run that was extended leaves its statistics behind.
     finished = summary.get("status") == "finished" and (folder / "statistics.nc").exists()
-    return Record(
-        series, {"sampling_errors": {}} | summary, _netcdf(folder / "statistics.nc") if finished else None, folder
-    )
+    statistics = _netcdf(folder / "statistics.nc") if finished else None
+    return Record(series, summary, statistics, folder)

@@ -14,7 +14,7 @@ from solver.closures.surrogates import ready_closure
 from solver.flow.pressure import NotFiniteError
 from solver.flow.simulation import Simulation
 from solver.reports.timing import Start, time_steps, timed_from
-from solver.runs import output
+from solver.runs import folders, output
 from solver.runs.march import March
 from solver.runs.progress import Bars
 from solver.scoring.batch import Job, misfits
@@ -23,11 +23,11 @@ from solver.scoring.means import Means
 from solver.scoring.misfit import score_of
 from solver.scoring.references import filtered_energy
 from solver.scoring.standings import Standings
-from solver.scoring.store import Store, key_of, key_of_run
+from solver.scoring.store import FORMAT_VERSION, Store, closure_contents, closure_contents_of, key_of, key_of_run
 from solver.setup.case import Case
+from solver.setup.fingerprints import file_hashes
 from surrogate_net.errors import InputError, unknown
-from surrogate_net.files import write_figure
-from surrogate_net.formats import native
+from surrogate_net.files import protecting_inputs, write_figure
 from surrogate_net.timing import spread
 
 _STEPS_BEFORE_TIMING = 100
@@ -44,40 +44,52 @@ class Contender:
         return entry.case.with_settings({"closure.name": self.source, "closure.mode": mode})
 
     @cached_property
-    def _contents(self) -> tuple[str, str | None]:
-        surrogate = self.closure.surrogate if self.mode == "surrogate" else None
-        return self.closure.hash, native.dumps(surrogate) if surrogate else None
+    def _contents(self) -> list[object]:
+        return closure_contents(self.closure, self.mode)
 
     def key(self, entry: Entry) -> str:
         measures = entry.flow.model_dump(include={"seeds", "figures", "profile", "fine"})
-        return key_of(self.case(entry), measures, *self._contents)
+        reference = []
+        if entry.flow.fine is not None:
+            reference = [*file_hashes(entry.fine_case).values(), *closure_contents_of(entry.fine_case)]
+        return key_of(self.case(entry), measures, *self._contents, *reference)
 
 
 def _reference_key(entry: Entry) -> str:
     return key_of_run(entry.fine_case, entry.case.grid.model_dump(exclude_defaults=True))
 
 
+def _require_unchanged(entry: Entry, key_before: str, key_after: str) -> None:
+    if key_before != key_after:
+        raise InputError(f"{entry.name}: one of its files changed while it ran; score it again")
+
+
 def energies(entries: Sequence[Entry], store: Store, means: Means) -> dict[str, list[float]]:
     """Each entry's reference history, if it has one. Those that share a fine case share its run."""
     wanted = [entry for entry in entries if entry.flow.fine is not None]
-    while missing := [entry for entry in wanted if not store.get(_reference_key(entry))]:
+    while missing := [entry for entry in wanted if not store.current(_reference_key(entry))]:
         same = [entry for entry in missing if entry.fine_case == missing[0].fine_case]
+        keys = list(map(_reference_key, same))
         found = filtered_energy(same[0].fine_case, [entry.case for entry in same], means)
-        for entry, reference in zip(same, found, strict=True):
-            store.put(_reference_key(entry), {"reference_of": entry.name} | reference)
+        for entry, key, reference in zip(same, keys, found, strict=True):
+            _require_unchanged(entry, key, _reference_key(entry))
+            store.put(key, {"reference_of": entry.name} | reference)
     return {e.name: store.get(_reference_key(e))["filtered"] if e in wanted else [] for e in entries}
 
 
 def _run(wanted: Sequence[tuple[Contender, Entry]], store: Store, means: Means) -> None:
+    keys = [contender.key(entry) for contender, entry in wanted]
     energy, jobs = energies(list(dict.fromkeys(entry for _, entry in wanted)), store, means), []
     for contender, entry in wanted:
         ready = ready_closure(case := contender.case(entry), means.threads, means.bars)
         seeds = range(case.seed, case.seed + entry.flow.seeds)
         jobs += [Job(entry, case.with_settings({"seed": seed}), ready, energy[entry.name]) for seed in seeds]
     found = misfits("Running the cases", jobs, means)
-    for contender, entry in wanted:
+    for (contender, entry), key in zip(wanted, keys, strict=True):
         about = {"closure": contender.closure.name, "case": entry.name, "device": means.device}
-        store.put(contender.key(entry), about | score_of(list(islice(found, entry.flow.seeds))))
+        result = score_of(list(islice(found, entry.flow.seeds)))
+        _require_unchanged(entry, key, contender.key(entry))
+        store.put(key, about | result)
     next(found, None)  # which finishes the bar
 
 
@@ -114,6 +126,7 @@ def _contenders(rivals: Sequence[str], closures: Sequence[str], modes: Sequence[
     return found
 
 
+@protecting_inputs()
 def score(
     closures: Sequence[str | Path] = ("network",),
     *,
@@ -142,23 +155,26 @@ def score(
         rivals, [str(closures)] if isinstance(closures, str | Path) else [*map(str, closures)], modes
     )
     store, pairs = Store(path), [(contender, entry) for entry in entries for contender in contenders.values()]
-    wanted = [(contender, entry) for contender, entry in pairs if not store.get(contender.key(entry)) or fresh]
-    if out:
-        output.earlier_results(Path(out), r"scoreboard\.(json|png)", overwrite)
-        output.start_folder(Path(out), [])
-    if wanted:
-        _run(wanted, store, means)
-    labels = [label for label, contender in contenders.items() if contender.source in rivals]
-    if keep:
-        references = [_reference_key(entry) for entry in every if entry.flow.fine is not None]
-        store.keep(references + [contenders[label].key(entry) for entry in every for label in labels])
-    scores: dict[str, Any] = {
-        label: {entry.name: store.get(contender.key(entry)) for entry in entries}
-        for label, contender in contenders.items()
-    }
-    timed = next((entry for entry in every if entry.flow.fine is not None), every[0])
-    standings = Standings(entries, labels, scores, _costs(contenders, timed, means.bars))
-    if out:
-        output.write_json(standings.summary | output.provenance(), Path(out, "scoreboard.json"))
-        write_figure(standings.figure(), Path(out, "scoreboard.png"))
+    wanted = [(contender, entry) for contender, entry in pairs if not store.current(contender.key(entry)) or fresh]
+    with folders.claimed(out):
+        if out:
+            if Path(out, "scoreboard.json").resolve() == store.file.resolve():
+                raise InputError(f"{store.file}: the board keeps its rivals' scores here; choose another folder")
+            folders.earlier_results(Path(out), r"scoreboard\.(json|png)", overwrite)
+            folders.clear_folder(Path(out), [])
+        if wanted:
+            _run(wanted, store, means)
+        labels = [label for label, contender in contenders.items() if contender.source in rivals]
+        if keep:
+            references = [_reference_key(entry) for entry in every if entry.flow.fine is not None]
+            store.keep(references + [contenders[label].key(entry) for entry in every for label in labels])
+        scores: dict[str, Any] = {
+            label: {entry.name: store.get(contender.key(entry)) for entry in entries}
+            for label, contender in contenders.items()
+        }
+        timed = next((entry for entry in every if entry.flow.fine is not None), every[0])
+        standings = Standings(entries, labels, scores, _costs(contenders, timed, means.bars))
+        if out:
+            output.write_json(standings.summary | output.provenance(), Path(out, "scoreboard.json"), FORMAT_VERSION)
+            write_figure(standings.figure(), Path(out, "scoreboard.png"))
     return standings

@@ -23,6 +23,7 @@ from solver.scoring.misfit import Misfit
 from solver.scoring.scoring import energies
 from solver.scoring.store import Store, key_of
 from solver.setup.case import Case, dotted
+from solver.setup.fingerprints import NUMERICS_VERSION
 from solver.training.fitting import refit
 from solver.training.kalman import Ensemble
 from solver.training.recipe import CalibrationKeys, Recipe
@@ -122,7 +123,8 @@ class Calibration:
         energy = energies(entries, Store(self._board), means)
         measures = [entry.flow.model_dump(include={"figures", "profile", "fine"}) for entry in entries]
         own = keys.model_dump(exclude={"iterations", "board"})
-        stem = f"calibration_{key_of(closure.hash, own, *self._cases.values(), measures, self._recipe.seed)}"
+        key = key_of(closure.hash, own, *self._cases.values(), measures, energy, self._recipe.seed, NUMERICS_VERSION)
+        stem = f"calibration_{key}"
         ensemble, errors = Ensemble.prior(len(keys.terms) + len(keys.constants), keys.spread), []
         for number in range(keys.iterations):
             if not (path := work / f"{stem}_{number}.json").exists():

@@ -19,6 +19,7 @@ from solver.runs.running import run
 from solver.scoring.means import Means
 from solver.scoring.store import key_of, key_of_run
 from solver.setup.case import Case
+from solver.setup.fingerprints import NUMERICS_VERSION, file_hash
 from solver.statistics.filtering import subgrid_dissipation
 from solver.training.recipe import DataKeys
 from surrogate_net.arrays import Array, require_finite
@@ -36,7 +37,7 @@ def _given_files(keys: DataKeys) -> list[Path]:
 
 def check_source(keys: DataKeys) -> None:
     if keys.case:
-        keys.cases()
+        key_of_run(keys.cases()[0])  # which reads its closure, and the files that it names
     if keys.snapshots:
         _given_files(keys)
 
@@ -72,11 +73,10 @@ def read_velocity(path: Path, grid: Grid) -> list[Array]:
 def _run(keys: DataKeys, case: Case, work: Path, means: Means) -> list[Path]:
     assert keys.snapshot_every
     case = case.with_settings({"output": {"snapshot_every": keys.snapshot_every, "report": False}})
-    folder = work / f"fine_{key_of_run(case, keys.snapshot_every)}"
+    folder = work / f"fine_{key_of_run(case, keys.snapshot_every, NUMERICS_VERSION)}"
     if not (folder / "final.nc").exists():
-        started = (folder / "checkpoint.npz").exists()
         keywords: dict[str, Any] = {"threads": means.threads, "device": means.device, "progress": means.bars.shown}
-        run(case, out=folder, resume=started, overwrite=not started, **keywords)
+        run(case, out=folder, resume=True, **keywords)
     files = sorted(folder.glob("snapshot_*.nc"))
     return [path for path in files if int(path.stem[-5:]) * keys.snapshot_every >= keys.start * (1 - 1e-9)]
 
@@ -102,8 +102,7 @@ def filtered_rows(keys: DataKeys, work: Path, means: Means) -> list[Columns]:
     """For each coarse grid. They are kept in `work`, and do not depend on the closure's formulas."""
     case, grids = keys.cases()
     given = _given_files(keys) if keys.snapshots else []
-    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in given]
-    source = key_of_run(case, stamps, keys.start, keys.snapshot_every, keys.rows)
+    source = key_of_run(case, [*map(file_hash, given)], keys.start, keys.snapshot_every, keys.rows, NUMERICS_VERSION)
     paths = [work / f"rows_{key_of(source, grid.grid.cells)}.npz" for grid in grids]
     if not all(path.exists() for path in paths):
         if not (files := given or _run(keys, case, work, means)):

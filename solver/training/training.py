@@ -20,7 +20,7 @@ from solver import __version__
 from solver.closures.definition import Closure, ClosureFile
 from solver.closures.formulas import ViscosityFormulas
 from solver.closures.surrogates import fit_surrogate, sample_run
-from solver.runs import output
+from solver.runs import folders, output
 from solver.runs.progress import Bars
 from solver.scoring.means import Means
 from solver.scoring.store import key_of
@@ -29,8 +29,7 @@ from solver.training.data import Table, gather
 from solver.training.fitting import Trial, choose, fit, split, typical_rows
 from solver.training.recipe import Recipe, load_recipe
 from solver.training.snapshots import check_source
-from surrogate_net.errors import InputError
-from surrogate_net.files import reading, write_text
+from surrogate_net.files import protecting_inputs, reading, require_not_input, write_text
 from surrogate_net.formats import native
 from surrogate_net.formats.loading import network_of
 from surrogate_net.network.network import Network
@@ -54,6 +53,7 @@ def _fitted(plan: Recipe, table: Table, work: Path, bars: Bars) -> tuple[Network
     }
 
 
+@protecting_inputs()
 def train(
     recipe: str | Path,
     out: Path | str,
@@ -70,13 +70,16 @@ def train(
     With `resume`, it may replace the unfinished closure that a stopped recipe left there.
     """
     (written, plan), means = load_recipe(recipe, settings), Means.checked(threads, device, progress)
-    bars, folder = means.bars, Path(out)
-    name, work = output.safe_name(plan.name), folder / "work"
+    with folders.claimed(out):
+        return _train(recipe, written, plan, Path(out), means, overwrite, resume)
+
+
+def _train(
+    recipe: str | Path, written: Recipe, plan: Recipe, folder: Path, means: Means, overwrite: bool, resume: bool
+) -> Path:
+    bars, name, work = means.bars, folders.safe_name(plan.name), folder / "work"
     model_file, closure_file, unfinished = folder / f"{name}.json", folder / f"{name}.toml", work / f"{name}.unfinished"
-    if not (resume and unfinished.exists()):
-        output.earlier_results(folder, rf"{name}\.(json|toml)", overwrite)
-    if closure_file.exists() and Path(recipe).exists() and closure_file.samefile(recipe):
-        raise InputError(f"{closure_file}: the closure would replace its own recipe; choose another folder")
+    folders.earlier_results(folder, rf"{name}\.(json|toml)", overwrite or (resume and unfinished.exists()))
     with reading(recipe):  # all that can be refused comes before any run
         formulas = ClosureFile.parse(plan.closure.model_dump())
         closure = Closure(name, formulas, Network.random([len(formulas.inputs), 1]))
@@ -84,7 +87,9 @@ def train(
         for number, keys in enumerate(plan.data):
             with reading(f"data.{number}"):
                 check_source(keys)
-        output.start_folder(work, [])
+        require_not_input(model_file, closure_file)
+        work.mkdir(exist_ok=True)
+        folders.clear_folder(work, [])
         table = gather(plan, work, means)
         network, record = _fitted(plan, table, work, bars)
         closure = replace(closure, network=network)
@@ -103,7 +108,7 @@ def train(
     assert closure.network
     unfinished.touch()
     write(closure.network)
-    samples = [sample for case in cases for sample in sample_run(case, closure, threads, bars)]
+    samples = [sample for case in cases for sample in sample_run(case, closure, means.threads, bars)]
     with bars.working("Fitting the surrogate"):
         start = perf_counter()
         surrogate = fit_surrogate(closure.network, samples, plan.surrogate.tolerance, seed=plan.seed)

@@ -10,14 +10,14 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from solver.plotting.panels import panels
-from solver.runs import output
+from solver.runs import folders, output
 from solver.runs.running import run
 from solver.runs.stored import Result
 from solver.setup.case import Case, dotted, load_case
 from solver.setup.files import locate, read_toml, shipped_names
 from solver.validation.checks import Check, Plan, Verdict, judge
 from surrogate_net.errors import unknown
-from surrogate_net.files import write_figure
+from surrogate_net.files import protecting_inputs, write_figure
 from surrogate_net.notebook import Shown
 
 _Curve = tuple[str, Check, Case, Result]
@@ -64,6 +64,7 @@ def _figure(source: str, curves: list[_Curve], reference: Path | None) -> Figure
     return figure
 
 
+@protecting_inputs()
 def validate(
     cases: Sequence[str] = (),
     reference: Path | str | None = None,
@@ -85,20 +86,31 @@ def validate(
             if data and check.table:
                 check.table.read(data)  # so that a missing file is found before the runs
     verdicts = []
-    for name, plan in plans.items():
-        curves: list[_Curve] = []
-        for entry in plan.runs:
-            case = load_case(name, dotted(entry.settings))
-            folder = Path(out, output.safe_name(f"{name}_{entry.label}")) if out else None
-            result = run(
-                case, threads=threads, device=device, out=folder, overwrite=overwrite, resume=resume, progress=progress
-            )
-            for check in plan.checks + entry.checks:
-                verdicts += [judge(check, case, entry.label, result)] if check.at or not check.along else []
-                curves += [(entry.label, check, case, result)] if check.along else []
+    with folders.claimed(out):
         if out:
-            own = [verdict._asdict() | {"passed": verdict.passed} for verdict in verdicts if verdict.case == name]
-            output.write_json({"source": plan.source, "checks": own} | output.provenance(), Path(out, f"{name}.json"))
-            if curves:
-                write_figure(_figure(plan.source, curves, data), Path(out, f"{name}.png"))
+            folders.earlier_results(Path(out), rf"({'|'.join(plans)})\.(json|png)", overwrite or resume)
+        for name, plan in plans.items():
+            curves: list[_Curve] = []
+            for entry in plan.runs:
+                case = load_case(name, dotted(entry.settings))
+                folder = Path(out, folders.safe_name(f"{name}_{entry.label}")) if out else None
+                result = run(
+                    case,
+                    threads=threads,
+                    device=device,
+                    out=folder,
+                    overwrite=overwrite,
+                    resume=resume,
+                    progress=progress,
+                )
+                for check in plan.checks + entry.checks:
+                    verdicts += [judge(check, case, entry.label, result)] if check.at or not check.along else []
+                    curves += [(entry.label, check, case, result)] if check.along else []
+            if out:
+                own = [verdict._asdict() | {"passed": verdict.passed} for verdict in verdicts if verdict.case == name]
+                output.write_json(
+                    {"source": plan.source, "checks": own} | output.provenance(), Path(out, f"{name}.json")
+                )
+                if curves:
+                    write_figure(_figure(plan.source, curves, data), Path(out, f"{name}.png"))
     return Validation(verdicts)

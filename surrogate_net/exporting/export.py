@@ -13,13 +13,14 @@ from surrogate_net.exporting.fortran import Fortran
 from surrogate_net.exporting.language import Interface, Language
 from surrogate_net.exporting.python import Python
 from surrogate_net.exporting.routines import Routines, Wrapping
-from surrogate_net.files import write_text
+from surrogate_net.files import require_not_input, write_text
 from surrogate_net.formats.loading import network_of
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.surrogate import Surrogate
 
 LANGUAGES: dict[str, type[Language]] = {"c": C, "fortran": Fortran, "python": Python}
 MARK = "Written by eddyfold."
+_SOURCE_SUFFIX = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hh|hpp|inc|f|for|f\d\d|py)", re.IGNORECASE)
 
 
 def _about(model: Network | Surrogate | None, precision: str, notes: Sequence[str]) -> list[str]:
@@ -71,12 +72,16 @@ def sources(
 
 
 def write_files(files: Mapping[Path, str], asked_for: Path) -> list[Path]:
-    """Only the path that was asked for may replace a file that eddyfold did not write."""
+    """Of the files that no export wrote, only source code at the path that was asked for may be replaced.
+
+    So a model's own file is safe too, when the caller has loaded it.
+    """
+    require_not_input(*files)
     for path in files:
-        if path != asked_for and path.exists() and MARK.encode() not in path.read_bytes():
-            raise InputError(
-                f"{path}: part of the export goes here, and would replace another file; choose another path"
-            )
+        if path == asked_for and _SOURCE_SUFFIX.fullmatch(path.suffix):
+            continue
+        if path.is_file() and path.stat().st_size and MARK.encode() not in path.read_bytes():
+            raise InputError(f"{path}: the export goes here, and would replace another file; choose another path")
     for path, text in files.items():
         write_text(path, text)
     return list(files)
