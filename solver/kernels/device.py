@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-import psutil
-
+from solver.kernels.machine import free_memory
 from surrogate_net.arrays import Array, aligned_zeros
 from surrogate_net.errors import missing_extra, unknown
 
@@ -31,7 +30,7 @@ class Device:
         return list(aligned_zeros(count * length, precision).reshape(count, length))
 
     def free_bytes(self) -> int:
-        return psutil.virtual_memory().available
+        return free_memory()
 
     def wait(self) -> None:
         """Return once all the work that was asked for is done."""

@@ -18,10 +18,10 @@ from surrogate_net.codegen.runtime import at, invoke, kernel, loop, point
 ADDRESS, OWN, OWN_STRIDE, GIVEN, COUNT, BATCH, LAG, PARTS = range(8)
 NEW_CHAIN = -1
 FRONT, ENDS = 1, 2  # the parts of a routine's work that a program may ask for
-# The columns of a team's table, which has a row for each thread. The first row holds the program in hand.
-_ARRIVED, _POSTED, LOCK, _PROGRAM, _LENGTH = range(5)
+# The columns of a team's table, which has a row for each thread. Those after LOCK are used in the first row alone:
+# the program in hand, how often a thread yields its core before it sleeps, and two counts that threads wait on.
+_ASLEEP, LOCK, _PROGRAM, _LENGTH, _WIDTH, YIELDS, _POSTED, _ARRIVED = range(8)
 ROW = 16  # so that no two threads share a cache line
-_PATIENCE = 20_000  # a worker gives way so many times, a few milliseconds, before it sleeps
 
 if sys.platform == "win32":
     _GIVE_WAY = ctypes.windll.kernel32.SwitchToThread
@@ -32,6 +32,7 @@ SYSTEM = tuple(
     ctypes.cast(function, ctypes.c_void_p).value
     for function in (_GIVE_WAY, ctypes.pythonapi.PyThread_acquire_lock, ctypes.pythonapi.PyThread_release_lock)
 )
+_System = tuple[int, int, int]
 _PROGRAM_TYPE = types.Array(types.int64, 2, "C")
 
 
@@ -58,25 +59,54 @@ def unpack(_: Any, slots: Any, first: Any, kind: Any) -> Any:
     return wanted(slots, types.intp, kind), lower
 
 
-@intrinsic
-def _add(_: Any, table: Any, member: Any, column: Any, amount: Any) -> Any:
-    """Add to an entry and return it, in order with all that this thread reads and writes."""
+def _atomic(operation: str) -> Any:
+    """Change an entry and return what it was, in order with all that this thread reads and writes."""
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        index = builder.add(builder.mul(args[1], args[1].type(ROW)), args[2])
-        place = builder.gep(context.make_array(table)(context, builder, args[0]).data, [index])
-        return builder.add(builder.atomic_rmw("add", place, args[3], "seq_cst"), args[3])
+    @intrinsic
+    def change(_: Any, table: Any, member: Any, column: Any, operand: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            index = builder.add(builder.mul(args[1], args[1].type(ROW)), args[2])
+            place = builder.gep(context.make_array(table)(context, builder, args[0]).data, [index])
+            return builder.atomic_rmw(operation, place, args[3], "seq_cst")
 
-    return types.int64(table, types.intp, types.intp, types.int64), lower
+        return types.int64(table, types.intp, types.intp, types.int64), lower
+
+    return change
 
 
-@point
-def _meet(member: int, table: Array, give_way: int) -> None:
-    """A thread that waits gives its core away, in case there are more threads than cores."""
-    count = _add(table, member, _ARRIVED, 1)
-    for other in range(len(table)):
-        while _add(table, other, _ARRIVED, 0) < count:
-            invoke(give_way, (0,))
+_add, _swap = _atomic("add"), _atomic("xchg")
+
+
+@loop
+def _wait(member: int, table: Array, column: int, count: int, system: _System) -> None:
+    """Until a shared count has reached `count`. Whoever else clears a thread's _ASLEEP frees its lock, once."""
+    yields = 0
+    while _add(table, 0, column, 0) < count:
+        if yields < table[0, YIELDS]:
+            invoke(system[0], (0,))
+            yields += 1
+        else:
+            _swap(table, member, _ASLEEP, 1)
+            if _add(table, 0, column, 0) < count or not _swap(table, member, _ASLEEP, 0):
+                invoke(system[1], (table[member, LOCK], 1))
+
+
+@loop
+def _wake(table: Array, system: _System) -> None:
+    for member in range(len(table)):
+        if _add(table, member, _ASLEEP, 0) and _swap(table, member, _ASLEEP, 0):
+            invoke(system[2], (table[member, LOCK],))
+
+
+@loop
+def _meet(member: int, table: Array, system: _System) -> None:
+    """A barrier. The last thread to arrive wakes those that have gone to sleep."""
+    arrived = _add(table, 0, _ARRIVED, 1) + 1
+    missing = -arrived % len(table)
+    if missing:
+        _wait(member, table, _ARRIVED, arrived + missing, system)
+    else:
+        _wake(table, system)
 
 
 @point
@@ -87,7 +117,7 @@ def _call(routine: Array, member: int, first: int, last: int, follows: bool) -> 
 
 
 @loop
-def _work(member: int, program: Array, table: Array, give_way: int) -> None:
+def _work(member: int, program: Array, table: Array, system: _System) -> None:
     """One thread's part of a program.
 
     A chain passes over the thread's planes as a front, with each routine `lag` planes behind the first, so that they
@@ -110,42 +140,29 @@ def _work(member: int, program: Array, table: Array, give_way: int) -> None:
         for n in range(start, end):
             lag = program[n, LAG]
             if lag > 0 and program[n, PARTS] & ENDS:
-                _meet(member, table, give_way)
+                _meet(member, table, system)
                 _call(program[at(n)], member, low, min(low + lag, high), False)
                 _call(program[at(n)], member, max(high - lag, low + lag), high, False)
-        _meet(member, table, give_way)
+        _meet(member, table, system)
         start = end
 
 
 @kernel
-def lead(program: Array, table: Array, system: tuple[int, int, int]) -> None:
+def lead(program: Array, table: Array, system: _System) -> None:
     """Run a program with the whole team. An empty one ends the workers."""
-    table[0, _PROGRAM], table[0, _LENGTH], table[0, _LENGTH + 1] = program.ctypes.data, len(program), PARTS + 1
-    for member in range(1, len(table)):
-        if _add(table, member, _POSTED, 2) & 1:
-            _add(table, member, _POSTED, -1)
-            invoke(system[2], (table[member, LOCK],))
-    _work(0, program, table, system[0])
+    table[0, _PROGRAM], table[0, _LENGTH], table[0, _WIDTH] = program.ctypes.data, len(program), PARTS + 1
+    _add(table, 0, _POSTED, 1)
+    _wake(table, system)
+    _work(0, program, table, system)
 
 
 @kernel
-def serve(member: int, table: Array, system: tuple[int, int, int]) -> None:
-    """A worker's life. Each program adds 2 to its count of those posted, which is odd while it sleeps.
-
-    It stays awake between the programs of a run. A thread that is woken starts late, and often on the waker's own core.
-    """
+def serve(member: int, table: Array, system: _System) -> None:
+    """A worker's life."""
     done = 0
     while True:
-        waited = 0
-        while _add(table, member, _POSTED, 0) == done and waited < _PATIENCE:
-            invoke(system[0], (0,))
-            waited += 1
-        if waited == _PATIENCE:
-            if _add(table, member, _POSTED, 1) == done + 1:
-                invoke(system[1], (table[member, LOCK], 1))
-            else:
-                _add(table, member, _POSTED, -1)
-        done += 2
+        _wait(member, table, _POSTED, done + 1, system)
         if not table[0, _LENGTH]:
             return
-        _work(member, unpack(table[0].ctypes, _PROGRAM, _PROGRAM_TYPE), table, system[0])
+        _work(member, unpack(table[0].ctypes, _PROGRAM, _PROGRAM_TYPE), table, system)
+        done += 1

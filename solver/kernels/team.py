@@ -5,20 +5,18 @@ numba's own parallel loops would end each kernel before the next began, and so s
 
 from __future__ import annotations
 
-import ctypes
-import threading
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from itertools import pairwise
 
-import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from solver.kernels import native
+from solver.kernels.machine import usable_cores
 from solver.kernels.routine import Routine
+from solver.kernels.workers import Workers
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 
@@ -39,32 +37,16 @@ def check_threads(threads: int) -> int:
     return threads
 
 
-def _sleeping_lock() -> int:
-    allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
-    ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock := allocate()), 1)
-    return lock
-
-
-def _serve(member: int, table: Array) -> None:
-    native.serve(member, table, native.SYSTEM)
-    ctypes.pythonapi.PyThread_free_lock(ctypes.c_void_p(int(table[member, native.LOCK])))
+def default_threads(cells: int, teams: int = 1) -> int:
+    """A share of the cores among so many `teams`, or what `cells` can keep busy."""
+    return max(1, min(usable_cores() // teams, cells // _LEAST_CELLS_PER_THREAD))
 
 
 class Team:
     def __init__(self, threads: int | None, cells: int, batch: int = 1, teams: int = 1) -> None:
-        """A chain moves `batch` planes at a time.
-
-        With `threads` None, it takes its share of the cores among so many `teams`, or what `cells` can keep busy.
-        """
-        if threads is None:
-            threads = max(1, min(numba.config.NUMBA_NUM_THREADS // teams, cells // _LEAST_CELLS_PER_THREAD))
-        self.size = check_threads(threads)
-        self._table = np.zeros((threads, native.ROW), np.int64)
-        for member in range(1, threads):
-            self._table[member, native.LOCK] = _sleeping_lock()
-            threading.Thread(target=_serve, args=(member, self._table), daemon=True).start()
-        if threads > 1:
-            weakref.finalize(self, native.lead, np.zeros((0, 0), np.int64), self._table, native.SYSTEM).atexit = False
+        """A chain moves `batch` planes at a time. `cells` and `teams` set the default number of threads."""
+        self.size = check_threads(default_threads(cells, teams) if threads is None else threads)
+        self._workers = Workers(self.size)
         self._batch, self._chaining, self._lag = batch, False, native.NEW_CHAIN
         self._waiting: dict[Routine, list[int]] = {}
         self._actions: list[tuple[int, Callable[[], None]]] = []  # each with the number of routines before it
@@ -101,9 +83,9 @@ class Team:
         self._waiting, self._actions, self._lag = {}, [], native.NEW_CHAIN
         program = np.array(list(routines.values()))
         if routines:
-            native.lead(program, self._table, native.SYSTEM)
+            self._workers.run(program)
         for (first, action), (last, _) in pairwise([*actions, (len(program), self.finish)]):
             action()
             if first < last:
                 program[first:last, native.PARTS] = native.ENDS
-                native.lead(program[first:last], self._table, native.SYSTEM)
+                self._workers.run(program[first:last])

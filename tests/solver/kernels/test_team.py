@@ -1,4 +1,6 @@
 import gc
+import multiprocessing
+import sys
 import threading
 import time
 
@@ -10,6 +12,7 @@ from solver.kernels.halo import Halo
 from solver.kernels.stencil import Stencils, argument, field
 from solver.kernels.sweep import Sweep
 from solver.kernels.team import Team
+from solver.kernels.workers import Spinning
 
 
 def smoothing(grid, team):
@@ -63,3 +66,47 @@ def test_the_threads_end_with_their_team():
     for thread in threads:
         thread.join(30)
         assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("yields", [0, 3])
+def test_threads_that_sleep_at_each_wait_miss_no_wake_up(monkeypatch, yields):
+    monkeypatch.setattr(Spinning, "yields", yields)
+    grid, team = Grid((4, 3, 20), (1, 1, 1)), Team(5, 0)
+    sweeps, (a, b), halo = [smoothing(grid, team) for _ in range(2)], grid.zeros(2), Halo(grid)
+    a[:] = 1
+    with team.chaining():
+        for _ in range(200):
+            sweeps[0](a, b, 1, halos=[halo])
+            sweeps[1](b, a, 1 / 8, halos=[halo])
+    np.testing.assert_allclose(grid.view(a), (9 / 8) ** 200)
+
+
+def test_threads_spin_long_on_free_cores_and_briefly_on_shared_ones():
+    def long_spins(share):
+        """Among programs of 10 ms, in which the leading thread gets this share of a core."""
+        found = []
+        for _ in range(1000):
+            found.append(spinning.yields > 1000)
+            spinning.record(0.01, 0.01 * share)
+        return np.mean(found)
+
+    spinning = Spinning()
+    assert long_spins(0.97) == 1
+    assert long_spins(0.5) < 0.05
+    assert long_spins(0.97) > 0.9
+    assert long_spins(0.97) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_threaded_simulation_goes_on_in_both_processes_after_a_fork(flow):
+    simulation, context = flow(threads=3), multiprocessing.get_context("fork")
+    simulation.advance(0.01)
+    results = context.Queue()
+
+    def stepped():
+        simulation.advance(0.01)
+        return simulation.fields()["u"]
+
+    context.Process(target=lambda: results.put(stepped()), daemon=True).start()
+    np.testing.assert_array_equal(results.get(timeout=120), stepped())
