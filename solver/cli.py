@@ -13,7 +13,7 @@ from solver.errors import RunError
 from solver.ranks import launch
 from surrogate_net.errors import InputError
 
-_EXPECTED = InputError, RunError, OSError
+_EXPECTED = InputError, RunError, OSError, MemoryError
 
 app = typer.Typer(
     help="Large-eddy simulation with a learned closure folded into the solver's loop.",
@@ -33,7 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks × or ± must not cost the results
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with launch.together(next(iter(arguments or sys.argv[1:]), None), _EXPECTED):
+        with launch.together(arguments or sys.argv[1:], _EXPECTED):
             app(arguments, prog_name="eddyfold")
     except _EXPECTED as error:
-        launch.end(f"error: {error}\n", 2 if isinstance(error, InputError) else 1)
+        launch.end(f"error: {str(error) or type(error).__name__}\n", 2 if isinstance(error, InputError) else 1)

@@ -77,7 +77,9 @@ class SharedRing:
             self._team.finish()
             grid, slow = self._grid, self._grid.order[0]
             own = grid.view(field).transpose(grid.order)[:, 0, 0]
-            line = np.concatenate(grid.tiling.group([slow]).each(own))
+            line = np.zeros(grid.whole.shape[0])
+            line[grid.window[slow]] = own
+            line = grid.tiling.group([slow]).sum(line).astype(own.dtype)
             ring.solve_mean(line, 0, 1, len(line))
             own[:] = line[grid.window[slow]]
 

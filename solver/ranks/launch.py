@@ -6,29 +6,16 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from solver.ranks.environment import Launch, launched
 from surrogate_net.errors import InputError, missing_extra
 
-# Where MPICH, Open MPI and Slurm put the number of ranks, and this one's own.
-_VARIABLES = {
-    "PMI_SIZE": "PMI_RANK",
-    "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_RANK",
-    "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
-}
 _PATIENCE = 2.0  # seconds for which a rank that has failed waits for the others to fail too
 
 _joined: list[Any] = []  # the communicator for the work, and one for failures
-
-
-def launched() -> tuple[int, int]:
-    """This process's rank, and the number of them."""
-    found = (
-        (int(os.environ.get(rank, 0)), int(os.environ[size])) for size, rank in _VARIABLES.items() if size in os.environ
-    )
-    return next(found, (0, 1))
 
 
 def world() -> Any:
@@ -36,30 +23,33 @@ def world() -> Any:
     return _joined[0] if _joined else None
 
 
-def _join(size: int) -> None:
+def _join(launch: Launch) -> None:
+    least = max(launch.size, launch.rank + 1)
     try:
         import mpi4py
 
         mpi4py.rc.thread_level = "funneled"
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
-        raise missing_extra(f"a run on {size} ranks needs an MPI library", "mpi", error) from None
-    if MPI.COMM_WORLD.size != size:
+        raise missing_extra("a run on ranks needs an MPI library", "mpi", error) from None
+    if MPI.COMM_WORLD.size > 1:
+        _joined.extend([MPI.COMM_WORLD, MPI.COMM_WORLD.Dup()])
+    elif least > 1:
         raise InputError(
-            f"{size} ranks were started, but {MPI.get_vendor()[0]} sees {MPI.COMM_WORLD.size}; "
+            f"{'' if launch.is_exact else 'at least '}{least} ranks were started, but {MPI.get_vendor()[0]} sees 1; "
             "start them with the launcher of the MPI library that mpi4py uses"
         )
-    _joined.extend([MPI.COMM_WORLD, MPI.COMM_WORLD.Dup()])
 
 
 def _say(message: str) -> None:
-    print(message, end="", file=sys.__stderr__ if launched()[0] else sys.stderr, flush=True)
+    print(message, end="", file=sys.__stderr__ if launched().rank else sys.stderr, flush=True)
 
 
 def end(message: str, status: int) -> NoReturn:
     """Of the ranks that fail, the lowest speaks. If some do not, it ends them."""
     if not _joined:
-        if launched()[0]:
+        launch = launched()
+        if 0 < launch.rank < launch.size:  # the first rank knows of this one, and speaks for it
             time.sleep(_PATIENCE)  # a launcher may end the first rank as soon as another has gone
         else:
             _say(message)
@@ -84,17 +74,20 @@ def end(message: str, status: int) -> NoReturn:
 
 
 @contextmanager
-def together(command: str | None, expected: tuple[type[Exception], ...]) -> Iterator[None]:
+def together(arguments: Sequence[str], expected: tuple[type[Exception], ...]) -> Iterator[None]:
     """Only the first rank prints. The `expected` errors are left to the caller, who must call `end`."""
-    rank, size = launched()
-    if size == 1:
+    launch = launched()
+    if launch.rank:
+        sys.stdout = sys.stderr = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115, PTH123
+    if arguments and "--help" not in arguments and not launch.is_alone:
+        if arguments[0] == "run" or not launch.is_exact:
+            _join(launch)
+        if arguments[0] != "run" and (_joined or launch.is_exact):
+            size = world().size if _joined else launch.size
+            raise InputError(f"only `eddyfold run` works on several ranks, and {size} were started")
+    if not _joined:
         yield
         return
-    if rank:
-        sys.stdout = sys.stderr = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115, PTH123
-    if command != "run":
-        raise InputError(f"only `eddyfold run` works on several ranks, and {size} were started")
-    _join(size)
     try:
         yield
     except SystemExit as ending:

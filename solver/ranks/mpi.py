@@ -5,7 +5,6 @@ Messages are packed with NumPy, one parcel for each other rank. MPI's own stride
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Hashable, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -13,12 +12,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 from mpi4py import MPI
+from mpi4py.util import pkl5
 from numpy.typing import ArrayLike
 
+from solver.kernels.machine import allowed_cores, cpu_quota
 from solver.ranks.ranks import Message, Ranks, Transfer
 from surrogate_net.arrays import Array
 
 _Value = TypeVar("_Value")
+_LONGEST = 2**30  # entries in a message. Libraries before MPI 4, as Open MPI 4 and 5 are, count them in 32 bits.
+
+
+def _in_pieces(line: Array) -> list[Array]:
+    return [line[start : start + _LONGEST] for start in range(0, len(line), _LONGEST)]
 
 
 class _Room:
@@ -34,7 +40,7 @@ class _Parcels:
         self._laid: tuple[list[Message], list[tuple[Array, Array]]] = [], []
 
     def within(self, room: _Room) -> tuple[list[Message], list[tuple[Array, Array]]]:
-        """Each rank's parcel, and each view with its place among them."""
+        """Each rank's parcel in pieces, and each view with its place among them."""
         if len(room.bytes) < self._size:
             room.bytes = np.empty(self._size, np.uint8)
         if self._room != len(room.bytes):
@@ -44,29 +50,33 @@ class _Parcels:
                 for _, view in messages:
                     self._laid[1].append((view, np.ndarray(view.shape, view.dtype, room.bytes, end)))
                     end += view.nbytes
-                self._laid[0].append((rank, room.bytes[start:end]))
+                self._laid[0].extend((rank, piece) for piece in _in_pieces(room.bytes[start:end]))
         return self._laid
 
 
 class MpiRanks(Ranks):
     def __init__(self, comm: Any) -> None:
         self._comm, self.rank, self.size = comm, comm.rank, comm.size
+        self._objects = pkl5.Intracomm(comm)  # whose pickles may be of any size
         self._groups: dict[Hashable, Ranks] = {}
         self._inbox, self._outbox = _Room(), _Room()
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+        cores = allowed_cores()
         places = self.each((machine := MPI.Get_processor_name(), cores))
         beside = [theirs for name, theirs in places if name == machine]
         self.on_machine, self.on_cores = len(beside), sum(bool(cores & theirs) for theirs in beside)
+        if cpu_quota() < len(cores):  # which ranks on different cores share too
+            self.on_cores = self.on_machine
 
     def each(self, value: _Value) -> list[_Value]:
-        return self._comm.allgather(value)
+        return self._objects.allgather(value)
 
     def from_first(self, make: Callable[[], _Value]) -> _Value:
-        return self._comm.bcast(make() if self.is_first else None)
+        return self._objects.bcast(make() if self.is_first else None)
 
     def _reduced(self, values: ArrayLike, operation: Any) -> Array:
         values = np.array(values, np.float64, order="C")
-        self._comm.Allreduce(MPI.IN_PLACE, values, operation)
+        for piece in _in_pieces(values.reshape(-1)):
+            self._comm.Allreduce(MPI.IN_PLACE, piece, operation)
         return values
 
     def sum(self, values: ArrayLike) -> Array:

@@ -1,18 +1,26 @@
 """The command under mpiexec."""
 
 import json
+import os
+import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pytest
 
+from solver.ranks.environment import launched
+
 SMALL = ["run", "taylor_green", "--closure=none", "--set=grid.cells=[8,6,10]", "--set=output.report=false"]
+SLURM = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}
+PMI = {"PMI_SIZE": "4", "PMI_RANK": "0", "PMI_FD": "11"}
 # The command, with a fault on the last rank alone.
 FAULTY = """
-import os, sys
+import sys
 from solver.cli import main
 from solver.flow.simulation import Simulation
-if os.environ["PMI_RANK"] == "2":
+from solver.ranks.environment import launched
+if launched().rank == 2:
     Simulation.advance = lambda *_: eval(sys.argv[1])
 main(sys.argv[2:])
 """
@@ -50,9 +58,10 @@ def test_a_fault_on_one_rank_ends_them_all(mpiexec, tmp_path, fault, message):
 
 def test_a_signal_to_one_rank_stops_them_all_at_a_checkpoint(mpiexec, tmp_path):
     script = """if True:
-        import os, signal, sys, solver.cli
+        import signal, sys, solver.cli
+        from solver.ranks.environment import launched
         from solver.statistics.averages import Averages
-        if os.environ["PMI_RANK"] == "1":
+        if launched().rank == 1:
             Averages.sample = lambda self, dt: self._simulation.steps == 3 and signal.raise_signal(signal.SIGTERM)
         solver.cli.main(sys.argv[1:])
     """
@@ -70,9 +79,56 @@ def test_a_signal_to_one_rank_stops_them_all_at_a_checkpoint(mpiexec, tmp_path):
     ],
 )
 def test_ranks_that_cannot_join_never_run_alone(command, monkeypatch, tmp_path, arguments, hidden, message):
-    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
+    for name, value in (SLURM | {"SLURM_STEP_NUM_TASKS": "2", "SLURM_TASK_PID": str(os.getpid())}).items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setitem(sys.modules, hidden, None)
     status, printed = command(*arguments)
     assert status == 2
     assert message in printed
     assert not list(tmp_path.iterdir())
+
+
+def test_ranks_that_are_told_only_a_port_make_one_run(mpiexec, tmp_path):
+    if not mpiexec.is_hydra:
+        pytest.skip("needs MPICH's launcher")
+    process = mpiexec(2, "-m", "solver", *SMALL, "--set=time.steps=1", "--out", tmp_path, options=["-pmi-port"])
+    assert (process.returncode, process.stdout.count("\n")) == (0, 1), process.stderr
+    assert json.loads((tmp_path / "summary.json").read_text())["ranks"] == 2
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["cases"], [*SMALL, "--set=time.steps=1"]])
+def test_commands_work_with_variables_left_from_slurm(command, monkeypatch, arguments):
+    for name, value in SLURM.items():
+        monkeypatch.setenv(name, value)
+    status, printed = command(*arguments)
+    assert status == 0, printed
+
+
+@pytest.mark.parametrize(
+    ("terminal", "step", "added", "expected"),
+    [
+        pytest.param("/dev/pts/1", "0", {}, (0, 1, True), id="typed in srun --pty"),
+        pytest.param(None, "batch", {}, (0, 1, True), id="in a batch script submitted from there"),
+        pytest.param(None, "1", {}, (0, 4, True), id="in a script that srun started"),
+        pytest.param("/dev/pts/1", "0", {"MPI_LOCALNRANKS": "4"}, (0, 4, True), id="MPICH in srun --pty"),
+        pytest.param(
+            None, "batch", {"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2"}, (1, 2, True), id="Open MPI"
+        ),
+        pytest.param(
+            None, "1", {"PMI_ID": "5", "MPI_LOCALNRANKS": "2"}, (5, 2, False), id="-pmi-port on several nodes"
+        ),
+    ],
+)
+def test_only_a_launchers_own_processes_are_ranks(monkeypatch, terminal, step, added, expected):
+    """Slurm's task is another process, with the variables that Slurm 22.05 gives it."""
+    waiting = [sys.executable, "-c", "print(flush=True); input()", f"slurmstepd: [7.{step}]"]
+    environment = os.environ | SLURM | PMI
+    with subprocess.Popen(waiting, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as task:
+        task.stdout.readline()
+        monkeypatch.setattr(psutil.Process, "parent", lambda process: process)  # so it bears the daemon's title too
+        monkeypatch.setattr(psutil.Process, "terminal", lambda process: terminal)
+        for name, value in (SLURM | PMI | {"SLURM_TASK_PID": str(task.pid)} | added).items():
+            monkeypatch.setenv(name, value)
+        found = launched()
+        task.communicate(b"\n")
+    assert found == expected
