@@ -110,10 +110,12 @@ def simplify(
     table, plot = (output.with_name(f"{output.stem}_candidates{suffix}") for suffix in (".csv", ".png"))
     network, bars = network_of(_load(model, described)), Bars(True)
     if case:
+        from solver.closures.definition import load_closure
         from solver.closures.surrogates import fit_to_case
         from solver.setup.case import load_case, parse_settings
 
         flow = load_case(case, parse_settings(settings or []), closure=model if _is_closure(model) else closure)
+        load_closure(closure or flow.closure.name)  # so that its files are known as inputs before the run
         require_replaceable(output, table, plot)
         surrogate = fit_to_case(network, flow, tolerance, method, seed, threads, bars)
     else:

@@ -16,7 +16,7 @@ from solver.ranks.ranks import Ranks
 from solver.runs import archive
 from solver.runs.output import require_known_format, snapshot_interval
 from solver.setup.case import Case, dotted
-from solver.setup.fingerprints import NUMERICS_VERSION, named_files
+from solver.setup.fingerprints import NUMERICS_VERSION, require_same_files
 from solver.statistics.averages import Averages
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -69,16 +69,10 @@ def _dotted_keys(case: Case) -> dict[str, Any]:
 
 def _require_same_case(earlier: Case, case: Case, hashes_then: dict[str, str], hashes_now: dict[str, str]) -> None:
     """Files are compared by their contents where those are known, and otherwise by their paths."""
+    require_same_files(case, hashes_then, hashes_now)
     then, now, hashed = _dotted_keys(earlier), _dotted_keys(case), hashes_then.keys() & hashes_now.keys()
     for key in then | now:
-        if key in hashed:
-            if hashes_then[key] != hashes_now[key]:
-                remedy = 'Put it back, or go on from the checkpoint with initial.run = ""'
-                raise InputError(
-                    f"{named_files(case)[key]} is not what {key} was when the run started. "
-                    + (remedy if key == "initial.run" else "Put that file back, or start a new run with initial.run")
-                )
-        elif then.get(key) != now.get(key) and not key.startswith(_FREE_KEYS):
+        if then.get(key) != now.get(key) and key not in hashed and not key.startswith(_FREE_KEYS):
             raise InputError(f"the run had {key} = {then.get(key)}, not {now.get(key)}. {_REMEDY}")
     if case.initial.run and not (earlier.initial.run or "initial.run" in hashes_then):
         raise InputError(f"the run had no initial.run, so it cannot go on from {case.initial.run}. {_REMEDY}")

@@ -21,7 +21,7 @@ from solver.kernels.stencil import Cell, field
 from solver.runs.folders import require_replaceable
 from solver.runs.stored import Fields, open_fields
 from solver.setup.case import Case
-from solver.setup.fingerprints import file_hashes, named_files
+from solver.setup.fingerprints import file_hashes, require_same_files
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import protecting_inputs, reading, replacing
@@ -43,10 +43,7 @@ def _simulation(fields: xarray.Dataset, closure: str | Path | None, threads: int
         ) from None
     if not closure and loaded.hash != fields.attrs.get("closure_hash"):
         raise InputError(f"{case.closure.name!r} has changed since the run; to use it as it is now, add --closure")
-    then = json.loads(fields.attrs.get("file_hashes", "{}"))
-    for key, now in file_hashes(case).items():
-        if then.get(key, now) != now:
-            raise InputError(f"{named_files(case)[key]} has changed since the run; put back the file that it had")
+    require_same_files(case, json.loads(fields.attrs.get("file_hashes", "{}")), file_hashes(case))
     simulation = Simulation(case, threads, loaded)
     lower, centres = ([fields[name + part].to_numpy().T for name in VELOCITY] for part in ("", "_centre"))
     if lower[0].shape != simulation.grid.cells:

@@ -6,6 +6,7 @@ import hashlib
 from pathlib import Path
 
 from solver.setup.case import Case
+from surrogate_net.errors import InputError
 from surrogate_net.files import reading
 
 # Raise this with any change that gives a case another result. Stored scores and training data are then made again.
@@ -33,3 +34,14 @@ def named_files(case: Case) -> dict[str, Path]:
 def file_hashes(case: Case) -> dict[str, str]:
     """Of the named files that are there. Setting up the flow reports those that are not."""
     return {key: file_hash(path) for key, path in named_files(case).items() if path.is_file()}
+
+
+def require_same_files(case: Case, hashes_then: dict[str, str], hashes_now: dict[str, str]) -> None:
+    """As far as both hashes are known."""
+    for key, now in hashes_now.items():
+        if hashes_then.get(key, now) != now:
+            remedy = 'resume with initial.run = ""' if key == "initial.run" else "start a new run"
+            raise InputError(
+                f"{named_files(case)[key]} has changed since the run, or is another file than its {key}; "
+                f"put back the one that it had, or {remedy}"
+            )

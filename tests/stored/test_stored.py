@@ -37,6 +37,7 @@ def test_a_run_opens_and_resumes(folder):
     later = solver.run(folder / "case.toml", settings={"time.steps": 8}, out=folder / "run", resume=True)
     assert solver.diff(later, folder / "after_8_steps.nc").passed
     assert (len(later.series["time"]), later.statistics.attrs["samples"]) == (9, 8)
+    assert later.summary["numerics_versions"][0] == run.summary.get("numerics_versions", [1])[0]
 
 
 def test_a_recipe_and_a_board_with_its_scores(folder, monkeypatch):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,9 @@ import xarray
 
 import solver
 from solver import InputError
+from solver.runs.march import March
+from solver.runs.stored import open_run
+from solver.statistics.sampling import Estimate
 
 SHORT = {"statistics.start": 0, "statistics.every": 3, "output.report": False, "output.checkpoint_steps": 7}
 MODELLED = {"kind": "wall", "model": True}
@@ -102,3 +106,123 @@ def test_a_full_disk_or_a_kill_within_a_write_leaves_the_last_checkpoint_whole(c
     assert command(*parts, "--set=time.steps=20")[0] == 0
     assert_same(tmp_path / "whole", tmp_path / "parts")
     assert not list((tmp_path / "parts").glob(".*"))
+
+
+BOX = {"grid.cells": [12, 10, 14], "time.steps": 2, "output.report": False}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs limits on a process")
+def test_a_disk_that_fills_in_the_first_snapshot_is_an_error_and_the_run_resumes(command, tmp_path):
+    keys = [f"--set={key}={json.dumps(value)}" for key, value in (BOX | SHORT).items()]
+    whole, parts = (
+        [
+            "run",
+            "taylor_green",
+            *keys,
+            "--set=output.snapshot_every=9",
+            "--set=time.steps=4",
+            f"--out={tmp_path / name}",
+        ]
+        for name in ("whole", "parts")
+    )
+    assert command(*whole)[0] == 0
+    arguments = [sys.executable, "-B", "-c", SMALL_DISK, "SIG_IGN", *parts]
+    process = subprocess.run(arguments, cwd=solver.__path__[0] + "/..", capture_output=True, text=True)
+    assert (process.returncode, "Traceback" in process.stderr) == (1, False), process.stderr
+    assert "snapshot_00000.nc" in process.stderr
+    assert [path.name for path in (tmp_path / "parts").iterdir()] == ["series.csv"]
+    assert command(*parts, "--resume")[0] == 0
+    assert_same(tmp_path / "whole", tmp_path / "parts")
+
+
+def test_a_run_that_failed_at_its_start_resumes_but_results_without_a_checkpoint_stay(closure_file, tmp_path):
+    keys, infinite = {"settings": BOX, "out": tmp_path / "a"}, closure_file('viscosity = "1 / max(-1 - u*u, 0)"')
+    with pytest.raises(solver.RunError, match="step 0"):
+        solver.run("taylor_green", closure=infinite, **keys)
+    assert solver.run("taylor_green", resume=True, **keys).summary["steps"] == 2
+    for name in ("checkpoint.npz", "final.nc", "summary.json"):
+        (tmp_path / "a" / name).unlink()
+        with pytest.raises(InputError, match="no checkpoint to resume from"):
+            solver.run("taylor_green", resume=True, **keys)
+    assert len((tmp_path / "a" / "series.csv").read_text().splitlines()) == 4
+
+
+def test_a_body_is_known_by_the_contents_of_its_file(tmp_path):
+    def resume(name, steps):
+        body = {"shape": "airfoil", "file": str(tmp_path / name), "chord": 4}
+        case, settings = CASES["body"]
+        settings = settings | {"bodies": [body], "time.steps": steps, "output.report": False}
+        return solver.run(case, settings=settings, out=tmp_path / "run", resume=True)
+
+    outline = "1 0\n0.7 0.15\n0.3 0.2\n0 0\n0.3 -0.2\n0.7 -0.15\n1 0\n"
+    (tmp_path / "wing.dat").write_text(outline)
+    resume("wing.dat", 2)
+    (tmp_path / "wing.dat").write_text(outline.replace("0.15", "0.25"))
+    for use in (lambda: resume("wing.dat", 4), lambda: solver.dump(tmp_path / "run")):
+        with pytest.raises(InputError, match=r"wing\.dat has changed since the run"):
+            use()
+    (tmp_path / "moved.dat").write_text(outline)
+    assert resume("moved.dat", 4).summary["steps"] == 4
+
+
+def test_a_start_that_has_changed_is_refused_and_one_that_is_gone_is_not_needed(tmp_path):
+    def resume(name, steps, **more):
+        return solver.run("taylor_green", settings=BOX | {"time.steps": steps} | more, out=tmp_path / name, resume=True)
+
+    start = {"initial.run": str(resume("start", 1).folder)}
+    resume("run", 1, **start)
+    resume("start", 2)
+    with pytest.raises(InputError, match=r"final\.nc has changed since the run"):
+        resume("run", 2, **start)
+    assert resume("run", 2, **{"initial.run": ""}).summary["steps"] == 2
+    shutil.rmtree(tmp_path / "start")
+    assert resume("run", 3, **start).summary["steps"] == 3
+
+
+def test_a_run_that_ends_before_its_statistics_says_so_and_gets_them_later(command, tmp_path, caplog):
+    settings = BOX | {"time.dt": 0.1, "statistics.start": 0.45, "statistics.every": 3}
+    keys = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+    for steps, said in ((2, "before statistics.start = 0.45"), (5, "before its first sample")):
+        status, printed = command("run", "taylor_green", *keys, f"--set=time.steps={steps}", "--out=a", "--resume")
+        (note,) = open_run(tmp_path / "a").summary["notes"]
+        assert (status, said in note, note in printed, note in caplog.messages) == (0, True, True, True)
+    later = solver.run("taylor_green", settings=settings | {"time.steps": 9}, out=tmp_path / "a", resume=True)
+    assert (later.summary["notes"], later.statistics.attrs["samples"]) == ([], 2)
+
+
+def test_a_series_gains_columns_and_other_numerics_are_noted(tmp_path, monkeypatch):
+    def resume(name, steps):
+        case, settings = CASES["forced"]
+        return solver.run(case, settings=SHORT | settings | {"time.steps": steps}, out=tmp_path / name, resume=True)
+
+    whole, row = resume("whole", 60), March._row
+    with monkeypatch.context() as earlier:
+        earlier.setattr(March, "_row", lambda *given: {k: v for k, v in row(*given).items() if k != "dissipation"})
+        earlier.setattr("solver.runs.running.headline", lambda *_: {})
+        earlier.setattr("solver.runs.checkpoint.NUMERICS_VERSION", 1)
+        resume("parts", 20)
+    checkpoint = (tmp_path / "parts" / "checkpoint.npz").read_bytes()
+    resume("parts", 22)
+    (tmp_path / "parts" / "checkpoint.npz").write_bytes(checkpoint)  # as if it was killed before the next
+    monkeypatch.setattr("solver.runs.running.headline", mean_of_each_column)
+    parts = resume("parts", 60)
+    expected = whole.series | {"dissipation": np.where(whole.series["step"] > 20, whole.series["dissipation"], np.nan)}
+    np.testing.assert_equal(parts.series, expected)
+    np.testing.assert_equal(open_run(parts.folder).series, expected)
+    assert parts.summary["dissipation"] == whole.series["dissipation"][21:].mean()
+    assert parts.summary["kinetic_energy"] == whole.series["kinetic_energy"].mean()
+    assert "after steps with version 1" in parts.summary["notes"][0]
+    assert "dissipation for only a part" in parts.summary["notes"][1]
+
+
+def mean_of_each_column(simulation, series, statistics):
+    return {
+        name: Estimate(float(series[name].mean()), None) for name in ("kinetic_energy", "dissipation") if name in series
+    }
+
+
+def test_a_longer_interval_between_snapshots_replaces_none(tmp_path):
+    for steps, every in ((3, 0.1), (7, 0.2)):
+        settings = BOX | {"time.dt": 0.1, "time.steps": steps, "output.snapshot_every": every}
+        solver.run("taylor_green", settings=settings, out=tmp_path, resume=True)
+    assert [xarray.load_dataset(path).step for path in sorted(tmp_path.glob("snapshot_*"))] == [0, 1, 2, 3, 4, 6]

@@ -119,3 +119,32 @@ def test_a_bad_board_is_named_with_the_cause(board, old, new, cause):
     board.write_text(BOARD.replace(old, new))
     with pytest.raises(solver.InputError, match=f"board.toml: .*{cause}"):
         solver.score(board=board)
+
+
+def test_keys_follow_the_contents_of_files_and_not_their_paths(board, closure_file, tmp_path):
+    def key(settings, fine=""):
+        flow = 'rivals = ["none"]\n[[flows]]\ncase = "taylor_green"\nuncertainty = 0.1\nfigures.lift_rms = 1'
+        board.write_text(f"{flow}\n{fine}\ncalibration.only = {{ {settings} }}")
+        return Contender("none", load_closure("none"), "surrogate").key(load_board(board)[2][0])
+
+    first, copy = tmp_path / "first", tmp_path / "copy"
+    for settings in ("bodies = [{ shape = 'airfoil', file = 'PATH' }]", "initial.run = 'PATH'"):
+        first.write_text("1")
+        copy.write_text("1")
+        before = key(settings.replace("PATH", str(first)))
+        first.write_text("2")
+        assert key(settings.replace("PATH", str(copy))) == before != key(settings.replace("PATH", str(first)))
+    fine = [key("", f"fine.closure.name = '{closure_file(f'viscosity = {value}')}'") for value in (1, 2, 1)]
+    assert fine[0] == fine[2] != fine[1]
+
+
+def test_scores_from_other_numerics_are_made_again(board, monkeypatch):
+    store = Store(board)
+    for key in ("kept", "cached"):
+        store.put(key, {"error": 0.5})
+    store.keep(["kept"])
+    assert [Store(board).current(key)["error"] for key in ("kept", "cached")] == [0.5, 0.5]
+    monkeypatch.setattr("solver.scoring.store.NUMERICS_VERSION", 99)
+    assert [Store(board).current(key) for key in ("kept", "cached")] == [None, None]
+    Store(board).put("kept", {"error": 0.25})
+    assert Store(board).get("kept")["error"] == 0.25
