@@ -7,7 +7,7 @@ from solver.closures.dynamic import DynamicCoefficient
 from solver.closures.point import Walls
 from solver.flow.boundaries import Boundaries
 from solver.flow.equations import PAIRS, STRESS
-from solver.kernels.grid import AXES
+from solver.flow.homogeneity import homogeneous_axes
 from solver.kernels.halo import Halo
 from solver.kernels.stencil import Stencils
 from solver.kernels.team import Team
@@ -26,12 +26,7 @@ class Surroundings:
         speeds = {wall: [formula_in(text, "xyzt") for text in texts] for wall, texts in formulas.items()}
         steady = {wall: [u if u.is_constant else ZERO for u in found] for wall, found in speeds.items()}
         self.walls, self._solid = Walls(steady, bool(case.bodies)), case.boundaries.of_kind("wall", "slip")
-
-    @property
-    def homogeneous(self) -> tuple[int, ...]:
-        """The periodic axes along which no body varies."""
-        varying = max((shape.dimensions for shape in self._bodies.shapes), default=0)
-        return tuple(axis for axis in AXES[varying:] if axis not in self.stencils.grid.bounded)
+        self.homogeneous = homogeneous_axes(case)
 
     def halo(self, name: str) -> Halo:
         """For a field that a closure writes. No wall or slip face carries a modelled shear stress."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY, Grid
-from solver.setup.case import Case, SpectrumKeys
+from solver.setup.case import Case, InitialKeys, SpectrumKeys
 from solver.setup.values import formula_in
 from solver.statistics.spectra import Shells
 from surrogate_net.arrays import Array
@@ -88,7 +88,7 @@ def _stored(u: xarray.DataArray, kept: Sequence[Array]) -> Array:
     return np.array([np.vstack([u.variable[k, run].to_numpy()[:, kept[0]] for run in runs]) for k in kept[2]]).T
 
 
-def _from_run(path: str, grid: Grid) -> list[Array]:
+def stored_velocity(path: str, grid: Grid) -> list[Array]:
     from solver.runs.stored import fields_on_disk
 
     found = []
@@ -103,17 +103,23 @@ def _from_run(path: str, grid: Grid) -> list[Array]:
     return found
 
 
+def formula_velocity(keys: InitialKeys, grid: Grid) -> list[Array]:
+    """Values that broadcast over [x, y, z]."""
+    formulas = [formula_in(getattr(keys, name), "xyz") for name in VELOCITY]
+    with np.errstate(all="ignore"):
+        return [evaluate([formulas[i]], np.ix_(*grid.positions(i)).__getitem__)[0] for i in AXES]
+
+
 def initial_velocity(case: Case, grid: Grid) -> list[Array]:
     """Each component on its own faces, indexed [x, y, z]. An earlier run takes the place of all else."""
-    keys, velocity = case.initial, []
+    keys = case.initial
     if keys.run:
         with reading("initial.run"):
-            velocity = _from_run(keys.run, grid)
-    for i in AXES[len(velocity) :]:
-        with np.errstate(all="ignore"):
-            formula = formula_in(getattr(keys, VELOCITY[i]), "xyz")
-            (values,) = evaluate([formula], np.ix_(*grid.positions(i)).__getitem__)
-        velocity.append(values + keys.noise * _noise(case, grid, i) if keys.noise else values)
+            velocity = stored_velocity(keys.run, grid)
+    else:
+        velocity = formula_velocity(keys, grid)
+        for i in AXES if keys.noise else ():
+            velocity[i] = velocity[i] + keys.noise * _noise(case, grid, i)
     if keys.spectrum and not keys.run:
         velocity = [u + more for u, more in zip(velocity, _from_spectrum(keys.spectrum, grid, case.seed), strict=True)]
     for name, values in zip(VELOCITY, velocity, strict=True):

@@ -145,7 +145,12 @@ class Case(Schema):
 
     @property
     def is_homogeneous(self) -> bool:
-        return self.is_plain_box and not self.bodies
+        """Whether spectra are taken over shells. Stations ask for those, whatever the start."""
+        from solver.flow.homogeneity import homogeneous_axes
+
+        if not self.is_plain_box or self.bodies:
+            return False
+        return bool(self.statistics.stations) or len(homogeneous_axes(self)) == 3
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
