@@ -6,7 +6,8 @@ as for the box filter of the same second moment),
     L_ij = (u_i u_j)^ − û_i û_j,    M_ij = 2 [(Δ² |S| S_ij)^ − α² Δ² |Ŝ| Ŝ_ij],
     C = max(⟨L_ij M_ij⟩ / ⟨M_ij M_ij⟩, 0),
 
-where ⟨⟩ is the mean along the homogeneous axes, or over the whole box if there are none.
+where ⟨⟩ is the mean along the homogeneous axes, or a local mean if there are none: the test filter, applied
+several times.
 """
 
 from __future__ import annotations
@@ -17,15 +18,18 @@ import numpy as np
 
 from solver.closures.quantities import quantities
 from solver.flow.equations import UPPER
-from solver.kernels.grid import AXES, VELOCITY
+from solver.kernels.grid import VELOCITY
 from solver.kernels.halo import Halo
 from solver.kernels.stencil import Cell, Stencils, field
 from solver.kernels.sweep import Sweep
 from solver.kernels.team import Team
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.evaluate import evaluate
-from surrogate_net.symbolic.expr import Expr, call, rewrite, total, variable
+from surrogate_net.symbolic.expr import Expr, call, rewrite, substitute, total, variable
 from surrogate_net.symbolic.formula import input_variables
+
+_LOCAL_PASSES = 4
+_TERMS = ("above", "below")
 
 
 def coefficient(above: Expr, below: Expr) -> Expr:
@@ -44,10 +48,28 @@ class MeanRatio:
             self._grid.put(out, *evaluate([self._formula], means.__getitem__))
 
 
+class LocalRatio:
+    """Does the same from means over the neighbours along `axes`. It overwrites two `spare` fields too."""
+
+    def __init__(self, s: Stencils, team: Team, axes: list[int], spare: list[Array]) -> None:
+        build, self._spare, self._halos = s.grid.device.build, spare, [s.grid.device.build(Halo, s.grid)] * 2
+        means = {f"mean_{name}": s.filtered(field(name), axes) for name in _TERMS}
+        self._filter = build(Sweep, "local_mean", s, team, [*_TERMS, *means], means, list(means))
+        self._ratio = build(Sweep, "coefficient", s, team, [*_TERMS, "out"], {"out": coefficient(*means.values())})
+
+    def __call__(self, above: Array, below: Array, out: Array) -> None:
+        terms, means = [above, below], self._spare
+        for values, halo in zip(terms, self._halos, strict=True):
+            halo.fill(values)
+        for _ in range(_LOCAL_PASSES - 1):
+            self._filter(*terms, *means, halos=self._halos)
+            terms, means = means, terms
+        self._ratio(*terms, out)
+
+
 class DynamicCoefficient:
     def __init__(self, s: Stencils, team: Team, homogeneous: tuple[int, ...], out: Array) -> None:
-        build, moving = s.grid.device.build, s.grid.moving
-        self._ratio, self._out, self._team = build(MeanRatio, s, homogeneous or AXES), out, team
+        build, moving, self._out, self._team = s.grid.device.build, s.grid.moving, out, team
         # It does not filter across walls, unless that would leave fewer than two axes.
         filtered = [axis for axis in moving if axis not in s.grid.walled]
         filtered = filtered if len(filtered) > 1 else moving
@@ -66,11 +88,14 @@ class DynamicCoefficient:
             )
 
         ratio = 6 ** (len(filtered) / len(moving))
-        u, u_hat = list(map(field, centred)), [smooth(field(c)) for c in centred]
+        # L is taken in the frame of the cell's own velocity. In a fast, smooth stream it would else be rounding error.
+        own = {variable(name): field(name) for name in centred}  # a plain variable stays put when the filter shifts
+        u = [velocity - frame for frame, velocity in own.items()]
+        u_hat = list(map(smooth, u))
         coarse = rewrite(stresses, on_hats)
         m = [2 * (smooth(field(model)) - ratio * stress) for model, stress in zip(models, coarse, strict=True)]
         weights = [1 + (i != j) for i, j in UPPER]
-        resolved = [smooth(u[i] * u[j]) - u_hat[i] * u_hat[j] for i, j in UPPER]
+        resolved = substitute([smooth(u[i] * u[j]) - u_hat[i] * u_hat[j] for i, j in UPPER], own)
         second = {
             "above": total(w * a * b for w, a, b in zip(weights, resolved, m, strict=True)),
             "below": total(w * a * a for w, a in zip(weights, m, strict=True)),
@@ -79,9 +104,15 @@ class DynamicCoefficient:
         self._first = build(Sweep, "test_filter", s, team, [*VELOCITY, *first], first, list(first))
         self._second = build(Sweep, "germano", s, team, [*first, *second], second)
         self._scalar = build(Halo, s.grid)
+        self._ratio: MeanRatio | LocalRatio
+        if set(homogeneous) & set(moving):
+            self._ratio = build(MeanRatio, s, homogeneous)
+        else:
+            self._ratio = LocalRatio(s, team, filtered, self._fields[:2])
 
     def update(self, velocity: list[Array], halos: list[Halo]) -> None:
         self._first(*velocity, *self._fields[:-2], halos=[self._scalar] * 9 + halos)
         self._second(*self._fields)
         self._team.finish()
         self._ratio(self._fields[-2], self._fields[-1], self._out)
+        self._team.finish()

@@ -49,10 +49,11 @@ def test_smagorinsky_is_damped_by_the_distance_from_a_wall_that_may_move(case):
     np.testing.assert_allclose(simulation.fields()["nu_t"][0, :, 0], expected)
 
 
+@pytest.mark.parametrize("local", [False, True])
 @pytest.mark.parametrize("walls", [False, True])
-def test_the_dynamic_coefficient_follows_germano_and_lilly(case, gradient, walls):
+def test_the_dynamic_coefficient_follows_germano_and_lilly(case, gradient, walls, local):
     keys = {"boundaries__y": "wall" if walls else "periodic", "time__steps": 4, "initial__noise_scale": 0.7}
-    simulation = Simulation(case(closure__name="dynamic", **keys, **ROUGH))
+    simulation = Simulation(case(closure__name="dynamic", statistics__axes=[] if local else None, **keys, **ROUGH))
     for _ in range(20):
         simulation.advance(0.01)
     grid, axes = simulation.grid, (0, 2) if walls else (0, 1, 2)
@@ -62,6 +63,9 @@ def test_the_dynamic_coefficient_follows_germano_and_lilly(case, gradient, walls
             a = (2 * a + np.roll(a, 1, axis) + np.roll(a, -1, axis)) / 4
         return a
 
+    def mean(a):
+        return smooth(smooth(smooth(smooth(a)))) if local else a.mean(axes, keepdims=True)
+
     def stress(s):
         return np.sqrt(2 * square(s))[..., None, None] * s
 
@@ -69,6 +73,30 @@ def test_the_dynamic_coefficient_follows_germano_and_lilly(case, gradient, walls
     s = symmetric(gradient(simulation))
     resolved = smooth(u[..., None] * u[..., None, :]) - smooth(u)[..., None] * smooth(u)[..., None, :]
     m = 2 * (smooth(stress(s)) - 6 ** (len(axes) / 3) * stress(smooth(s)))
-    ratio = np.sum(resolved * m, axis=(-1, -2)).mean(axes, keepdims=True) / square(m).mean(axes, keepdims=True)
+    ratio = mean(np.sum(resolved * m, axis=(-1, -2))) / mean(square(m))
     assert ratio.max() > 1e-4
     np.testing.assert_allclose(simulation.fields()["nu_t"], np.maximum(ratio, 0) * np.sqrt(2 * square(s)), atol=1e-12)
+
+
+def test_a_body_on_a_modelled_wall_does_not_switch_the_dynamic_closure_off(case):
+    keys = {"boundaries__y": {"kind": "wall", "model": True}, "fluid__viscosity": 2e-5, "grid__cells": [24, 16, 32]}
+    keys |= {"initial": {"u": 1, "noise": 0.2, "noise_scale": 0.5}, "closure__name": "dynamic"}
+    cube = {"shape": "box", "size": [0.5, 0.5, 0.5], "centre": [1, 0.25, 2]}
+    means = []
+    for bodies in ([], [cube]):
+        simulation = Simulation(case(**keys, bodies=bodies))
+        for _ in range(40):
+            simulation.advance(0.03)
+        means.append(simulation.fields()["nu_t"][:, 6:-3].mean())
+    assert 1 < means[1] / means[0] < 1.3  # the wake adds a little to what the means over planes give without it
+
+
+def test_a_fast_stream_does_not_change_the_dynamic_coefficient_in_float32(case):
+    blob, found = "exp(-x**2 - y**2)", []
+    keys = {"precision": "float32", "grid": {"cells": [48, 40, 4], "size": [12, 10, 1], "origin": [-6, -5, 0]}}
+    for speed in (0, 3.3):
+        initial = {"u": f"{speed} - y * {blob}", "v": f"x * {blob}", "w": blob}
+        simulation = Simulation(case(**keys, closure__name="dynamic", initial=initial))
+        found.append(simulation.fields()["nu_t"])
+    np.testing.assert_allclose(found[1], found[0], atol=5e-7)  # a few roundings of u, times the size of a cell
+    assert found[0].max() > 2e-5
