@@ -47,8 +47,11 @@ def geometric_axes(case: Case) -> tuple[int, ...]:
     return tuple(axis for axis in AXES[varying:] if case.boundaries.face(axis, 0).kind == "periodic")
 
 
-def with_axes(case: Case, axes: Collection[int]) -> Case:
-    return case.with_settings({"statistics.axes": [AXIS_NAMES[axis] for axis in axes]})
+def with_axes(case: Case) -> Case:
+    """With `statistics.axes` filled in, so that they no longer depend on the start."""
+    if case.statistics.axes is not None:
+        return case
+    return case.with_settings({"statistics.axes": [AXIS_NAMES[axis] for axis in homogeneous_axes(case)]})
 
 
 def _sampling_grid(case: Case) -> Grid:
@@ -127,7 +130,9 @@ class _Start:
         self._speed = np.sqrt(self._energy.max())
         self._is_uniform = not self._speed > _ROUNDING * max(map(abs, means))
         forced = any(case.forcing.bulk_velocity or case.forcing.pressure_gradient or ())
-        self._is_driven = bool(walls) and (forced or any(u for _, u in walls))
+        is_driven = bool(walls) and (forced or any(u for _, u in walls))
+        profiles = [grid.mean(u, {*AXES} - {axis}) for u in self._streams for axis in grid.bounded]
+        self._is_channel = is_driven or any(map(self._is_strong, profiles))
         for i, j in () if walls else permutations(AXES, 2):
             u, v = about_mean[i], about_mean[j]
             if grid.mean(u * v) ** 2 > _NEARLY_ALL * grid.mean(u * u) * grid.mean(v * v):
@@ -138,13 +143,16 @@ class _Start:
             return False
         return any(self._is_sheared(stream, axis) for stream in self._streams) or self._is_localised(axis)
 
+    def _is_strong(self, velocity: Array) -> bool:
+        return bool(np.abs(velocity).max() > _PERTURBATION * self._speed)
+
     def _is_sheared(self, stream: Array, axis: int) -> bool:
         deviation = stream - self._grid.mean(stream, [axis])
-        if not np.abs(deviation).max() > _PERTURBATION * self._speed:
+        if not self._is_strong(deviation):
             return False
-        if not self._is_driven:
+        if not self._is_channel:
             return True
-        # A flow that is driven past walls makes streaks of its own, so one sinusoid, however strong, only trips it.
+        # Shear across a bounded axis makes streaks of its own, so one sinusoid, however strong, only trips it.
         power = np.sum(np.abs(np.fft.rfft(deviation, axis=axis)) ** 2, axis=tuple({*AXES} - {axis}))
         return bool(power.max() < _NEARLY_ALL * power.sum())
 

@@ -43,7 +43,7 @@ STARTS = {
     "channel_with_streaks": (CHANNEL, {"u": f"{PROFILE} + 0.6 * {WAVE}"}, "xz"),
     "channel_with_several": (CHANNEL, {"u": "1 + 0.1 * (sin(z) + sin(2*z))", "v": "0.2 * sin(x) * cos(z)"}, "xz"),
     "channel_from_rest": (CHANNEL, {"u": WAVE, "w": "0.5 * sin(x)"}, "xz"),
-    "decaying_channel": (WALLS, {"u": f"{PROFILE} + 0.1 * {WAVE}"}, "xz"),
+    "decaying_channel": (WALLS, {"u": f"{PROFILE} + 0.6 * {WAVE}"}, "xz"),
     "shallow_jet": (WALLS, {"u": JET.replace("y", "z")}, "x"),
     "shallow_kolmogorov": (WALLS, {"u": WAVE}, "x"),
     "shallow_mixing_layers": (CHANNEL, {"u": "1 + 0.5 * tanh(8 * cos(z))"}, "x"),
