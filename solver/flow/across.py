@@ -120,7 +120,8 @@ class Bounded:
 
     def __init__(self, grid: Grid, team: Team, eigenvalues: Array, gain: float) -> None:
         self._team, eigenvalues = team, _in_strips(grid, eigenvalues, np.inf)
-        pivots = np.zeros((len(eigenvalues), grid.shape[0], STRIP), grid.precision)
+        eigenvalues = eigenvalues[:, : grid.layout[1] * grid.layout[4]]  # a small plane does not fill a strip
+        pivots = np.zeros((len(eigenvalues), grid.shape[0], eigenvalues.shape[1]), grid.precision)
         factors = factorised(grid, eigenvalues, gain, pivots.swapaxes(0, 1))
         self._routine = Routine.of(_thomas, len(pivots), layout=grid.layout, factors=factors, pivots=pivots)
 

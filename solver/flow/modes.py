@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import scipy.fft
 
 from solver.flow.passes import TILE
 from solver.kernels.grid import Grid
@@ -16,6 +17,7 @@ from solver.kernels.team import one_blas_thread
 from surrogate_net.arrays import Array
 
 _LONGEST_PLAIN, _RADICES = 13, (4, 5, 6, 3, 7, 8, 2)  # longer butterflies do not fit in the registers
+LONGEST_DENSE = 200  # past this, Bluestein's convolution is faster than a matrix
 
 
 class Call(NamedTuple):
@@ -36,6 +38,12 @@ class Modes(NamedTuple):
     gain: int  # what a round trip multiplies by
     forward: list[Pass]
     backward: list[Pass]
+
+    @property
+    def longest_line(self) -> int:
+        """That any pass writes. A convolution's is longer than the axis."""
+        pairs = (2 * call.repeats for calls in self.forward for call in calls if call.kind == "pairs")
+        return max([len(self.eigenvalues), *pairs])
 
 
 NONE = Modes(np.zeros(1), 1, [], [])
@@ -90,11 +98,37 @@ def _product(matrices: list[Array], lines: int) -> Pass:
     return [Call("product", int(len(matrices) < lines), size, lines, tiles)]
 
 
+def _bluestein(length: int, lines: int) -> list[Pass]:
+    """Hartley's transform of any length, by way of two of a longer one that has small factors (after Bluestein 1970).
+
+    With the chirp c[n] = exp(−iπn²/length), Fourier's transform of x is c times the convolution of c x with c̄. As c̄ is
+    even, that convolution is a product of Hartley's modes. Real and imaginary parts go as two interleaved lines.
+    """
+    padded = scipy.fft.next_fast_len(2 * length - 1, real=True)
+    n = np.arange(padded)
+    chirp = np.where(n < length, np.exp(-1j * np.pi / length * (n**2 % (2 * length))), 0)
+    response = scipy.fft.fft(np.where(n < length, chirp, chirp[-n]).conj()) / padded
+    chirp, response = chirp.repeat(lines), response.repeat(lines)
+    places, count = np.arange(padded * lines), length * lines
+    parts, given = (2 * places, 2 * places + 1), places % count
+    real_minus_imaginary = (chirp.real - chirp.imag)[:count], -(chirp.real + chirp.imag)[:count]
+    transform = _hartley(padded, 2 * lines)
+    return [
+        _pairs((given, given), parts, chirp.real, 0, chirp.imag, 0),
+        *transform,
+        _pairs(parts, parts, response.real, -response.imag, response.imag, response.real),
+        *transform,
+        _pairs((parts[0][:count], parts[1][:count]), (places[:count], places[:count]), *real_minus_imaginary * 2),
+    ]
+
+
 def _hartley(length: int, lines: int = 1) -> list[Pass]:
-    """Of so many interleaved lines, in Stockham's order. What has no small factor left is a dense product."""
+    """Of so many interleaved lines, in Stockham's order. What has no small factor left is a dense product, if short."""
     if length <= _LONGEST_PLAIN:
         return [[Call("plain", length, 1, lines, np.zeros(0))]]
     if not (radices := [p for p in _RADICES if length % p == 0]):
+        if length > LONGEST_DENSE:
+            return _bluestein(length, lines)
         angles = 2 * np.pi / length * (np.outer(*[np.arange(length)] * 2) % length)
         return [_product([np.cos(angles) + np.sin(angles)], lines)]
     radix = min((p for p in radices if length // p <= _LONGEST_PLAIN), default=radices[0])
@@ -109,7 +143,8 @@ def _cosine(length: int) -> tuple[list[Pass], list[Pass]]:
     order, angle = np.append(cells[::2], cells[1::2][::-1]), np.pi * np.where(k, k / (2 * length), 0.25) + np.pi / 4
     opposite = k, -k % length
     turn = _pairs(opposite, opposite, np.cos(angle), np.sin(angle), np.sin(angle), -np.cos(angle))
-    return [_moving(order, cells), *_hartley(length), turn], [turn, *_hartley(length), _moving(cells, order)]
+    hartley = _hartley(length)
+    return [_moving(order, cells), *hartley, turn], [turn, *hartley, _moving(cells, order)]
 
 
 def _by_eigenvectors(grid: Grid, axis: int) -> Modes:

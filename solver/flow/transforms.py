@@ -62,7 +62,7 @@ class Transforms:
 
     def __init__(self, grid: Grid, team: Team, middle: Modes, fast: Modes) -> None:
         self._grid, self._team, self._weights = grid, team, list[Array]()
-        room = (max(grid.shape[1:]) + PACK_LIMIT) * grid_lanes(grid.precision)
+        room = (max(*grid.shape[1:], middle.longest_line, fast.longest_line) + PACK_LIMIT) * grid_lanes(grid.precision)
         self._scratch = [aligned_zeros(3 * room, grid.precision) for _ in range(team.size)]
         self._forward = self._routine(middle.forward, fast.forward)
         self._backward = self._routine(middle.backward, fast.backward)

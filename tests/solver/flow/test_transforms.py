@@ -9,6 +9,8 @@ from solver.kernels.team import Team
 
 # Single butterflies, two and three passes, odd radices, a large prime alone and with a factor, and two large factors.
 LENGTHS = [2, 3, 13, 14, 16, 35, 45, 64, 66, 128, 250, 17, 68, 143]
+# Those that go by a convolution: a prime alone and with factors, and two large factors.
+LENGTHS += [401, 12 * 409, 23 * 29]
 
 
 def transformed(grid):
