@@ -34,6 +34,7 @@ REFUSALS = {
     RUN.format("--closure names.toml"): "at most 1000",
     RUN.format("--closure operations.toml"): "past the limit of 20,000",
     RUN.format("--set grid.cells=[60000,60000,60000]"): "GB of memory",
+    RUN.format("--set grid.cells=[4096,2,2] --set grid.stretch.x=s+s*s"): "GB of memory",
     RUN.format("--set grid.cells=[1000000000,2,2]"): "65536",
     RUN.format("--set grid.cells=[60000,2,2] --set grid.stretch.x=s"): "4096 cells at most",
 }

@@ -1,24 +1,57 @@
-"""The memory that a case needs, checked before any is taken."""
+"""The memory that a case needs, checked before any is taken. The counts are measured peaks, rounded up."""
 
 from __future__ import annotations
 
 from solver.closures.definition import Closure
 from solver.kernels.grid import Grid
+from solver.kernels.machine import free_address_space
+from solver.kernels.team import default_threads
 from solver.setup.case import Case
 from surrogate_net.errors import InputError
 
 FIELDS = 11  # three sets of velocity, ν_t and the pressure's potential
 _MORE_FIELDS = 7  # the pressure, its pivots, the distance to bodies, and what set-up and messages between ranks take
-_DYNAMIC_FIELDS, _AVERAGED_FIELDS = 15, 42
+_DYNAMIC_FIELDS = 15
+# Planes of float64, which outweigh the fields of a thin grid: boundary values and the tables of the pressure solve,
+# and the fluxes that each thread keeps.
+_PLANES, _PLANES_PER_THREAD = 32, 10
+_SUMS, _MEANS = 22, 34  # arrays of float64 for statistics: with a field's padding, and without it
+_MATRICES = 8  # of float64, while the eigenvectors of an axis are found
+# For each cell along a transformed axis, if that goes by a convolution: the weights, and each thread's buffers.
+_LINE_BYTES, _LINE_BYTES_PER_THREAD = 640, 832
+
+
+def _statistics_bytes(case: Case, grid: Grid) -> int:
+    if case.statistics.start is None:
+        return 0
+    planes, rows, columns, _, pitch, _ = grid.layout.tolist()
+    rows_kept = grid.order[1] in grid.bounded or case.bodies
+    return 8 * planes * (rows if rows_kept else 1) * (_SUMS * pitch + _MEANS * columns)
+
+
+def _transform_bytes(grid: Grid, threads: int) -> int:
+    slow, middle, fast = grid.order
+    dense = {axis for axis in grid.stretched if axis != slow or axis not in grid.bounded}
+    if grid.device.gpu:  # which has only Fourier's transform, and only if the columns take it
+        dense |= {axis for axis in (middle, fast) if not (grid.is_plain(axis) and grid.is_plain(fast))}
+    cells = grid.whole.cells
+    lines = (_LINE_BYTES + _LINE_BYTES_PER_THREAD * threads) * (cells[middle] + cells[fast])
+    return lines + 8 * _MATRICES * sum(cells[axis] ** 2 for axis in dense)
+
+
+def needed_bytes(case: Case, grid: Grid, closure: Closure) -> int:
+    """By one rank, from set-up to output."""
+    fields = FIELDS + _MORE_FIELDS + _DYNAMIC_FIELDS * closure.is_dynamic + 3 * closure.more_fields
+    threads = min(default_threads(grid.count, grid.ranks.on_cores), grid.shape[0])
+    planes = 8 * (_PLANES + _PLANES_PER_THREAD * threads) * int(grid.layout[3])
+    return fields * grid.field_bytes + planes + _statistics_bytes(case, grid) + _transform_bytes(grid, threads)
 
 
 def require_memory(case: Case, grid: Grid, closure: Closure) -> None:
-    needed = (FIELDS + _MORE_FIELDS + _DYNAMIC_FIELDS * closure.is_dynamic + 3 * closure.more_fields) * grid.field_bytes
-    if case.statistics.start is not None:
-        rows_kept = grid.order[1] in grid.bounded or case.bodies
-        needed += _AVERAGED_FIELDS * 8 * grid.count // (1 if rows_kept else grid.shape[1])
-    if (needed := needed * grid.ranks.on_machine) > (free := grid.device.free_bytes()):
-        cells = list(grid.whole.cells)
-        raise InputError(
-            f"grid.cells = {cells} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is free"
-        )
+    own = needed_bytes(case, grid, closure)
+    for needed, free in ((own * grid.ranks.on_machine, grid.device.free_bytes()), (own, free_address_space())):
+        if needed > free:
+            cells = list(grid.whole.cells)
+            raise InputError(
+                f"grid.cells = {cells} needs {needed / 1e9:,.2f} GB of memory, and {free / 1e9:.2f} GB is free"
+            )

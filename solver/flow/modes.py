@@ -17,7 +17,7 @@ from solver.kernels.team import one_blas_thread
 from surrogate_net.arrays import Array
 
 _LONGEST_PLAIN, _RADICES = 13, (4, 5, 6, 3, 7, 8, 2)  # longer butterflies do not fit in the registers
-LONGEST_DENSE = 200  # past this, Bluestein's convolution is faster than a matrix
+_LONGEST_DENSE = 200  # past this, Bluestein's convolution is faster than a matrix
 
 
 class Call(NamedTuple):
@@ -127,7 +127,7 @@ def _hartley(length: int, lines: int = 1) -> list[Pass]:
     if length <= _LONGEST_PLAIN:
         return [[Call("plain", length, 1, lines, np.zeros(0))]]
     if not (radices := [p for p in _RADICES if length % p == 0]):
-        if length > LONGEST_DENSE:
+        if length > _LONGEST_DENSE:
             return _bluestein(length, lines)
         angles = 2 * np.pi / length * (np.outer(*[np.arange(length)] * 2) % length)
         return [_product([np.cos(angles) + np.sin(angles)], lines)]

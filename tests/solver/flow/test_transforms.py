@@ -50,6 +50,14 @@ def laplacian(grid, values):
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
+def test_a_long_prime_axis_between_walls_gets_the_cosine_transform(precision):
+    transforms, values, modes, back = transformed(Grid((211, 1, 212), (1, 2, 3), precision, bounded=[0, 2]))
+    limit = 500 * np.finfo(precision).eps
+    np.testing.assert_allclose(modes, 211**0.5 * scipy.fft.dct(values, norm="ortho"), atol=limit)
+    np.testing.assert_allclose(back / transforms.gain, values, atol=limit)
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
 @pytest.mark.parametrize("cells", [(16, 14, 20), (17, 9, 20), (22, 1, 35), (2, 3, 20)])
 @pytest.mark.parametrize("bounded", [(2,), (0, 2), (0, 1, 2)])
 @pytest.mark.parametrize("stretch", [None, np.square, lambda s: np.tanh(2 * s - 1)], ids=["no", "one way", "symmetric"])
