@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import xarray
+from scipy.special import ndtri, stdtr
 
 from solver.flow.equations import STRESS
 from solver.kernels.grid import VELOCITY
 from solver.runs.stored import FIELDS, Fields, Record, Run, open_fields, open_run
+from solver.statistics.sampling import series_error
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.notebook import Shown
@@ -20,6 +23,8 @@ _ALL_FIELDS = (*FIELDS, *STRESS.values())
 # A velocity component that should be zero holds only rounding errors, which have no size of their own.
 _LEAST_SHARE_OF_SPEED = 1e-3
 _ROUNDING = {"float64": 1e-10, "float32": 1e-5}  # the least error of a statistic, over its size
+# With fewer degrees of freedom, Student's t has far heavier tails than the differences between seeds.
+_LEAST_FREEDOM = 4.0
 
 Tolerance = float | Mapping[str, float]
 
@@ -76,24 +81,54 @@ def diff(a: Fields, b: Fields, tolerance: Tolerance = TOLERANCE) -> Difference:
     return Difference(measure, found, tolerances)
 
 
-def _estimates(run: Record) -> dict[str, tuple[Array, Array]]:
-    """Each headline figure and profile that has a sampling error, with that error or else that of rounding."""
-    errors, rounding = run.summary["sampling_errors"], _ROUNDING[run.summary["case"]["precision"]]
-    found = {
-        name: (run.summary[name], error, abs(run.summary[name])) for name, error in errors.items() if error is not None
-    }
+class _Statistic(NamedTuple):
+    value: Array
+    error: Array
+    degrees_of_freedom: float
+    rounding: float
+
+
+def _figures_freedom(run: Record) -> dict[str, float]:
+    """A figure that is no column of the series is derived from some that are, and takes the least of theirs."""
+    start, names = (
+        run.summary["case"]["statistics"].get("start", run.summary["time"] / 2),
+        run.summary["sampling_errors"],
+    )
+    late = run.series["time"] > start
+    columns = [name for name in names if name in run.series and names[name] is not None]
+    own = {name: series_error(run.series[name][late], run.series["dt"][late]).degrees_of_freedom for name in columns}
+    return dict.fromkeys(names, min(own.values(), default=_LEAST_FREEDOM)) | own
+
+
+def _statistics(run: Record) -> dict[str, _Statistic]:
+    """Each headline figure and profile that has a sampling error."""
+    found, freedom, rounding = {}, _figures_freedom(run), _ROUNDING[run.summary["case"]["precision"]]
+    for name, error in run.summary["sampling_errors"].items():
+        if error is not None:
+            value = run.summary[name]
+            found[name] = _Statistic(np.array(value), np.array(error), freedom[name], rounding * abs(value))
     if (profiles := run.statistics) is not None and "u_error" in profiles:
         speed = max(float(np.sqrt(profiles[u] ** 2 + abs(profiles[u + u])).max()) for u in VELOCITY)
         for name in (str(name) for name in profiles if f"{name}_error" in profiles):
             size = float(abs(profiles[name]).max()) if name == "nu_t" else speed ** (2 - (name in VELOCITY))
-            found[name] = profiles[name].to_numpy(), profiles[f"{name}_error"].to_numpy(), size
-    return {name: (np.asarray(v), np.maximum(e, rounding * size + 1e-300)) for name, (v, e, size) in found.items()}
+            error = profiles[f"{name}_error"]
+            degrees = error.attrs.get("degrees_of_freedom", _LEAST_FREEDOM)
+            found[name] = _Statistic(profiles[name].to_numpy(), error.to_numpy(), degrees, rounding * size)
+    return found
+
+
+def _standard_errors(a: _Statistic, b: _Statistic) -> float:
+    """Welch's t, as an RMS along a profile, turned into the normal deviate that is exceeded as rarely."""
+    error = np.hypot(*(np.maximum(one.error, one.rounding + 1e-300) for one in (a, b)))
+    t = _rms((a.value - b.value) / error)
+    uncertainty = sum(np.mean((one.error / error) ** 4) / max(one.degrees_of_freedom, _LEAST_FREEDOM) for one in (a, b))
+    return min(t, abs(float(ndtri(stdtr(1 / (uncertainty + 1e-9), -t)))))
 
 
 def diff_statistics(a: Run, b: Run, tolerance: float = STANDARD_ERRORS) -> Difference:
     """Compare two runs' averages, in standard errors of their difference. For a profile, that is an RMS along it."""
     runs, measure = (open_run(a), open_run(b)), "differences in standard errors"
-    (first, second), limit = map(_estimates, runs), _tolerances(tolerance)["u"]
+    (first, second), limit = map(_statistics, runs), _tolerances(tolerance)["u"]
     if not first and not second:
         return Difference(measure, problem="neither run has averages with a sampling error; set statistics.start")
     if alone := sorted(set(first) ^ set(second)):
@@ -102,7 +137,7 @@ def diff_statistics(a: Run, b: Run, tolerance: float = STANDARD_ERRORS) -> Diffe
         one, other = (run.statistics["u"].coords for run in runs if run.statistics is not None)
         if set(one) != set(other) or not all(_same_places(one[axis], other[axis]) for axis in one):
             return Difference(measure, problem="the grids differ, so the profiles do not lie at the same places")
-    found = {n: _rms((value - second[n][0]) / np.hypot(error, second[n][1])) for n, (value, error) in first.items()}
+    found = {name: _standard_errors(first[name], second[name]) for name in first}
     return Difference(measure, found, dict.fromkeys(found, limit))
 
 

@@ -15,13 +15,15 @@ from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.kernels.stencil import field
 from solver.kernels.sweep import Accumulation
 from solver.ranks.parts import Part
+from solver.statistics.drift import bulk_drift
+from solver.statistics.sampling import SamplingError, sampling_error, series_error
 from solver.statistics.spectra import Shells, line_spectrum, line_wavenumbers
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import Expr
 
 _PAIRS = {VELOCITY[i] + VELOCITY[j]: (i, j) for i, j in equations.UPPER}
 _SPECTRA_EVERY = 5  # samples
-_BATCHES = 8  # at least, and fewer than twice as many
+_LEAST_BATCHES, _MOST_BATCHES = 8, 48
 
 
 def _expressions(simulation: Simulation) -> dict[str, Expr]:
@@ -118,21 +120,35 @@ class Averages:
 
     def _end_batch(self, sums: Accumulation) -> None:
         """For profiles, keep the running totals at the end of each batch. Batches merge in pairs as the run goes on."""
-        weight, _, samples = self._state["weights"]
-        if len(self._axes) < 2 or samples % 2 ** (int(samples - 1) // (2 * _BATCHES)).bit_length():
+        (weight, _, samples), ended = self._state["weights"], len(self._state.get("batch_weights", ()))
+        # Each batch so far has the same number of samples, a power of two.
+        length = 2 ** (int((samples - 1) // ended).bit_length() - 1) if ended else 1
+        if len(self._axes) < 2 or samples < (ended + 1) * length:
             return
         for name, value in (("batch_weights", weight), ("batch_totals", self._totals(sums))):
             kept = np.array([*self._state.get(name, ()), value])
-            self._state[name] = kept[1::2] if len(kept) == 2 * _BATCHES else kept
+            self._state[name] = kept[1::2] if len(kept) == _MOST_BATCHES else kept
 
-    def _errors(self) -> dict[str, Array]:
-        """One standard error of each profile, from the scatter of its batches."""
-        if len(self._state.get("batch_weights", ())) < _BATCHES:
+    def _errors(self, averages: Array) -> dict[str, SamplingError]:
+        """Of each profile, from its batches."""
+        if len(self._state.get("batch_weights", ())) < _LEAST_BATCHES:
             return {}
         weights, totals = (np.diff(self._state[name], axis=0, prepend=0) for name in ("batch_weights", "batch_totals"))
-        batches = [self._means(total / weight) for total, weight in zip(totals, weights, strict=True)]
-        share = np.sqrt(weights.mean() / self._state["weights"][0])
-        return {f"{name}_error": share * np.std([b[name] for b in batches], axis=0, ddof=1) for name in batches[0]}
+        whole, means = self._state["weights"][0], self._means(averages)
+        # What each batch adds to the run's figures. A stress about a batch's own mean would lack the slow fluctuations.
+        moved = [self._means(averages + (t - w * averages) / whole) for t, w in zip(totals, weights, strict=True)]
+        scale = len(moved) * np.sqrt(whole / weights.sum())  # the last batch may not have ended
+        batches = {name: scale * np.array([one[name] for one in moved]) for name in means}
+        found = {name: sampling_error(values) for name, values in batches.items()}
+        if self._simulation.case.forcing.power and not self._kept:
+            energy = sum(batches[u + u].ravel() for u in VELOCITY) / 2
+            found["nu_t"] = series_error(batches["nu_t"].ravel(), weights, np.asarray(energy))
+        for axis, name in enumerate(VELOCITY):
+            drift = bulk_drift(self._simulation, axis, self._grid.mean(means[name]).item())
+            error, freedom = found[name]
+            shape = (error + 1e-300) / self._grid.mean(error + 1e-300)  # so that the drift too vanishes at a wall
+            found[name] = SamplingError(np.hypot(error, drift * shape), freedom)
+        return found
 
     def _means(self, averages: Array) -> dict[str, Array]:
         grid, means = self._grid, dict(zip(self._names, averages, strict=True))
@@ -149,8 +165,10 @@ class Averages:
         data: dict[str, Any] = {}
         if self._sums and samples:
             names = list(coordinates)[::-1]
-            means = self._means(self._totals(self._sums) / weight) | self._errors()
-            data = {name: (names, mean.squeeze(self._axes).T) for name, mean in means.items()}
+            averages = self._totals(self._sums) / weight
+            data = {name: (names, mean.squeeze(self._axes).T) for name, mean in self._means(averages).items()}
+            for name, (error, freedom) in self._errors(averages).items():
+                data[f"{name}_error"] = names, error.reshape(data[name][1].shape), {"degrees_of_freedom": freedom}
             for axis, letter in ((axis, AXIS_NAMES[axis]) for axis in self._lines):
                 values = self._state[f"spectrum_{letter}"].squeeze(tuple(1 + a for a in self._axes if a != axis))
                 names = [f"k_{letter}" if a == axis else AXIS_NAMES[a] for a in sorted([axis, *kept])]

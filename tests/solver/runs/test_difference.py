@@ -1,7 +1,12 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import solver
+from solver.runs.stored import Record
+from solver.statistics.sampling import time_mean
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +69,51 @@ def test_statistics_agree_between_seeds_and_differ_between_flows(command):
     assert command("diff", "a", "c", "--statistics")[0] == 1
     assert "only one run has" in command("diff", "a", "d", "--statistics")[1]
     assert "neither run has" in command("diff", "d", "d", "--statistics")[1]
+
+
+def record(shear):
+    """A run whose only figures are the mean of `shear` and a multiple of it."""
+    steps = np.ones(len(shear))
+    mean, error = time_mean(shear, steps)
+    summary = {
+        "wall_shear": mean,
+        "friction_coefficient": 2 * mean,
+        "sampling_errors": {"wall_shear": error, "friction_coefficient": 2 * error},
+        "time": steps.sum(),
+        "case": {"precision": "float64", "statistics": {"start": 0}},
+    }
+    return Record({"time": steps.cumsum(), "dt": steps, "wall_shear": shear}, summary, None, None)
+
+
+def wall_shears(runs, steps):
+    """They fluctuate by 3%, with a correlation time of 50 steps."""
+    lag = np.exp(-1 / 25)
+    values = lfilter([1], [1, -2 * lag, lag**2], np.random.default_rng(0).normal(size=(runs, steps + 500)))[:, 500:]
+    return 1 + 0.03 * values / values.std()
+
+
+def test_windows_of_four_correlation_times_seldom_fail_honest_pairs():
+    runs = [record(shear) for shear in wall_shears(1200, 200)]
+    assert sum(not solver.diff_statistics(a, b).passed for a, b in zip(runs[::2], runs[1::2], strict=True)) <= 3
+
+
+def test_long_windows_catch_a_tenth_more_friction_and_pass_honest_pairs():
+    pairs = wall_shears(200, 2000).reshape(100, 2, -1)
+    assert all(solver.diff_statistics(record(a), record(b)).passed for a, b in pairs)
+    assert sum(not solver.diff_statistics(record(a), record(1.1 * b)).passed for a, b in pairs) >= 90
+
+
+def test_momentum_that_the_noise_gave_and_the_flow_conserves_is_a_sampling_error():
+    settings = {
+        "grid.cells": [8, 9, 10],
+        "time.steps": 20,
+        "statistics": {"start": 0, "every": 1},
+        "initial.noise": 0.3,
+    }
+    settings |= {"initial.u": "1", "initial.v": "0", "initial.w": "0"}
+    runs = [solver.run("taylor_green", closure="smagorinsky", settings=settings | {"seed": seed}) for seed in range(8)]
+    chance = [run.statistics[name] - mean for run in runs for name, mean in zip("uvw", (1, 0, 0), strict=True)]
+    assert runs[0].statistics.u_error.item() == pytest.approx(np.sqrt(np.mean(np.square(chance))), rel=0.3)
+    assert all(solver.diff_statistics(*pair).fields["u"] < 4 for pair in combinations(runs, 2))
+    faster = solver.run("taylor_green", closure="smagorinsky", settings=settings | {"initial.u": "1.2"})
+    assert solver.diff_statistics(runs[0], faster).fields["u"] > 4
