@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from solver.closures.formulas import Expressions, Formulas
+from solver.closures.gradients import DIAGONAL
 from solver.closures.point import Walls, point_on
 from solver.kernels.grid import Grid
 from solver.kernels.stencil import Cell, Stencils
@@ -100,7 +101,12 @@ class Closure:
     @property
     def more_fields(self) -> int:
         """How many it stores beside ν_t."""
-        return len(self._anywhere.results) - 1 + len(self.formulas.outputs) * self.formulas.smoothing
+        count = len(self._anywhere.results) - 1
+        if self.formulas.smoothing:
+            count += len(self.formulas.outputs)
+        if self.formulas.gradient != "staggered":
+            count += len(DIAGONAL)
+        return count
 
     @property
     def ranges(self) -> dict[str, Array]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from solver.closures.gradients import GradientForm
 from solver.closures.point import Point
 from solver.closures.quantities import at_point
 from solver.closures.tensors import tensors
@@ -22,6 +23,7 @@ from surrogate_net.symbolic.formula import Formula, input_variables
 from surrogate_net.symbolic.parse import parse
 
 MAX_NAMES, MAX_OPERATIONS = 1000, 20_000
+_YIELDING = ("q_criterion",)  # quantities newer than the format, whose names a file may already have defined
 
 
 class Output(NamedTuple):
@@ -77,7 +79,7 @@ class ViscosityFormulas(Schema):
         names = at_point(point)
 
         def define(name: str, value: Expr) -> None:
-            if name in names or name == "pi":
+            if (name in names and name not in _YIELDING) or name == "pi":
                 raise InputError(f"the name {name!r} is taken already; choose another")
             if not name.isidentifier() or keyword.iskeyword(name):
                 raise InputError(f"{name!r} cannot be used in a formula; use letters, digits and _")
@@ -103,6 +105,7 @@ class Formulas(ViscosityFormulas):
     backscatter: Flag = False
     smoothing: Flag = False
     scales: Scales = Scales()
+    gradient: GradientForm = "staggered"
 
     def expressions(self, point: Point) -> Expressions:
         """The inputs and the definitions are in the closure's units, and the results in those of `point`."""

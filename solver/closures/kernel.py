@@ -12,7 +12,6 @@ import numpy as np
 
 from solver.closures.definition import Closure
 from solver.closures.formulas import Expressions
-from solver.closures.point import point_on
 from solver.closures.surroundings import Surroundings
 from solver.kernels.grid import AXES, VELOCITY
 from solver.kernels.source import CELL_INDEX, KernelSource, fill_halo, halo_arguments
@@ -116,7 +115,7 @@ class ClosureKernel:
     def __init__(self, closure: Closure, mode: str, precision: str, around: Surroundings) -> None:
         self.closure, self.mode, self._around, s = closure, mode, around, around.stencils
         self.precision = precision
-        self.expressions = said = closure.formulas.expressions(point_on(s, around.walls))
+        self.expressions = said = closure.formulas.expressions(around.point(closure.formulas.gradient))
         self.results, self.uses_network = list(said.results), said.uses_network
         self.uses_surrogate = mode == "surrogate" and self.uses_network
         self.stress = {name: around.field(name) for name in self.results[1:]}
@@ -167,6 +166,7 @@ class ClosureKernel:
 
     def update(self, velocity: list[Array], out: Array) -> None:
         """ν_t goes to `out`, and any stress to the fields in `stress`."""
+        self._around.update_gradient(self.closure.formulas.gradient, velocity)
         for loop in self._loops:
             loop(velocity, out, self._fallen)
         self._counts[0] += self._around.stencils.grid.count

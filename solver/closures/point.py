@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
+from solver.closures.gradients import GradientForm, gradient, q_criterion
 from solver.flow.equations import U
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.kernels.stencil import VISCOSITY, Stencils, field
-from surrogate_net.symbolic.expr import ZERO, Expr, as_expr, call, variable
+from surrogate_net.symbolic.expr import ZERO, Expr, as_expr, call, total, variable
 
 FAR = 1e15  # the distance to a wall where there is none
 GRADIENT = {(i, j): f"d{VELOCITY[i]}d{AXIS_NAMES[j]}" for i, j in product(AXES, AXES)}
@@ -37,6 +38,7 @@ class Point:
     wall_distance: Expr | None
     wall_velocity: list[Expr]
     dynamic_coefficient: Expr
+    q_criterion: Expr
     is_flat: bool = False
 
     @property
@@ -60,15 +62,8 @@ class Point:
             velocity=[speed * u for u in self.velocity],
             wall_distance=self.wall_distance and length * self.wall_distance,
             wall_velocity=[speed * u for u in self.wall_velocity],
+            q_criterion=(speed / length) ** 2 * self.q_criterion,
         )
-
-
-def _gradient(s: Stencils, i: int, j: int) -> Expr:
-    """The difference is taken in the fields' precision, so a fast mean flow costs no digits."""
-    if i == j:
-        return call("convert", s.shift(U[i], i, 1) - U[i]) * (1 / s.width(i))
-    across = s.shift(U[i], j, 1) - s.shift(U[i], j, -1)
-    return call("convert", across + s.shift(across, i, 1)) * (0.5 / (s.gap(j) + s.shift(s.gap(j), j, 1)))
 
 
 def _nearest_wall(s: Stencils, walls: Walls) -> tuple[Expr | None, list[Expr]]:
@@ -84,13 +79,13 @@ def _nearest_wall(s: Stencils, walls: Walls) -> tuple[Expr | None, list[Expr]]:
     return distance, wall
 
 
-def point_on(s: Stencils, walls: Walls = NO_WALLS) -> Point:
+def point_on(s: Stencils, walls: Walls = NO_WALLS, form: GradientForm = "staggered") -> Point:
     sizes = [s.width(axis) for axis in s.grid.moving]
     delta = sizes[0] ** (1 / len(sizes))
     for size in sizes[1:]:
         delta *= size ** (1 / len(sizes))
     return Point(
-        {(i, j): _gradient(s, i, j) for i, j in product(AXES, AXES)},
+        {(i, j): gradient(s, i, j, form) for i, j in product(AXES, AXES)},
         [s.width(axis) for axis in AXES],
         delta,
         VISCOSITY,
@@ -98,6 +93,7 @@ def point_on(s: Stencils, walls: Walls = NO_WALLS) -> Point:
         [call("convert", s.to_centre(U[i], i)) for i in AXES],
         *_nearest_wall(s, walls),
         call("convert", field("dynamic_coefficient")),
+        q_criterion(s),
         is_flat=len(sizes) < 3,
     )
 
@@ -115,8 +111,9 @@ def _cube_root(x: Expr) -> Expr:
 def point_of_columns(own_delta: bool) -> Point:
     """One whose variables are the names of a table's columns. Velocities are relative to the nearest wall."""
     dx, dy, dz = sizes = list(map(variable, SIZES))
+    g = {place: variable(name) for place, name in GRADIENT.items()}
     return Point(
-        gradient={place: variable(name) for place, name in GRADIENT.items()},
+        gradient=g,
         sizes=sizes,
         delta=variable("delta") if own_delta else _cube_root(dx * dy * dz),
         viscosity=variable("nu"),
@@ -125,6 +122,7 @@ def point_of_columns(own_delta: bool) -> Point:
         wall_distance=variable("wall_distance"),
         wall_velocity=[ZERO] * 3,
         dynamic_coefficient=variable("dynamic_coefficient"),
+        q_criterion=-0.5 * total(g[i, j] * g[j, i] for i, j in g),
     )
 
 

@@ -66,6 +66,7 @@ def at_point(point: Point) -> dict[str, Expr]:
         "vorticity": call("sqrt", enstrophy),
         "ss": ss,
         "ww": 0.5 * enstrophy,
+        "q_criterion": point.q_criterion,
         "sss": total(g[i, i] ** 3 for i in AXES) + 0.75 * mixed,
         "wsw": total(w * stretch for w, stretch in zip(vorticity, stretching, strict=True)),
         "wssw": total(stretch * stretch for stretch in stretching),

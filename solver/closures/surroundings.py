@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cached_property
+
 from solver.bodies.immersed import Bodies
 from solver.closures.dynamic import DynamicCoefficient
-from solver.closures.point import Walls
+from solver.closures.gradients import DIAGONAL, GradientForm, gradient
+from solver.closures.point import Point, Walls, point_on
 from solver.flow.boundaries import Boundaries
 from solver.flow.equations import PAIRS, STRESS
 from solver.flow.homogeneity import homogeneous_axes
+from solver.kernels.grid import VELOCITY
 from solver.kernels.halo import Halo
 from solver.kernels.stencil import Stencils
+from solver.kernels.sweep import Sweep
 from solver.kernels.team import Team
 from solver.setup.case import Case
 from solver.setup.values import formula_in
@@ -28,6 +34,21 @@ class Surroundings:
         self.walls, self._solid = Walls(steady, bool(case.bodies)), case.boundaries.of_kind("wall", "slip")
         self.homogeneous = homogeneous_axes(case)
 
+    def point(self, form: GradientForm) -> Point:
+        """Its gradient is valid once `update_gradient` has been called for the same form."""
+        return point_on(self.stencils, self.walls, form)
+
+    def update_gradient(self, form: GradientForm, velocity: list[Array]) -> None:
+        if form != "staggered":
+            self._store_diagonal(velocity)
+
+    @cached_property
+    def _store_diagonal(self) -> Callable[[list[Array]], None]:
+        s, fields, halos = self.stencils, list(map(self.field, DIAGONAL)), list(map(self.halo, DIAGONAL))
+        results = {name: gradient(s, i, i) for i, name in enumerate(DIAGONAL)}
+        sweep = s.grid.device.build(Sweep, "diagonal", s, self.team, [*VELOCITY, *DIAGONAL], results, DIAGONAL)
+        return lambda velocity: sweep(*velocity, *fields, halos=halos)
+
     def halo(self, name: str) -> Halo:
         """For a field that a closure writes. No wall or slip face carries a modelled shear stress."""
         if name == "nu_t":
@@ -36,6 +57,8 @@ class Surroundings:
         for axis, side in self._solid:
             if name in (STRESS[pair] for pair in PAIRS if axis in pair):
                 halo.fix(axis, side, on_face=False)
+        for axis, side in self.boundaries.walls if name in DIAGONAL else ():  # no fluid is stretched on a wall
+            halo.fix(axis, side, on_face=False)
         return halo
 
     def field(self, name: str) -> Array:

@@ -13,8 +13,8 @@ import xarray
 
 from solver.closures.audit import random_nodes
 from solver.closures.definition import load_closure
-from solver.closures.point import point_on
 from solver.closures.quantities import at_point
+from solver.flow.homogeneity import with_axes
 from solver.flow.simulation import Simulation
 from solver.kernels.grid import VELOCITY
 from solver.kernels.stencil import Cell, field
@@ -34,7 +34,9 @@ _CHUNK = 32_768  # nodes at a time, so that a formula's intermediate values take
 def _simulation(fields: xarray.Dataset, closure: str | Path | None, threads: int | None) -> Simulation:
     if "case" not in fields.attrs:
         raise InputError("these fields do not record their case; use a snapshot or final.nc as a run wrote it")
-    case = Case.parse(json.loads(fields.attrs["case"]) | {"initial": {}}).with_settings({"closure.mode": "exact"})
+    case = with_axes(Case.parse(json.loads(fields.attrs["case"]))).with_settings(
+        {"initial": {}, "closure.mode": "exact"}
+    )
     try:
         loaded = load_closure(closure or case.closure.name)
     except InputError as error:
@@ -74,7 +76,7 @@ def dump(
     if out:
         require_replaceable(Path(out))
     said, used = simulation.closure.expressions, simulation.closure.closure
-    known = at_point(point_on(simulation.stencils, simulation.surroundings.walls)) | said.definitions
+    known = at_point(simulation.surroundings.point(used.formulas.gradient)) | said.definitions
     own = dict(zip([*used.formulas.inputs, *used.formulas.outputs], said.inputs + said.outputs, strict=True))
     results = {name: field(name) for name in said.results}
     own, known = own | results, known | results

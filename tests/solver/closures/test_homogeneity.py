@@ -1,5 +1,6 @@
 """The axes that statistics and the dynamic coefficient are averaged over."""
 
+import numpy as np
 import pytest
 
 import solver
@@ -90,7 +91,7 @@ def test_given_axes_decide(case):
     assert not case(statistics__axes=["x", "z"]).is_homogeneous
 
 
-def test_a_jet_is_not_averaged_across_in_its_run_or_in_one_that_starts_from_it(case, tmp_path):
+def test_a_jet_is_not_averaged_across_in_its_run_its_dump_or_a_run_that_starts_from_it(case, tmp_path):
     keys = {"statistics": {"start": 0, "every": 1}, "closure__name": "dynamic", "output__report": False, **BOX}
     first = solver.run(case(**keys, initial={"u": JET, "noise": 0.01}), out=tmp_path / "first")
     second = solver.run(case(**keys, initial__run=str(first.folder)), out=tmp_path / "second")
@@ -99,5 +100,8 @@ def test_a_jet_is_not_averaged_across_in_its_run_or_in_one_that_starts_from_it(c
         assert result.statistics.u.dims == ("y",)
         assert result.statistics.u.max() > 0.95
         assert result.statistics.uu.max() < 2e-3
+        found = solver.dump(result, ["dynamic_coefficient"])
+        np.testing.assert_allclose(found["nu_t"], result.fields.nu_t.to_numpy().ravel(), atol=1e-15)
+        assert np.ptp(found["dynamic_coefficient"]) > 0
     first.fields.drop_attrs().to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
     assert letters(case(**keys, initial__run=str(tmp_path / "foreign.nc"))) == "xz"
