@@ -7,11 +7,11 @@ neighbour, is applied implicitly. The force on the body is the momentum that all
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numba
 import numpy as np
 
+from solver.bodies.forcing import Contacts, Points, contacts, lattice, united
+from solver.bodies.passages import require_passage
 from solver.bodies.shapes import Shape, shape_of
 from solver.kernels.grid import AXES, AXIS_NAMES, Grid
 from solver.kernels.halo import Halo
@@ -21,16 +21,6 @@ from surrogate_net.codegen.runtime import at, kernel
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
 
-_BISECTIONS = 9
-
-
-class _Points(NamedTuple):
-    """Of one velocity component, in and beside one body."""
-
-    indices: Array
-    drag: Array  # per unit of time; infinite inside
-    volumes: Array
-
 
 @numba.njit(inline="always")  # which lets a GPU's kernel use it too
 def slowed(before: float, drag: float, span: float) -> float:
@@ -38,57 +28,27 @@ def slowed(before: float, drag: float, span: float) -> float:
 
 
 @kernel
-def _slow_down(field: Array, indices: Array, drag: Array, volumes: Array, span: float) -> float:
+def _slow_down(field: Array, indices: Array, drag: Array, volumes: Array, last: Array, span: float) -> float:
     removed = 0.0
     for n in range(len(indices)):
         before = field[at(indices[n])]
         after = slowed(before, drag[n], span)
-        field[at(indices[n])] = after
+        if last[n]:
+            field[at(indices[n])] = after
         removed += volumes[n] * (before - after)
     return removed
 
 
-def _mesh(lines: list[Array]) -> Array:
-    return np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
+def _distances(surface: Array, points: Array, period: Array | None = None) -> Array:
+    """To the nearest point of the surface, within 1%. Along an axis whose period is 0, nothing repeats."""
+    import scipy.spatial
 
-
-def _points(shape: Shape, block: Grid, component: int, viscosity: float) -> _Points:
-    grid = block.whole
-    lines, cut = grid.positions(component), [a for a in AXES[: shape.dimensions] if not grid.is_flat(a)]
-    window = [
-        np.arange(len(line))[max(own.start - 1, 0) : own.stop + 1]
-        for line, own in zip(lines, block.window, strict=True)
-    ]
-    for axis in cut:
-        first, last = np.searchsorted(lines[axis], shape.bounds[:, axis])
-        window[axis] = window[axis][(window[axis] >= first - 2) & (window[axis] < last + 2)]
-    if min(map(len, window)) == 0:
-        return _Points(np.zeros(0, np.intp), np.zeros(0), np.zeros(0))
-    places = _mesh([lines[a][window[a] if a in cut else slice(1)] for a in AXES])
-    solid = shape.contains(places.reshape(-1, 3)).reshape(places.shape[:-1])
-    sizes = [(grid.gaps(a)[:-1] if a == component else grid.widths(a))[window[a]] for a in AXES]
-    drag = np.where(solid, np.inf, 0.0)
-    for axis in cut:
-        for near, far in ((slice(1, None), slice(-1)), (slice(-1), slice(1, None))):
-            here, there = ((slice(None),) * axis + (part,) for part in (near, far))
-            links = ~solid[here] & solid[there]
-            start, step = places[here][links], (places[there] - places[here])[links]
-            share = np.full(len(start), 0.5)
-            for halving in range(2, _BISECTIONS + 2):
-                share += np.where(shape.contains(start + share[:, None] * step), -1, 1) / 2**halving
-            size = np.broadcast_to(grid.along(axis, sizes[axis]), solid.shape)[here][links]
-            drag[here][links] += viscosity * (1 / share - 1) / (np.abs(step[:, axis]) * size)
-    drag = np.broadcast_to(drag, [len(part) for part in window])
-    cells = np.nonzero(drag)
-    own, nodes = block.own_nodes([window[a][cells[a]] for a in AXES])
-    indices = block.indices(nodes)
-    kept = own[order := np.argsort(indices)]
-    return _Points(indices[order], drag[cells][kept], np.prod([sizes[a][cells[a]] for a in AXES], axis=0)[kept])
+    is_outline = surface.shape[1] == 2  # around a surface in space, a plain tree is ten times faster
+    tree = scipy.spatial.KDTree(surface, balanced_tree=is_outline, compact_nodes=is_outline, boxsize=period)
+    return tree.query(points, eps=0.01)[0]
 
 
 def _check(shape: Shape, grid: Grid) -> None:
-    import scipy.spatial
-
     axes = AXES[: shape.dimensions]
     if flat := [a for a in axes if grid.is_flat(a)]:
         raise InputError(f"it varies along {AXIS_NAMES[flat[0]]}, where the grid has one cell")
@@ -102,7 +62,7 @@ def _check(shape: Shape, grid: Grid) -> None:
             )
     trial = np.random.default_rng(0).uniform(shape.bounds[0], shape.bounds[1], (4000, shape.dimensions))
     inside = trial[shape.contains(trial)]
-    depths = scipy.spatial.KDTree(shape.surface()).query(inside)[0] if len(inside) else np.zeros(1)
+    depths = _distances(shape.surface(), inside) if len(inside) else np.zeros(1)
     middle = inside[depths.argmax()] if len(inside) else shape.bounds.mean(axis=0)
     cell = min(np.interp(middle[axis], grid.centres(axis), grid.widths(axis)) for axis in axes)
     if 2 * depths.max() < cell:
@@ -115,15 +75,17 @@ class Bodies:
     def __init__(self, case: Case, grid: Grid, halos: list[Halo]) -> None:
         self._grid, self._halos, self._forces = grid, halos, np.zeros((len(case.bodies), 3))
         self.shapes: list[Shape] = []
-        self._points: list[list[_Points]] = []
+        touching: list[list[Contacts]] = []
         for number, keys in enumerate(case.bodies):
             with reading(f"bodies.{number} ({keys.shape})"):
                 _check(shape := shape_of(keys), grid.whole)
-                points = [_points(shape, grid, i, case.fluid.viscosity) for i in AXES]
-                if not all(grid.ranks.any(np.isinf(found.drag).any()) for found in points):
+                touching.append([contacts(shape, grid, i, case.fluid.viscosity) for i in AXES])
+                if not all(grid.ranks.any(found.inside.any()) for found in touching[-1]):
                     raise InputError("it is thinner than a cell, and falls between the grid's points; refine the grid")
             self.shapes.append(shape)
-            self._points.append(points)
+        require_passage(case, grid, self)
+        by_component = [united(list(bodies), grid) for bodies in zip(*touching, strict=True)]
+        self._points: list[tuple[Points, ...]] = list(zip(*by_component, strict=True))
         ends = [found.indices[[0, -1]] for body in self._points for found in body if len(found.indices)]
         planes = (np.array(ends) - grid.layout[5]) // grid.layout[3]
         self._planes = (int(planes.min()), int(planes.max()) + 1) if ends else (0, 0)
@@ -153,30 +115,41 @@ class Bodies:
         """Whether each row of x, y and z lies in a body or on its surface."""
         inside = np.zeros(len(points), bool)
         for shape in self.shapes:
-            own, slack = points[:, : shape.dimensions], 1e-4 * np.ptp(shape.bounds, axis=0)
-            near = np.all((own >= shape.bounds[0] - slack) & (own <= shape.bounds[1] + slack), axis=1)
+            own, (low, high) = points[:, : shape.dimensions], shape.reach
+            near = np.all((own >= low) & (own <= high), axis=1)
             inside[near] |= shape.contains(points[near])
+        return inside
+
+    def _solid_at(self, lines: list[Array]) -> Array:
+        """The same for the lattice of these rising coordinates: [x, y, z]."""
+        inside = np.zeros([len(line) for line in lines], bool)
+        for shape in self.shapes:
+            near = tuple(slice(*np.searchsorted(lines[axis], ends)) for axis, ends in enumerate(shape.reach.T))
+            places = lattice([line[near[a] if a < len(near) else slice(1)] for a, line in enumerate(lines)])
+            inside[near] |= shape.contains(places.reshape(-1, 3)).reshape(places.shape[:-1])
         return inside
 
     def solid(self, component: int | None) -> Array:
         """Whether each of the block's points of a velocity component, or each centre, lies in a body: [x, y, z]."""
-        dimensions = max((shape.dimensions for shape in self.shapes), default=0)
-        places = _mesh(
-            [line[: None if a < dimensions else 1] for a, line in enumerate(self._grid.positions(component))]
-        )
-        return np.broadcast_to(self.contains(places.reshape(-1, 3)).reshape(places.shape[:-1]), self._grid.cells)
+        return self._solid_at(self._grid.positions(component))
+
+    def covers(self, axis: int, side: int, component: int | None) -> Array:
+        """The same on a face of the box, with one entry along `axis`."""
+        lines = self._grid.positions(component)
+        lines[axis] = self._grid.whole.edges(axis)[[-side]]
+        return self._solid_at(lines)
 
     def distance(self) -> Array:
-        """From each cell's centre to the nearest body, and 0 within one; indexed [x, y, z]."""
-        import scipy.spatial
-
-        found = np.full(self._grid.cells, np.inf)
-        for shape in self.shapes:
-            places = _mesh([self._grid.centres(a)[: None if a < shape.dimensions else 1] for a in AXES])
-            points = places.reshape(-1, 3)[:, : shape.dimensions]
-            distance = scipy.spatial.KDTree(shape.surface()).query(points, eps=0.01)[0]
-            near = np.flatnonzero(np.all((points >= shape.bounds[0]) & (points <= shape.bounds[1]), axis=1))
-            if len(near):
-                distance[near[shape.contains(points[near])]] = 0
-            np.minimum(found, distance.reshape(places.shape[:-1]), out=found)
+        """From each cell's centre to the nearest body, also across periodic faces, and 0 within one: [x, y, z]."""
+        grid, fluid = self._grid, ~self.solid(None)
+        found, periodic = np.where(fluid, np.inf, 0.0), [axis not in grid.bounded for axis in AXES]
+        for dimensions in {shape.dimensions for shape in self.shapes}:
+            origin, period = (np.where(periodic, values, 0)[:dimensions] for values in (grid.origin, grid.size))
+            surface = np.vstack([shape.surface() for shape in self.shapes if shape.dimensions == dimensions])
+            wanted = fluid if dimensions == 3 else fluid.any(axis=2, keepdims=True)
+            centres = lattice([grid.centres(a)[: None if a < dimensions else 1] for a in AXES])
+            distance = np.zeros(wanted.shape)
+            points = centres[wanted][:, :dimensions] - origin
+            distance[wanted] = _distances(surface - origin, points, period if period.any() else None)
+            np.minimum(found, distance, out=found)
         return found

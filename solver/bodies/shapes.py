@@ -5,17 +5,14 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from solver.bodies.sections import naca, read_section
 from solver.setup.domain import BodyKeys
 from surrogate_net.arrays import Array
-from surrogate_net.errors import InputError
-from surrogate_net.files import reading, require_within
 
-_MAX_STL_BYTES, _SURFACE_POINTS = 200_000_000, 200_000
+SURFACE_POINTS = 200_000
 
 
 class Shape(ABC):
@@ -25,6 +22,11 @@ class Shape(ABC):
     length: float  # that its coefficients refer to
     area: float  # likewise; for a section, per unit of span
     bounds: Array  # (2, dimensions)
+
+    @property
+    def reach(self) -> Array:
+        """Its bounds, with room for points that are on its surface but for rounding."""
+        return self.bounds + 1e-4 * np.ptp(self.bounds, axis=0) * [[-1], [1]]
 
     @abstractmethod
     def contains(self, points: Array) -> Array: ...
@@ -68,47 +70,8 @@ class Sphere(Shape):
         return np.linalg.norm(points - self._centre, axis=1) <= (0.5 + 1e-7) * self.length
 
     def surface(self) -> Array:
-        directions = np.random.default_rng(0).normal(size=(_SURFACE_POINTS, 3))
+        directions = np.random.default_rng(0).normal(size=(SURFACE_POINTS, 3))
         return self._centre + directions * (self.length / 2 / np.linalg.norm(directions, axis=1, keepdims=True))
-
-
-class Mesh(Shape):
-    """Its reference area is what it shows to a stream along x, counting surfaces behind others too."""
-
-    dimensions = 3
-
-    def __init__(self, mesh: Any) -> None:
-        self._mesh, self.bounds = mesh, mesh.bounds
-        self.area = float(np.abs(mesh.face_normals[:, 0]) @ mesh.area_faces / 2)
-        self.length = math.sqrt(self.area)
-
-    def contains(self, points: Array) -> Array:
-        """Off the grid's lines by a little, since a ray through an edge of the mesh is counted at random."""
-        centre = self.bounds.mean(axis=0)
-        shifted = centre + (1 - 1e-5) * (points - centre) + 1e-7 * self.length * np.array([0.31, 0.57, 0.76])
-        parts = np.array_split(shifted, 1 + len(shifted) // 5000)
-        return np.concatenate([self._mesh.contains(part) if len(part) else np.zeros(0, bool) for part in parts])
-
-    def surface(self) -> Array:
-        import trimesh
-
-        return np.vstack([trimesh.sample.sample_surface(self._mesh, _SURFACE_POINTS, seed=0)[0], self._mesh.vertices])
-
-
-def _read_stl(path: Path) -> Any:
-    import trimesh
-
-    with reading(path):
-        require_within(_MAX_STL_BYTES, path.stat().st_size)
-        try:
-            mesh = trimesh.load_mesh(path, file_type="stl")
-        except ImportError:  # trimesh looks for a way to guess the encoding of what is no binary STL
-            mesh = trimesh.Trimesh()
-        if not len(mesh.faces):
-            raise InputError("not a whole STL file")
-        if not mesh.is_watertight:
-            raise InputError("the surface is not closed, so it has no inside; repair its holes")
-        return mesh
 
 
 def shape_of(keys: BodyKeys) -> Shape:
@@ -119,11 +82,10 @@ def shape_of(keys: BodyKeys) -> Shape:
     if keys.shape == "sphere" and keys.diameter:
         return Sphere(place, keys.diameter)
     if keys.shape == "stl" or len(keys.size or ()) == 3:
-        import trimesh
+        from solver.bodies.mesh import Mesh, box, read_solid  # whose libraries other shapes do without
 
-        mesh = _read_stl(Path(keys.file)) if keys.file else trimesh.creation.box(keys.size)
-        mesh.vertices = place + (keys.scale or 1) * mesh.vertices @ turn
-        return Mesh(mesh)
+        vertices, faces = read_solid(Path(keys.file)) if keys.file else box(np.array(keys.size))
+        return Mesh(place + (keys.scale or 1) * vertices @ turn, faces)
     if keys.diameter:
         angles = np.linspace(0, 2 * np.pi, 720, endpoint=False)
         outline, length = np.column_stack([np.cos(angles), np.sin(angles)]) / 2, keys.diameter

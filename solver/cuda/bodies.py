@@ -17,7 +17,7 @@ from surrogate_net.arrays import Array
 
 # fmt: off
 def slow_down(
-    longest: int, ends: Array, indices: Array, drag: Array, volumes: Array, forces: Array,
+    longest: int, ends: Array, indices: Array, drag: Array, volumes: Array, last: Array, forces: Array,
     u: Array, v: Array, w: Array, span: float, rate: float,
 ) -> None:
     # fmt: on
@@ -26,7 +26,8 @@ def slow_down(
         field, n = (u, v, w)[component], ends[component] + m
         before = field[indices[n]]
         after = slowed(before, drag[n], span)
-        field[indices[n]] = after
+        if last[n]:
+            field[indices[n]] = after
         forces[component * longest + m] += rate * volumes[n] * (before - after)
 
 

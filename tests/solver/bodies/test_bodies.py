@@ -71,6 +71,45 @@ def test_selig_and_lednicer_files_give_the_same_outline(tmp_path, line):
         read_section(tmp_path / "sides.dat")
 
 
+@pytest.mark.parametrize(
+    "note",
+    [
+        "Modifié le 01/05/02\n\n1.89/7.83 is thinner",
+        "26/10/2001 www.example.org",
+        "\n0.99976 -0.00015 -> 0.99976 0",
+        "0.5 camber",
+    ],
+)
+def test_a_note_after_the_last_point_is_no_part_of_the_outline(tmp_path, note):
+    outline = naca("0012")[::10].round(6)
+    rows = "".join(f"{x} {y}\n" for x, y in outline)
+    (tmp_path / "noted.dat").write_text(f"Profil créé en 2001\n{rows}{note}", encoding="latin-1")
+    np.testing.assert_allclose(read_section(tmp_path / "noted.dat"), outline, atol=1e-12)
+
+
+def test_a_table_of_ordinates_may_have_brackets_and_dots(tmp_path):
+    rows = ["1.0 ......", "1.0 (0.002)", "0.5 0.1", "0.0 ......", "0.0 0.0", "0.5 -0.08", "1.0 (-0.002)"]
+    (tmp_path / "table.dat").write_text("\n".join(["NACA", *rows]))
+    assert read_section(tmp_path / "table.dat").tolist() == [[1, 0.002], [0.5, 0.1], [0, 0], [0.5, -0.08], [1, -0.002]]
+
+
+def test_a_trailing_edge_at_whole_numbers_is_not_taken_for_counts(tmp_path):
+    (tmp_path / "blunt.dat").write_text("200 2\n100 20\n0 0\n100 -20\n200 -2")
+    assert read_section(tmp_path / "blunt.dat").tolist() == [[1, 0.01], [0.5, 0.1], [0, 0], [0.5, -0.1], [1, -0.01]]
+
+
+@pytest.mark.parametrize("row", [0, 7, 20])
+def test_a_damaged_point_is_not_taken_for_a_title_or_a_note(tmp_path, row):
+    rows = [f"{x:.5f} {y:.5f}" for x, y in naca("0012")[::20]]
+    rows[row] += "x"
+    (tmp_path / "damaged.dat").write_text("\n".join(["NACA 0012", *rows]))
+    with pytest.raises(InputError, match=f"line {row + 2}: .* is not a pair"):
+        read_section(tmp_path / "damaged.dat")
+    (tmp_path / "damaged.dat").write_text("\n".join(f"{x} {y}" for x, y in naca("0012")[:340]))
+    with pytest.raises(InputError, match="one side is cut short"):
+        read_section(tmp_path / "damaged.dat")
+
+
 def test_an_open_or_broken_stl_file_is_refused(case, tmp_path):
     box = trimesh.creation.box()
     trimesh.Trimesh(box.vertices, box.faces[1:]).export(tmp_path / "open.stl")

@@ -1,0 +1,76 @@
+"""Bodies that leave a driven flow no way through are refused, and no others."""
+
+import numpy as np
+import pytest
+
+from solver import InputError
+from solver.bodies.immersed import Bodies
+from solver.setup.meshing import grid_of
+
+CHANNEL = {"grid__cells": [24, 16, 8], "boundaries__y": "wall"}
+STREAM = CHANNEL | {"boundaries__x_low": {"kind": "inflow", "u": 1}, "boundaries__x_high": "outflow"}
+BULK = CHANNEL | {"forcing__bulk_velocity": [1, 0, 0]}
+
+
+def box(x, y):
+    return {"shape": "box", "centre": [np.mean(x), np.mean(y)], "size": [np.ptp(x), np.ptp(y)]}
+
+
+def inflow(u):
+    return {"boundaries__x_low": {"kind": "inflow", "u": u}}
+
+
+DAM, POCKET = box((1, 1.5), (0, 2)), [box((0, 1), (0.5, 0.8)), box((0.7, 1), (0, 0.8))]
+SLAB = {"shape": "box", "size": [0.5, 2, 2]}
+
+
+@pytest.fixture
+def bodies(case):
+    def build(keys, listed):
+        made = case(**keys, bodies=listed)
+        return Bodies(made, grid_of(made), [])
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("keys", "listed", "cause"),
+    [
+        (STREAM, [DAM], "block the flow through boundaries.x_low"),
+        (STREAM, [box((0, 0.5), (0, 2))], "cover the whole of boundaries.x_low"),
+        (STREAM, [box((2.5, 3), (0, 2))], "cover the whole of boundaries.x_high"),
+        (STREAM, [box((1, 1.5), (0, 1)), box((1.5, 2), (1, 2))], "block the flow"),
+        (STREAM, [box((1, 1.5), (0.02, 2))], "block the flow"),
+        (STREAM, [{"shape": "cylinder", "centre": [1.5, 1], "diameter": 2}], "block the flow"),
+        (STREAM | {"boundaries__z": "slip"}, [SLAB | {"centre": [1, 1, z]} for z in (1, 3)], "block the flow"),
+        (STREAM, POCKET, "block the flow through boundaries.x_low"),
+        (STREAM | inflow("max(t - 5, 0)"), POCKET, "block the flow"),
+        (STREAM | {"boundaries__x_high": {"kind": "inflow", "u": 1}}, [DAM], "block the flow"),
+        (BULK, [DAM], "block the flow along x"),
+    ],
+)
+def test_a_blocked_flow_is_refused(bodies, keys, listed, cause):
+    with pytest.raises(InputError, match=cause):
+        bodies(keys, listed)
+
+
+@pytest.mark.parametrize(
+    ("keys", "listed"),
+    [
+        (STREAM, [box((1, 1.5), (0.125, 2))]),
+        (STREAM, [box((0.5, 1), (0, 1.5)), box((1.5, 2), (0.5, 2))]),
+        (STREAM, [box((0, 3), (0.8, 1.2))]),
+        (STREAM | inflow("max(y - 0.8, 0)"), POCKET),
+        (STREAM | {"boundaries__x_high": {"kind": "inflow", "u": 1}}, [box((1, 1.5), (0, 1))]),
+        (BULK, [box((1, 1.5), (0, 1.8))]),
+        (BULK | {"forcing__bulk_velocity": [0, 0, 1]}, [DAM]),
+    ],
+)
+def test_a_flow_with_a_way_through_is_accepted(bodies, keys, listed):
+    assert len(bodies(keys, listed).shapes) == len(listed)
+
+
+def test_a_body_covers_the_part_of_a_face_that_it_stands_on(bodies):
+    found = bodies(STREAM, [box((0, 1), (0, 0.5))])
+    np.testing.assert_array_equal(found.covers(0, 0, 0), np.broadcast_to(np.arange(16)[:, None] < 4, (1, 16, 8)))
+    assert not found.covers(0, 1, 0).any()
