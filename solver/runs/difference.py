@@ -11,8 +11,8 @@ import xarray
 from scipy.special import ndtri, stdtr
 
 from solver.flow.equations import STRESS
-from solver.kernels.grid import VELOCITY
 from solver.runs.stored import FIELDS, Fields, Record, Run, open_fields, open_run
+from solver.statistics.averages import natural_size
 from solver.statistics.sampling import series_error
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
@@ -108,10 +108,8 @@ def _statistics(run: Record) -> dict[str, _Statistic]:
             value = run.summary[name]
             found[name] = _Statistic(np.array(value), np.array(error), freedom[name], rounding * abs(value))
     if (profiles := run.statistics) is not None and "u_error" in profiles:
-        speed = max(float(np.sqrt(profiles[u] ** 2 + abs(profiles[u + u])).max()) for u in VELOCITY)
         for name in (str(name) for name in profiles if f"{name}_error" in profiles):
-            size = float(abs(profiles[name]).max()) if name == "nu_t" else speed ** (2 - (name in VELOCITY))
-            error = profiles[f"{name}_error"]
+            error, size = profiles[f"{name}_error"], natural_size(profiles, name)
             degrees = error.attrs.get("degrees_of_freedom", _LEAST_FREEDOM)
             found[name] = _Statistic(profiles[name].to_numpy(), error.to_numpy(), degrees, rounding * size)
     return found

@@ -24,6 +24,7 @@ from surrogate_net.symbolic.expr import Expr
 _PAIRS = {VELOCITY[i] + VELOCITY[j]: (i, j) for i, j in equations.UPPER}
 _SPECTRA_EVERY = 5  # samples
 _LEAST_BATCHES, _MOST_BATCHES = 8, 48
+_ROUNDING = 1e-12  # of the sums, which are in float64. Less scatter says nothing of the flow's memory.
 
 
 def _expressions(simulation: Simulation) -> dict[str, Expr]:
@@ -40,6 +41,14 @@ def _expressions(simulation: Simulation) -> dict[str, Expr]:
             stress = s.to_centre(s.to_centre(stress, i), j)
         found[f"{name}_model"] = stress
     return found
+
+
+def natural_size(profiles: Mapping[Any, Any], name: str) -> float:
+    """What a profile's rounding errors are in proportion to. One that should be zero has no size of its own."""
+    if name == "nu_t":
+        return float(abs(profiles[name]).max())
+    speed = max(float(np.sqrt(profiles[u] ** 2 + abs(profiles[u + u])).max()) for u in VELOCITY)
+    return speed if name in VELOCITY else speed**2
 
 
 class Averages:
@@ -139,6 +148,8 @@ class Averages:
         moved = [self._means(averages + (t - w * averages) / whole) for t, w in zip(totals, weights, strict=True)]
         scale = len(moved) * np.sqrt(whole / weights.sum())  # the last batch may not have ended
         batches = {name: scale * np.array([one[name] for one in moved]) for name in means}
+        for name, values in batches.items():
+            values[:, values.std(axis=0) < _ROUNDING * natural_size(means, name)] = 0
         found = {name: sampling_error(values) for name, values in batches.items()}
         if self._simulation.case.forcing.power and not self._kept:
             energy = sum(batches[u + u].ravel() for u in VELOCITY) / 2
@@ -168,7 +179,8 @@ class Averages:
             averages = self._totals(self._sums) / weight
             data = {name: (names, mean.squeeze(self._axes).T) for name, mean in self._means(averages).items()}
             for name, (error, freedom) in self._errors(averages).items():
-                data[f"{name}_error"] = names, error.reshape(data[name][1].shape), {"degrees_of_freedom": freedom}
+                attributes = {"degrees_of_freedom": round(freedom, 1)}
+                data[f"{name}_error"] = names, error.reshape(data[name][1].shape), attributes
             for axis, letter in ((axis, AXIS_NAMES[axis]) for axis in self._lines):
                 values = self._state[f"spectrum_{letter}"].squeeze(tuple(1 + a for a in self._axes if a != axis))
                 names = [f"k_{letter}" if a == axis else AXIS_NAMES[a] for a in sorted([axis, *kept])]

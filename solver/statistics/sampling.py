@@ -66,7 +66,7 @@ def sampling_error(batches: Array) -> SamplingError:
     coefficients = dct((batches - batches[0]).reshape(len(batches), -1), axis=0, norm="ortho")[1:]
     powers, (shapes, prior) = coefficients**2, _spectra(len(coefficients))
     if not (varying := powers.sum(axis=0) > _TINY).any():
-        return SamplingError(np.zeros(batches.shape[1:]), len(powers))
+        return SamplingError(np.zeros(batches.shape[1:]), float(len(powers)))
     # The likelihood of each shape, with its level integrated out.
     misfit = np.log(shapes).sum(axis=1) + len(powers) * np.log((1 / shapes) @ powers[:, varying]).mean(axis=1)
     posterior = softmax(np.log(prior) - _independent_points(coefficients[:, varying]) * misfit / 2)
