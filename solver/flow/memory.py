@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from solver.closures.definition import Closure
-from solver.kernels.grid import Grid
+from solver.flow.homogeneity import homogeneous_axes
+from solver.kernels.grid import AXES, Grid
 from solver.kernels.machine import free_address_space
 from solver.kernels.team import default_threads
 from solver.setup.case import Case
@@ -16,6 +17,7 @@ _DYNAMIC_FIELDS = 15
 # and the fluxes that each thread keeps.
 _PLANES, _PLANES_PER_THREAD = 32, 10
 _SUMS, _MEANS = 22, 34  # arrays of float64 for statistics: with a field's padding, and without it
+_PROFILES = 5000  # that the batches of all the profiles take, while their sampling errors are estimated
 _MATRICES = 8  # of float64, while the eigenvectors of an axis are found
 # For each cell along a transformed axis, if that goes by a convolution: the weights, and each thread's buffers.
 _LINE_BYTES, _LINE_BYTES_PER_THREAD = 640, 832
@@ -25,8 +27,9 @@ def _statistics_bytes(case: Case, grid: Grid) -> int:
     if case.statistics.start is None:
         return 0
     planes, rows, columns, _, pitch, _ = grid.layout.tolist()
-    rows_kept = grid.order[1] in grid.bounded or case.bodies
-    return 8 * planes * (rows if rows_kept else 1) * (_SUMS * pitch + _MEANS * columns)
+    kept = sorted(set(AXES) - set(homogeneous_axes(case)))
+    sums = planes * (rows if grid.order[1] in kept else 1) * (_SUMS * pitch + _MEANS * columns)
+    return 8 * (sums + (_PROFILES * grid.whole.cells[kept[0]] if len(kept) == 1 else 0))
 
 
 def _transform_bytes(grid: Grid, threads: int) -> int:
