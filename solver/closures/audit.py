@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -21,9 +22,19 @@ AUDITED_NODES = 4096
 
 
 def viscosity_error(found: Array, exact: Array, viscosity: float) -> float:
-    """RMS(Δν_t) / max(RMS(ν_t), 0.01ν). The floor spares a flow in which ν_t does not matter."""
-    error, size = (float(np.sqrt(np.mean(np.square(a, dtype=np.float64)))) for a in (found - exact, exact))
-    return error and error / max(size, 0.01 * viscosity, 1e-300)
+    """RMS(Δν_t) / max(RMS(ν_t), 0.01ν). The floor spares a flow in which ν_t does not matter.
+
+    It is never NaN, which would pass for being within any tolerance. A node where neither value is finite is left out,
+    and one where only one is makes the error infinite.
+    """
+    finite = np.isfinite(exact)
+    if np.any(np.isfinite(found) != finite):
+        return math.inf
+    if not finite.any():
+        return 0.0
+    found, exact = (values[finite].astype(np.float64) for values in (found, exact))
+    error, size = (float(np.sqrt(np.mean(values**2))) for values in (found - exact, exact))
+    return error / max(1e-300, size, 0.01 * viscosity) if error < math.inf else math.inf
 
 
 class Sample(NamedTuple):

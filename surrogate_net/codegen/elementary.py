@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from surrogate_net.arrays import Array
-from surrogate_net.symbolic.expr import Expr, call, clip, horner
+from surrogate_net.symbolic.expr import Expr, call, clip, horner, walk
 
 
 @dataclass(frozen=True)
@@ -82,3 +82,15 @@ LIBRARY: dict[str, Callable[[Expr, str], Expr]] = {
     "sigmoid": lambda x, precision: 1 / (1 + call("exp", -x)),
     "softplus": lambda x, precision: call("max", x, 0) + call("log1p", call("exp", -abs(x))),
 }
+
+
+def written_out(roots: Sequence[Expr], functions: Mapping[str, Callable[..., Expr]], precision: str) -> list[Expr]:
+    """`roots` with a formula in place of each operation in `functions`, which take its arguments and the precision."""
+    plain: dict[Expr, Expr] = {}
+    for node in walk(roots):
+        args = [plain[arg] for arg in node.args]
+        if node.op in functions:
+            plain[node] = functions[node.op](*args, precision)
+        else:
+            plain[node] = call(node.op, *args) if args else node
+    return [plain[root] for root in roots]

@@ -14,8 +14,9 @@ from math import cos, erf, exp, floor, log, log1p, pow, sin, sqrt, tanh
 
 from numpy import float32, float64, int32
 
-from surrogate_net.codegen.runtime import at, convert, kernel, load, load_column, lookup, loop, maximum
-from surrogate_net.codegen.runtime import minimum, nearest, point, prefetch, select, spread, store, two_to_nearest"""
+from surrogate_net.codegen.runtime import at, convert, kernel, load, load_column, lookup, loop
+from surrogate_net.codegen.runtime import max_or_first, maximum, min_or_first, minimum, nearest, point, prefetch
+from surrogate_net.codegen.runtime import select, spread, store, two_to_nearest"""
 
 _SPELLING = {"max": "maximum", "min": "minimum", "power": "pow"}
 

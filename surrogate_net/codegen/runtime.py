@@ -178,6 +178,19 @@ def _two_to_nearest(builder: Any, x: Any) -> Any:
     return builder.bitcast(builder.shl(shifted, places), x.type)
 
 
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), b, a)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", b, a), b, a)
+
+
+def _keeping_nan(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """`emit` passes on a NaN in its first operand alone. LLVM drops the test of the second if that is a constant."""
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered("==", b, b), emit(builder, a, b), b)
+
+
 def select(condition: Any, a: Any, b: Any) -> Any:
     """`a` in the lanes where the mask holds, and `b` in the others. Compiled code only."""
 
@@ -191,10 +204,18 @@ def two_to_nearest(x: Any) -> Any:
 
 
 def maximum(a: Any, b: Any) -> Any:
-    """The larger in each lane, and `a` where either is NaN. Compiled code only."""
+    """The larger in each lane, and NaN where either is NaN. Compiled code only."""
 
 
 def minimum(a: Any, b: Any) -> Any:
+    """The smaller in each lane, and NaN where either is NaN. Compiled code only."""
+
+
+def max_or_first(a: Any, b: Any) -> Any:
+    """The larger in each lane, and `a` where either is NaN. Compiled code only."""
+
+
+def min_or_first(a: Any, b: Any) -> Any:
     """The smaller in each lane, and `a` where either is NaN. Compiled code only."""
 
 
@@ -205,8 +226,10 @@ _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b), 2)
 _define(operator.neg, lambda builder, a: builder.fneg(a, flags=_FLAGS), 1)
 _define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), 2, mask=True)
 _define(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), 2, mask=True)
-_define(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a), 2)
-_define(minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a), 2)
+_define(maximum, _keeping_nan(_larger), 2)
+_define(minimum, _keeping_nan(_smaller), 2)
+_define(max_or_first, _larger, 2)
+_define(min_or_first, _smaller, 2)
 _define(select, lambda builder, condition, a, b: builder.select(condition, a, b), 3)
 _define(nearest, _nearest, 1)
 _define(two_to_nearest, _two_to_nearest, 1)

@@ -14,11 +14,11 @@ import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.blocks import Shortcut, grouped, unrolled
-from surrogate_net.codegen.elementary import LIBRARY
+from surrogate_net.codegen.elementary import LIBRARY, written_out
 from surrogate_net.codegen.python import block
 from surrogate_net.network.network import Layer, Network
 from surrogate_net.simplifier.table import Table
-from surrogate_net.symbolic.expr import Column, Expr, call, variable, walk
+from surrogate_net.symbolic.expr import Column, Expr, variable, walk
 from surrogate_net.symbolic.formula import Formula
 from surrogate_net.symbolic.printing import Printer
 
@@ -33,15 +33,9 @@ _GROUP = 16  # neurons that are summed at once, in registers
 _CONSTANT_BYTES = 60_000  # of weights, in the 64 kB of constant memory
 
 
-def _in_library_calls(roots: Sequence[Expr], precision: str) -> list[Expr]:
-    plain: dict[Expr, Expr] = {}
-    for node in walk(roots):
-        args = [plain[arg] for arg in node.args]
-        if node.op in LIBRARY:
-            plain[node] = LIBRARY[node.op](args[0], precision)
-        else:
-            plain[node] = call(node.op, *args) if args else node
-    return [plain[root] for root in roots]
+def _choice(op: str, a: Expr, b: Expr) -> Expr:
+    """One of the forms of min and max, without a branch."""
+    return Expr("select", (Expr("less", (a, b) if op.startswith("max") else (b, a)), b, a))
 
 
 class ThreadPrinter(Printer):
@@ -76,8 +70,10 @@ class ThreadPrinter(Printer):
             met = [kind for arg in node.args if (kind := kinds[arg]) and node.op != "convert"]
             kind = kinds[node] = max(met, default=self.precision)
             args = tuple(cast(arg, kind) for arg in node.args)
-            if node.op in ("max", "min"):
-                typed[node] = Expr("select", (Expr("less", args if node.op == "max" else args[::-1]), *args[::-1]))
+            if node.op in ("max", "min") and not node.args[1].is_constant:
+                typed[node] = Expr("select", (Expr("equal", (args[1], args[1])), _choice(node.op, *args), args[1]))
+            elif node.op in ("max", "min", "max_or_first", "min_or_first"):
+                typed[node] = _choice(node.op, *args)
             else:
                 typed[node] = args[0] if node.op == "convert" else Expr(node.op, args)
         return [typed[root] if kinds[root] else cast(root, self.precision) for root in roots]
@@ -89,7 +85,7 @@ class ThreadPrinter(Printer):
         precision_of: Callable[[Any], str | None] | None = None,
     ) -> tuple[list[str], list[str]]:
         """The lines that must come first, and the text of each root. By default, variables are in `precision`."""
-        typed = self._typed(_in_library_calls(roots, self.precision), precision_of or (lambda _: self.precision))
+        typed = self._typed(written_out(roots, LIBRARY, self.precision), precision_of or (lambda _: self.precision))
         steps, values = self.statements(typed, leaf, self._names)
         return [f"{name} = {value}" for name, value in steps], values
 

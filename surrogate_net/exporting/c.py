@@ -17,11 +17,41 @@ _KEYWORDS = """alignas alignof and asm auto bool break case catch char class com
     write y0 y1 yn"""
 
 _HELPERS = """\
-EDDYFOLD_INLINE {real} {name}_max({real} a, {real} b) {{ return a < b ? b : a; }}
-EDDYFOLD_INLINE {real} {name}_min({real} a, {real} b) {{ return b < a ? b : a; }}
+EDDYFOLD_INLINE {real} {name}_max_or_first({real} a, {real} b) {{ return a < b ? b : a; }}
+EDDYFOLD_INLINE {real} {name}_min_or_first({real} a, {real} b) {{ return b < a ? b : a; }}
 EDDYFOLD_INLINE ptrdiff_t {name}_least(ptrdiff_t a, ptrdiff_t b) {{ return b < a ? b : a; }}
 EDDYFOLD_INLINE int32_t {name}_row(uint32_t row, uint32_t rows) {{ return row < rows ? row : rows - 1; }}
 EDDYFOLD_INLINE int32_t {name}_nearest({real} x) {{ return (int32_t)(x + {offset}) - {bias}; }}
+
+/* These two work on the bits, so that no compiler flag can lose a NaN, and they take no branch. */
+EDDYFOLD_INLINE int {name}_is_nan({real} x)
+{{
+    int{bits}_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return (bits & INT{bits}_MAX) > {infinity};
+}}
+
+EDDYFOLD_INLINE {real} {name}_nan_if(int condition, {real} x)
+{{
+    uint{bits}_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    bits |= -(uint{bits}_t)condition;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}}
+
+EDDYFOLD_INLINE {real} {name}_max({real} a, {real} b)
+{{
+    return {name}_nan_if({name}_is_nan(a) | {name}_is_nan(b), {name}_max_or_first(a, b));
+}}
+
+EDDYFOLD_INLINE {real} {name}_min({real} a, {real} b)
+{{
+    return {name}_nan_if({name}_is_nan(a) | {name}_is_nan(b), {name}_min_or_first(a, b));
+}}
+
+/* The root of a magnitude sets no errno, and so vectorises. */
+EDDYFOLD_INLINE {real} {name}_sqrt({real} x) {{ return {name}_nan_if(x < 0, sqrt{suffix}(fabs{suffix}(x))); }}
 
 /* a if x is zero, and otherwise b. It tests the bits, so that no compiler flag can make NaN pass. */
 EDDYFOLD_INLINE int32_t {name}_either({real} x, int32_t a, int32_t b)
@@ -60,17 +90,19 @@ class C(Language):
     def _real(self) -> str:
         return "float" if self.precision == "float32" else "double"
 
+    @property
+    def _suffix(self) -> str:
+        return "f" if self.precision == "float32" else ""
+
     def number(self, value: float) -> str:
-        return self.figures(value) + "f" * (self.precision == "float32")
+        return self.figures(value) + self._suffix
 
     def function(self, name: str, args: Sequence[str]) -> str:
         match name:
-            case "max" | "min":
+            case "max" | "min" | "max_or_first" | "min_or_first" | "sqrt":
                 return f"{self.name}_{name}({', '.join(args)})"
             case "select":
                 return f"({args[0]} ? {args[1]} : {args[2]})"
-            case "sqrt":  # whose argument is never negative, as the compiler can then see
-                args = [self.function("abs", args)]
             case "floor":
                 return f"({self._real}){self.whole(args[0])}"
             case "nearest":
@@ -80,7 +112,7 @@ class C(Language):
             case "lookup":
                 rows = f"sizeof {self.name}_table/sizeof({self._real})/{args[0].split()[-1]}"
                 return f"{self.name}_table[{args[0]}*{self.name}_row({self.whole(args[1])}, {rows})]"
-        spelled = {"abs": "fabs", "power": "pow"}.get(name, name) + "f" * (self.precision == "float32")
+        spelled = {"abs": "fabs", "power": "pow"}.get(name, name) + self._suffix
         return f"{spelled}({', '.join(args)})"
 
     def assign(self, target: str, value: str) -> str:
@@ -166,7 +198,7 @@ class C(Language):
             _PRAGMA,
             "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>",
             '#ifdef __cplusplus\n#define restrict __restrict\nextern "C" {\n#endif',
-            _HELPERS.format(name=name, real=real, **sizes),
+            _HELPERS.format(name=name, real=real, suffix=self._suffix, infinity=hex(self.infinity_bits), **sizes),
             *[f"static const volatile int {name}_width = {interface.width}; /* so that rows vectorise */"]
             * bool(count),
             *("\n".join(self._constant(*item)) for item in data.items()),

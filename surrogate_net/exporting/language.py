@@ -36,7 +36,7 @@ class Routine:
     body: Lines = field(default_factory=list)
     scalars: dict[str, Kind] = field(default_factory=dict)
     arrays: dict[str, tuple[Kind, int]] = field(default_factory=dict)
-    is_finite: bool = False  # the compiler may assume that it meets no NaN or infinity
+    is_finite: bool = False  # the compiler may assume that it meets no NaN or infinity, since only bits are tested
 
 
 def indented(lines: Iterable[str]) -> Lines:
@@ -51,6 +51,7 @@ class Language(Printer, ABC):
     def __init__(self, name: str, precision: str) -> None:
         super().__init__()
         self.name, self.precision, self.info = name, precision, np.finfo(precision)
+        self.infinity_bits = (2**self.info.nexp - 1) << self.info.nmant  # the bits of a NaN's magnitude are larger
 
     def figures(self, value: float) -> str:
         """The shortest text that gives this number in the precision, with a point or an exponent."""

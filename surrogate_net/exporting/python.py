@@ -19,13 +19,23 @@ compiled = numba.njit(error_model="numpy", fastmath={{"contract"}}, nogil=True)
 
 
 @compiled
-def {name}_max(a, b):
+def {name}_max_or_first(a, b):
     return b if a < b else a
 
 
 @compiled
-def {name}_min(a, b):
+def {name}_min_or_first(a, b):
     return b if b < a else a
+
+
+@compiled
+def {name}_max(a, b):
+    return {name}_max_or_first(a, b) if b == b else b
+
+
+@compiled
+def {name}_min(a, b):
+    return {name}_min_or_first(a, b) if b == b else b
 
 
 @compiled
@@ -68,7 +78,7 @@ class Python(Language):
 
     def function(self, name: str, args: Sequence[str]) -> str:
         match name:
-            case "max" | "min":
+            case "max" | "min" | "max_or_first" | "min_or_first":
                 return f"{self.name}_{name}({', '.join(args)})"
             case "select":
                 return f"({args[1]} if {args[0]} else {args[2]})"

@@ -10,16 +10,20 @@ import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.blocks import Shortcut, unrolled
-from surrogate_net.codegen.elementary import VECTOR
+from surrogate_net.codegen.elementary import VECTOR, written_out
 from surrogate_net.exporting.language import Language, Lines, Routine
 from surrogate_net.network.network import Layer, Network
 from surrogate_net.simplifier.table import Table
-from surrogate_net.symbolic.expr import Expr, call, variable, variables, walk
+from surrogate_net.symbolic.expr import Expr, call, variable, variables
 from surrogate_net.symbolic.formula import Formula
 
 _BLOCK = 256
 _LANE_BYTES = 256  # eight AVX2 registers of sums hide the latency of a multiply-add
 _FEW = 6  # so few rows go one at a time
+_WITHOUT_NAN = {
+    "min": lambda a, b, precision: call("min_or_first", a, b),
+    "max": lambda a, b, precision: call("max_or_first", a, b),
+}
 
 
 class Wrapping(NamedTuple):
@@ -51,16 +55,14 @@ class Routines:
         routine.scalars[index] = "index"
         return self._say.loop(index, count, body, step)
 
-    def _compute(self, routine: Routine, roots: Sequence[Expr], leaf: Callable[[Any], str]) -> tuple[Lines, list[str]]:
-        """exp and its kin are written out, since a compiler vectorises no call."""
-        plain: dict[Expr, Expr] = {}
-        for node in walk(roots):
-            args = [plain[arg] for arg in node.args]
-            if node.op in VECTOR:
-                plain[node] = VECTOR[node.op](args[0], self._say.precision)
-            else:
-                plain[node] = call(node.op, *args) if args else node
-        steps, values = self._say.statements([plain[root] for root in roots], leaf)
+    def _compute(
+        self, routine: Routine, roots: Sequence[Expr], leaf: Callable[[Any], str], keep_nan: bool = True
+    ) -> tuple[Lines, list[str]]:
+        """exp and its kin are written out, since a compiler vectorises no call. Behind a guard, NaN may be lost."""
+        plain = written_out(roots, VECTOR, self._say.precision)
+        if not keep_nan:
+            plain = written_out(plain, _WITHOUT_NAN, self._say.precision)
+        steps, values = self._say.statements(plain, leaf)
         routine.scalars |= {name: "real" for name, _ in steps}
         return [self._say.assign(name, value) for name, value in steps], values
 
@@ -148,7 +150,10 @@ class Routines:
             """`x_at` leads up to the index of a column. The last choice is among integers, and needs no branch."""
             routine.scalars |= {f"x{c}": "real" for c in range(inputs)}
             lines, (*held, cell, outside) = self._compute(
-                routine, [*guard.held_inputs()[: inputs * bool(formula)], *guard.expressions()], "x{}".format
+                routine,
+                [*guard.held_inputs()[: inputs * bool(formula)], *guard.expressions()],
+                "x{}".format,
+                keep_nan=False,
             )
             return [
                 *(say.assign(f"x{c}", say.item("x", f"{x_at}{c}")) for c in range(inputs)),
@@ -160,7 +165,7 @@ class Routines:
         def evaluate(routine: Routine, held_at: Callable[[int], str], y_at: str) -> Lines:
             assert formula is not None
             routine.scalars |= {f"x{c}": "real" for c in range(inputs)}
-            lines, values = self._compute(routine, formula.expressions, "x{}".format)
+            lines, values = self._compute(routine, formula.expressions, "x{}".format, keep_nan=False)
             read = [say.assign(f"x{c}", held_at(c)) for c in range(inputs)]
             return read + lines + [say.assign(say.item("y", f"{y_at}{c}"), value) for c, value in enumerate(values)]
 

@@ -31,7 +31,7 @@ def locate(low: Array, high: Array, cells: Sequence[int], point: Sequence[Expr])
     """The point held within a box, the number of its cell in C order, and its place in that from 0 to 1."""
     held, index, fractions = [], ZERO, []
     for axis, (x, size) in enumerate(zip(point, _cell_size(low, high, cells), strict=True)):
-        held.append(call("min", call("max", low[axis], x), high[axis]))  # in this order, NaN gives the lower limit
+        held.append(call("min_or_first", call("max_or_first", low[axis], x), high[axis]))  # NaN gives the lower limit
         position = (held[-1] - low[axis]) * (1 / size) if size > 1e-35 else ZERO
         cell = call("floor", position) if cells[axis] > 1 else ZERO
         index = cells[axis] * index + cell

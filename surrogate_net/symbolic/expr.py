@@ -134,6 +134,8 @@ def call(op: str, *operands: Operand) -> Expr:
         return a.args[0]
     if op == "divide" and (b.is_constant or a is ZERO):
         return ZERO if a is ZERO else a * (1 / b)
+    if op in ("min", "max") and a.is_constant:
+        args = (b, a)  # with the number last, compiled code needs no test for NaN
     if op == "multiply":
         a, b = (b, a) if b.is_constant else (a, b)
         if a is ZERO or a is ONE:

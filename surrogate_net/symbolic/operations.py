@@ -56,6 +56,9 @@ OPERATIONS = FUNCTIONS | {
     "divide": Operation(2, np.divide, 4, lambda y, a, b: (1 / b, -y / b)),
     "negate": Operation(1, np.negative, 0.5, lambda y, x: (-1.0,)),
     "power": Operation(2, np.power, 200),
+    # min and max give NaN if either argument is NaN. These give the first argument then, and take one instruction.
+    "min_or_first": Operation(2, lambda a, b: np.where(b < a, b, a), 1),
+    "max_or_first": Operation(2, lambda a, b: np.where(a < b, b, a), 1),
     "floor": Operation(1, np.floor, 1),
     "less": Operation(2, np.less, 1),
     "equal": Operation(2, np.equal, 1),
