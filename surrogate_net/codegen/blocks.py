@@ -20,6 +20,7 @@ from surrogate_net.codegen.python import NumbaPrinter, block, define
 from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.network.activations import Activation
 from surrogate_net.network.network import Layer, Network
+from surrogate_net.network.offsets import FAR
 from surrogate_net.simplifier.table import Table
 from surrogate_net.symbolic.expr import Expr, parts_before, substitute, variable, walk
 from surrogate_net.symbolic.formula import Formula
@@ -51,6 +52,28 @@ class Shortcut:
     body: Formula | Network
     guard: Guard
 
+    def shifted(self, offsets: Array) -> Shortcut:
+        """The same function of x − offsets."""
+        guard = self.guard.shifted(offsets)
+        if isinstance(self.body, Table):
+            return Shortcut(Table.of(guard.low, guard.high, self.body.nodes), guard)
+        return Shortcut(self.body.shifted(offsets), guard)
+
+
+def centred(network: Network, shortcut: Shortcut | None) -> tuple[list[float], Network, Shortcut | None]:
+    """The offsets that compiled code subtracts from the inputs first, and the model that takes what is left."""
+
+    def largest_bias(offsets: Array) -> float:
+        return float(np.abs(network.shifted(offsets).layers[0].bias).max())
+
+    offsets = network.input_offsets
+    # The guard knows the inputs best, unless its offsets would cost the exact network digits outside the guard.
+    if shortcut and largest_bias(shortcut.guard.input_offsets) <= max(FAR, largest_bias(offsets)):
+        offsets = shortcut.guard.input_offsets
+    if offsets.any():
+        network, shortcut = network.shifted(offsets), shortcut and shortcut.shifted(offsets)
+    return offsets.tolist(), network, shortcut
+
 
 def unrolled(body: Formula | Network) -> Formula | None:
     """The body as straight-line code, or None for a network that is better run layer by layer."""
@@ -74,6 +97,7 @@ class Program:
     def __init__(
         self, network: Network, shortcut: Shortcut | None, precision: str, *, libm: bool, columns: bool
     ) -> None:
+        self._offsets, network, shortcut = centred(network, shortcut)
         self._inputs, self._outputs = network.inputs, network.outputs
         self._precision, self._columns = precision, columns
         self._printer = NumbaPrinter(precision, libm)
@@ -121,14 +145,18 @@ class Program:
         return f"{array}[at({index})]"
 
     def _read(self, lanes: int) -> tuple[list[str], list[str]]:
-        """Lines that prepare the inputs of the pack at point i, and the text of each input."""
-        columns = range(self._inputs)
+        """Lines that prepare the inputs of the pack at point i, and the text of each input less its offset."""
+        lines, columns = list[str](), range(self._inputs)
         if self._columns:
-            return [], [f"load(x, {STRIDE * c} + i, {lanes})" for c in columns]
-        if self._inputs <= _SHUFFLED_COLUMNS:
-            return [], [f"load_column(x, i, {lanes}, {c}, {self._inputs})" for c in columns]
-        lines = [self._reserve("turned", lanes * self._inputs), *self._turn_inputs("turned", lanes)]
-        return lines, [f"load(turned, {lanes * c}, {lanes})" for c in columns]
+            loads = [f"load(x, {STRIDE * c} + i, {lanes})" for c in columns]
+        elif self._inputs <= _SHUFFLED_COLUMNS:
+            loads = [f"load_column(x, i, {lanes}, {c}, {self._inputs})" for c in columns]
+        else:
+            lines = [self._reserve("turned", lanes * self._inputs), *self._turn_inputs("turned", lanes)]
+            loads = [f"load(turned, {lanes * c}, {lanes})" for c in columns]
+        return lines, [
+            f"{load} - {offset}" if offset else load for load, offset in zip(loads, self._offsets, strict=True)
+        ]
 
     def _turn_inputs(self, target: str, lanes: int) -> list[str]:
         copy = f"{target}[at({lanes} * c + m)] = {self._entry('x', '(i + m)', 'c', self._inputs)}"
@@ -168,7 +196,7 @@ class Program:
         parts = parts_before(table.expressions, lambda node: node.op == "column")
         lines = [self._reserve(f"part{n}", self._room) for n, part in enumerate(parts) if part is not row]
         places = {part: f"marks, {self._room} + i" if part is row else f"part{n}, i" for n, part in enumerate(parts)}
-        steps, values = self._printer.packs([*places, cell], arguments.__getitem__, lanes)
+        steps, values = self._printer.packs([*places, cell], lambda c: f"({arguments[c]})", lanes)
         steps += [
             f"store({place}, {value})" for place, value in zip([*places.values(), "marks, i"], values, strict=True)
         ]
@@ -190,6 +218,9 @@ class Program:
         source, target = "a", "b"
         if self._inputs > _SHUFFLED_COLUMNS:
             steps = self._turn_inputs(source, lanes)
+            for c, offset in enumerate(self._offsets):
+                if offset:
+                    steps.append(f"store(a, {lanes * c}, load(a, {lanes * c}, {lanes}) - {offset})")
         else:
             steps = [f"store(a, {lanes * c}, {value})" for c, value in enumerate(self._read(lanes)[1])]
         for layer in network.layers:

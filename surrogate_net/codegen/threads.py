@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import Shortcut, grouped, unrolled
+from surrogate_net.codegen.blocks import Shortcut, centred, grouped, unrolled
 from surrogate_net.codegen.elementary import LIBRARY, written_out
 from surrogate_net.codegen.python import block
 from surrogate_net.network.network import Layer, Network
@@ -100,6 +100,7 @@ class Inlined:
         self, printer: ThreadPrinter, network: Network, shortcut: Shortcut | None, on_fallback: Iterable[str]
     ) -> None:
         self._printer, self._layers, self._widest = printer, np.zeros(0), 0
+        offsets, network, shortcut = centred(network, shortcut)
         body, lines = shortcut and shortcut.body, self._body(network)
         self.tables: dict[str, Array] = {}
         if isinstance(body, Table):
@@ -109,7 +110,8 @@ class Inlined:
             locating, (cell,) = printer.values(shortcut.guard.index.expressions, "x{}".format)
             exact = block(f"if untrusted[int({cell})]", [*lines, *on_fallback])
             lines = [*locating, *exact, *block("else", self._body(shortcut.body))]
-        self.constants, self.lines = self._storage(lines)
+        centring = [f"x{c} -= {printer.precision}({offset})" for c, offset in enumerate(offsets) if offset]
+        self.constants, self.lines = self._storage(centring + lines)
 
     def _storage(self, lines: list[str]) -> tuple[list[str], list[str]]:
         """All threads read the same weight at once, which is what constant memory is for."""

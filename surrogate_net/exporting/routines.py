@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import Shortcut, unrolled
+from surrogate_net.codegen.blocks import Shortcut, centred, unrolled
 from surrogate_net.codegen.elementary import VECTOR, written_out
 from surrogate_net.exporting.language import Language, Lines, Routine
 from surrogate_net.network.network import Layer, Network
 from surrogate_net.simplifier.table import Table
 from surrogate_net.symbolic.expr import Expr, call, variable, variables
-from surrogate_net.symbolic.formula import Formula
+from surrogate_net.symbolic.formula import Formula, input_variables
+from surrogate_net.symbolic.shifting import minus
 
 _BLOCK = 256
 _LANE_BYTES = 256  # eight AVX2 registers of sums hide the latency of a multiply-add
@@ -32,6 +33,15 @@ class Wrapping(NamedTuple):
     before: Formula
     after: Formula
 
+    @classmethod
+    def plain(cls, network: Network) -> Wrapping:
+        return cls(*(Formula(size, tuple(input_variables(size))) for size in (network.inputs, network.outputs)))
+
+    def less(self, offsets: Sequence[float]) -> Wrapping:
+        """For a model that takes its inputs less these offsets."""
+        values = [minus(*pair) for pair in zip(self.before.expressions, offsets, strict=False)]
+        return Wrapping(Formula(self.before.inputs, (*values, *self.before.expressions[len(values) :])), self.after)
+
 
 class Routines:
     def __init__(
@@ -41,6 +51,9 @@ class Routines:
         self.data: dict[str, Array] = {}
         self.routines: list[Routine] = []
         if network:
+            offsets, network, shortcut = centred(network, shortcut)
+            if any(offsets):
+                wrapping = (wrapping or Wrapping.plain(network)).less(offsets)
             self._network("network", network)
         if shortcut:
             self._surrogate(shortcut)

@@ -9,6 +9,7 @@ import numpy as np
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.network.network import Network
+from surrogate_net.network.offsets import input_reach, nearest_root
 
 _ROWS = 48
 
@@ -16,8 +17,7 @@ _ROWS = 48
 def check_import(network: Network, reference: Callable[[Array], Array], source: str) -> Network:
     """Compare on inputs that bring the first layer near its bends, whatever their units. Returns `network`."""
     weights, bias, _ = network.layers[0]
-    reach = 1 / np.where(weights.any(axis=0), np.abs(weights).max(axis=0), 1)
-    centre = reach * np.linalg.lstsq(weights * reach, -bias, rcond=1e-3)[0]
+    reach, centre = input_reach(weights), nearest_root(weights, bias, rcond=1e-3)
     x = (centre + reach * np.random.default_rng(0).normal(size=(_ROWS, network.inputs))).astype(np.float32)
     ours, theirs = network.predict(x.astype(np.float64)), np.reshape(reference(x), (_ROWS, -1))
     # The framework may round to float32 at each step.

@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike
 from surrogate_net.arrays import Array, require_finite
 from surrogate_net.errors import InputError
 from surrogate_net.network.activations import Activation
-from surrogate_net.network.network import MAX_WEIGHTS, Layer, Network
+from surrogate_net.network.network import MAX_WEIGHTS, SCALED_RANGE, Layer, Network, ranges_before
 
 IDENTITY = Activation("identity")
-_SCALED_RANGE = (-3.0, 3.0)  # where a network's scaled inputs are taken to have lain in training
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,8 @@ class Stack:
     input_ranges: Array | None = None
 
     def _with_ranges(self, limits: ArrayLike) -> Stack:
-        """Note the inputs that the scaling so far takes to these limits. One that it ignores may have any value."""
-        factor, offset = self._per_value(self.factor)[:, None], self._per_value(self.offset)[:, None]
-        found = np.sort((limits - offset) / np.where(factor == 0, 1, factor), axis=1)
-        return replace(self, input_ranges=np.where(factor == 0, (-1e30, 1e30), found))
+        """Note the inputs that the scaling so far takes to these limits."""
+        return replace(self, input_ranges=ranges_before(self.factor, self.offset, limits, self.width))
 
     def _per_value(self, values: ArrayLike) -> Array:
         flat = np.ravel(np.asarray(values, np.float64))
@@ -65,7 +62,7 @@ class Stack:
             if merged_size <= w.size + last.weights.size:  # a linear bottleneck is cheaper left as it is
                 w, b, layers = w @ last.weights, b + w @ last.bias, layers[:-1]
         scales_inputs = not self.layers and self.input_ranges is None and np.any(np.abs(self.factor) != 1)
-        ranges = (self._with_ranges(_SCALED_RANGE) if scales_inputs else self).input_ranges
+        ranges = (self._with_ranges(SCALED_RANGE) if scales_inputs else self).input_ranges
         return Stack(len(w), (*layers, Layer(w, b, IDENTITY)), input_ranges=ranges)
 
     @property

@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from surrogate_net.arrays import Array, as_rows, require_finite
 from surrogate_net.errors import InputError
 from surrogate_net.network.activations import Activation
+from surrogate_net.network.offsets import offsets_of_layer, offsets_of_ranges
 from surrogate_net.symbolic.expr import total
 from surrogate_net.symbolic.formula import Formula, input_variables
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from surrogate_net.codegen.compiled import Compiled
 
 MAX_WEIGHTS, MAX_BYTES = 5_000_000, 200_000_000  # of a network, and of a file that holds one
+SCALED_RANGE = (-3.0, 3.0)  # where a network's scaled inputs are taken to have lain in training
 _CHUNK = 2048  # rows at a time, so that a layer's values stay in cache
 
 
@@ -140,11 +142,24 @@ class Network:
 
     def predict(self, x: ArrayLike) -> Array:
         """The NumPy forward pass over rows: (n, inputs) → (n, outputs), in the precision of `x`."""
-        rows = as_rows(x, self.inputs)
+        rows, network = as_rows(x, self.inputs), self
+        if self.input_offsets.any():
+            rows, network = rows - self.input_offsets.astype(rows.dtype), self.shifted(self.input_offsets)
         y = np.empty((len(rows), self.outputs), rows.dtype)
         for start in range(0, len(rows), _CHUNK):
-            y[start : start + _CHUNK] = self.forward(rows[start : start + _CHUNK].T)[0].T
+            y[start : start + _CHUNK] = network.forward(rows[start : start + _CHUNK].T)[0].T
         return y
+
+    @cached_property
+    def input_offsets(self) -> Array:
+        """What is subtracted from the inputs first: 0, but for those that vary little about a large value."""
+        return offsets_of_layer(*self.layers[0][:2], self.input_ranges)
+
+    def shifted(self, offsets: Array) -> Network:
+        """The same function of x − offsets."""
+        first = self.layers[0]._replace(bias=_frozen(self.layers[0].bias + self.layers[0].weights @ offsets))
+        ranges = None if self.input_ranges is None else self.input_ranges - offsets[:, None]
+        return replace(self, layers=(first, *self.layers[1:]), input_ranges=ranges)
 
     @property
     def parameters(self) -> Array:
@@ -172,7 +187,12 @@ class Network:
             bias + weights @ np.broadcast_to(offset, self.inputs),
             activation,
         )
-        return Network.from_layers([first, *self.layers[1:]], self.input_names, self.output_names)
+        scaled = Network.from_layers([first, *self.layers[1:]], self.input_names, self.output_names)
+        # A first layer with fewer neurons than inputs does not show the inputs' offsets, so their ranges are kept.
+        ranges = ranges_before(
+            scale, offset, SCALED_RANGE if self.input_ranges is None else self.input_ranges, self.inputs
+        )
+        return replace(scaled, input_ranges=ranges) if offsets_of_ranges(*ranges.T).any() else scaled
 
     def with_output_scaling(self, scale: ArrayLike, offset: ArrayLike) -> Network:
         """The network x ↦ scale · self(x) + offset. It gains a layer unless the last one is linear."""
@@ -182,7 +202,8 @@ class Network:
         weights, bias, activation = layers.pop()
         scales = np.broadcast_to(scale, self.outputs)
         last = (scales[:, None] * weights, scales * bias + np.asarray(offset), activation)
-        return Network.from_layers([*layers, last], self.input_names, self.output_names)
+        scaled = Network.from_layers([*layers, last], self.input_names, self.output_names)
+        return replace(scaled, input_ranges=self.input_ranges)
 
     @cached_property
     def formula(self) -> Formula:
@@ -220,6 +241,13 @@ class Network:
         from surrogate_net.formats.native import save
 
         save(self, Path(path))
+
+
+def ranges_before(scale: ArrayLike, offset: ArrayLike, limits: ArrayLike, inputs: int) -> Array:
+    """(low, high) of the x that scale · x + offset takes to these limits. One that it ignores may have any value."""
+    scales, offsets = (np.broadcast_to(values, inputs)[:, None] for values in (scale, offset))
+    found = np.sort((limits - offsets) / np.where(scales == 0, 1, scales), axis=1)
+    return np.where(scales == 0, (-1e30, 1e30), found)
 
 
 def _frozen(values: ArrayLike) -> Array:

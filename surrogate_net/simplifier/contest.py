@@ -13,7 +13,7 @@ import numba
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import Shortcut
+from surrogate_net.codegen.blocks import Shortcut, centred
 from surrogate_net.network.network import Network
 from surrogate_net.simplifier.guard import Guard
 from surrogate_net.simplifier.probing import PROBE_LIMIT
@@ -143,14 +143,16 @@ class Contest:
     def _survives_float32(self, body: Formula | Network) -> bool:
         """Large terms that cancel may round badly: allow a tenth of the tolerance, or what the network loses."""
         problem = self.problem
-        x = problem.selection.x[:2000].astype(np.float32)
+        offsets, network, shortcut = centred(problem.network, Shortcut(body, problem.prober.open))
+        assert shortcut is not None
+        x = (problem.selection.x[:2000] - offsets).astype(np.float32)
 
         def rounding(model: Formula | Network) -> float:
             with np.errstate(all="ignore"):
                 loss = (model.predict(x) - model.predict(x.astype(np.float64))) / problem.scale
                 return float(np.sqrt(np.mean(loss**2)))
 
-        return rounding(body) <= max(0.1 * problem.tolerance, 4 * rounding(problem.network))
+        return rounding(shortcut.body) <= max(0.1 * problem.tolerance, 4 * rounding(network))
 
 
 def _score(errors: Array, trusted: Array) -> Score:

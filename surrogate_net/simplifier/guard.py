@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from surrogate_net.arrays import Array
+from surrogate_net.network.offsets import offsets_of_ranges
 from surrogate_net.symbolic.expr import ZERO, Expr, Operand, call, clip, total
 from surrogate_net.symbolic.formula import Formula, input_variables
 
@@ -103,14 +104,31 @@ class Guard:
         cell, pairs = self._located()
         return cell, total(abs(a - b) for a, b in pairs)
 
-    def held_inputs(self) -> list[Expr]:
-        """The inputs, held within limits that no trusted point passes. A surrogate is finite there."""
+    def _input_limits(self) -> tuple[Array, Array]:
+        """Limits that no trusted point passes."""
         low, high = self.low, self.high
         if self.shear is not None or self.cores is not None:
             corners = self.inputs_at(np.array(list(product(*zip(low, high, strict=True)))))
             plain = [u.op == "variable" for u in self._coordinates.expressions]
             low, high = np.where(plain, low, corners.min(axis=0)), np.where(plain, high, corners.max(axis=0))
-        return locate(low, high, [1] * len(low), input_variables(len(low)))[0]
+        return low, high
+
+    def held_inputs(self) -> list[Expr]:
+        """The inputs, held within those limits. A surrogate is finite there."""
+        return locate(*self._input_limits(), [1] * len(self.low), input_variables(len(self.low)))[0]
+
+    @cached_property
+    def input_offsets(self) -> Array:
+        return offsets_of_ranges(*self._input_limits())
+
+    def shifted(self, offsets: Array) -> Guard:
+        """The same region, for x − offsets."""
+        shift, cores, ellipsoid = offsets if self.shear is None else self.shear @ offsets, self.cores, self.ellipsoid
+        if cores is not None:
+            cores, shift = cores - np.outer(shift, [1, 1, 0]), shift * (1 + cores[:, 2])
+        if ellipsoid is not None:
+            ellipsoid = np.column_stack([ellipsoid[:, :-1], ellipsoid @ np.append(shift, 1)])
+        return replace(self, low=self.low - shift, high=self.high - shift, cores=cores, ellipsoid=ellipsoid)
 
     @cached_property
     def index(self) -> Formula:

@@ -15,6 +15,7 @@ from surrogate_net.symbolic.evaluate import cost, evaluate
 from surrogate_net.symbolic.expr import Expr, variable
 from surrogate_net.symbolic.parse import parse
 from surrogate_net.symbolic.printing import Printer
+from surrogate_net.symbolic.shifting import shifted
 
 _CHUNK = 8192  # rows at a time, so that the intermediate arrays stay in cache
 
@@ -42,6 +43,10 @@ class Formula:
                 for output, values in enumerate(evaluate(self.expressions, columns.__getitem__)):
                     y[start : start + _CHUNK, output] = values
         return y
+
+    def shifted(self, offsets: Array) -> Formula:
+        """The same function of x − offsets."""
+        return Formula(self.inputs, tuple(shifted(self.expressions, offsets.tolist())))
 
     def definitions(
         self,

@@ -69,6 +69,13 @@ def test_the_exact_network_in_constant_memory_and_beyond_it(simulation, closure_
     assert simulation.closure.fallback_fraction == 0
 
 
+def test_offsets_are_subtracted_before_the_products(simulation, closure_file):
+    network = NETWORK.with_input_scaling([1024, 1], [-300 * 1024, 0])
+    closure = load_closure(closure_file(TEXT.replace("tanh(dudy)", "300 + x / 384"), network))
+    simulation.case = simulation.case.with_settings({"closure.precision": "float32"})
+    assert_gives(simulation, closure, "exact", network.predict, 1e-5)
+
+
 def test_smoothed_outputs_give_a_stress(simulation, closure_file):
     text = TEXT + "    smoothing = true\n    stress = { gg = 'a' }\n"
     simulation.use_closure(load_closure(closure_file(text, Network.random([2, 3, 2]))), "exact")

@@ -95,10 +95,12 @@ def models(trained, samples):
     wide, cloud = Network.random([9, 8, 1]), 0.5 * rng.normal(size=(4000, 9))
     surrogate = simplify(wide, cloud, 0.1, "polynomial")
     student = Shortcut(wide.with_parameters(wide.parameters * 1.01), surrogate.shortcut.guard)
+    far = trained.with_input_scaling([1e3, 1, 1e3], [-3e5, 0, 4e4]), samples / [1e3, 1, 1e3] + [300, 0, -40]
+    found["offsets"] = simplify(*far, 0.02, "polynomial"), far[1]
     return found | {"layers in an ellipsoid": (replace(surrogate, shortcut=student), cloud)}
 
 
-@pytest.fixture(params=["exact", "table", "rational", "roots", "cells", "layers in an ellipsoid"])
+@pytest.fixture(params=["exact", "table", "rational", "roots", "cells", "layers in an ellipsoid", "offsets"])
 def model(request, models):
     return models[request.param]
 
