@@ -163,6 +163,12 @@ public:
     {
         return LESeddyViscosity<Basic>::divDevRhoReff(U) + fvc::div(this->mesh_.Sf() & linearInterpolate(tau_));
     }
+
+    // For solvers in which the density varies, such as interFoam.
+    tmp<fvVectorMatrix> divDevRhoReff(const volScalarField& rho, volVectorField& U) const
+    {
+        return LESeddyViscosity<Basic>::divDevRhoReff(rho, U) + fvc::div(this->mesh_.Sf() & linearInterpolate(rho*tau_));
+    }
 {% endif %}
 
     void correct()

@@ -100,6 +100,14 @@ def test_the_openfoam_library_transposes_the_gradient(command, tmp_path):
     assert sorted(listed) == sorted(path.name for path in tmp_path.glob("library/*.C"))
 
 
+def test_the_openfoam_model_adds_its_stress_with_and_without_a_density(tmp_path):
+    solver.export("mixed", tmp_path / "library", "openfoam", "mixed")
+    overrides = re.findall(
+        r"divDevRhoReff\(([^)]*)\) \+ .*linearInterpolate\(([^)]*)\)", (tmp_path / "library/model.C").read_text()
+    )
+    assert overrides == [("U", "tau_"), ("rho, U", "rho*tau_")]
+
+
 def test_what_cannot_be_exported_is_refused_and_costs_no_file(closure_file, tmp_path):
     network = Network.random([3, 5, 2])
     (tmp_path / "a_check.csv").write_text("mine")
