@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -33,7 +34,10 @@ def _as_keras_writes_it() -> Iterator[None]:
 def _array(dataset: Any) -> Array:
     if dataset.size > MAX_WEIGHTS or dataset.external or dataset.is_virtual:
         raise InputError(f"{dataset.name} is stored in another file, or is past the limit of {MAX_WEIGHTS:,} weights")
-    return dataset[()]
+    values = np.asarray(dataset[()])
+    if values.dtype == "V2":  # bfloat16, which HDF5 lacks, is the upper half of a float32
+        return (values.view("<u2").astype(np.uint32) << 16).view(np.float32)
+    return values
 
 
 def load_h5(path: Path) -> Network:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import sys
 import tempfile
 import warnings
@@ -24,11 +25,7 @@ def convert(model: Any) -> Network:
     """A framework is never imported here: whoever holds one of its objects has done that."""
     frameworks = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     if frameworks & {"keras", "tf_keras"}:
-        from surrogate_net.formats.keras_file import load_keras
-
-        with tempfile.TemporaryDirectory() as folder:
-            model.save(path := Path(folder, "model.keras"))
-            return load_keras(path)
+        return _from_keras(model)
     if "torch" in frameworks and hasattr(model, "modules"):
         return _from_torch(model)
     if "sklearn" in frameworks:
@@ -36,19 +33,51 @@ def convert(model: Any) -> Network:
     raise InputError(f"cannot load a {type(model).__name__}: give a file, or a PyTorch, Keras or scikit-learn model")
 
 
+def _from_keras(model: Any) -> Network:
+    """Through its file, which can pass a function or class of the user's for Keras's own of the same name."""
+    from surrogate_net.formats.keras_file import load_keras
+    from surrogate_net.formats.keras_layers import input_shape
+
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            model.save(path := Path(folder, "model.keras"))
+        except Exception as error:
+            raise InputError(f"Keras cannot save this model: {error}") from error
+        network = load_keras(path)
+    config = {"config": model.get_config()}
+    *leading, last = input_shape(config) or (network.inputs,)
+    shape = [size or 1 for size in leading] + [last or network.inputs]
+
+    def predict(x: Array) -> Array:
+        examples = np.resize(x, (math.ceil(x.size / math.prod(shape)), *shape))
+        return np.asarray(model.predict(examples, verbose=0), np.float64).ravel()[: len(x) * network.outputs]
+
+    rounding = 2.0**-8 if "bfloat16" in _precisions(model) else 2.0**-11 if "float16" in _precisions(model) else 0.0
+    return check_import(network, predict, "its own predict", rounding)
+
+
+def _precisions(layer: Any) -> set[str]:
+    """Those that a Keras layer, and the layers within it, compute in."""
+    return {str(layer.compute_dtype)}.union(*map(_precisions, getattr(layer, "layers", ())))
+
+
 def _from_torch(original: Any) -> Network:
     """Through torch's own ONNX exporter, which follows any `forward`. The user's module is left as it was."""
     from surrogate_net.formats import onnx_file
 
-    torch, module = sys.modules["torch"], copy.deepcopy(original).cpu().eval()
+    # weight_norm and pruning keep a weight that is computed from others, which deepcopy refuses.
+    torch, held = sys.modules["torch"], [value for part in original.modules() for value in vars(part).values()]
+    computed = {id(value): value.detach().clone() for value in held if torch.is_tensor(value) and not value.is_leaf}
+    module = copy.deepcopy(original, computed).cpu().eval()
     layers = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
     if not layers:
         raise InputError("the module has no Linear layer to take its number of inputs from; export it to ONNX")
-    module = module if layers[0].weight.dtype == torch.float64 else module.float()
+    precision = torch.float64 if layers[0].weight.dtype == torch.float64 else torch.float32
+    module = module.to(precision)
 
     def run(x: Array) -> Any:
         with torch.no_grad():
-            return module(torch.as_tensor(x, dtype=layers[0].weight.dtype))
+            return module(torch.as_tensor(x, dtype=precision))
 
     for width in dict.fromkeys(layer.in_features for layer in layers):  # they need not be listed in order of use
         try:
@@ -60,7 +89,7 @@ def _from_torch(original: Any) -> Network:
         raise InputError("the module takes no table of rows as wide as one of its layers; export it to ONNX")
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         warnings.simplefilter("error", torch.jit.TracerWarning)  # the trace would hold one branch of an `if`
-        path, example = Path(folder, "model.onnx"), torch.ones(2, width, dtype=layers[0].weight.dtype)
+        path, example = Path(folder, "model.onnx"), torch.ones(2, width, dtype=precision)
         try:
             torch.onnx.export(module, (example,), path, dynamo=find_spec("onnxscript") is not None, verbose=False)
         except Exception as error:

@@ -30,6 +30,7 @@ _POINTWISE = _AFFINE | {
 _LAYERS = {"Gemm", "MatMul", "BatchNormalization", "Scaler"}
 # These may work on constants and shapes, and not on the data.
 _ON_CONSTANTS = {"Constant", "Shape", "Transpose", "Concat", "Gather", "Slice", "Expand", "ReduceProd", "Equal"}
+_ON_CONSTANTS |= {"ReduceL2", "ReduceSum", "ReduceSumSquare", "ReduceMean"}  # for weights that are normalised
 _WAY_OUT = (
     "eddyfold reads one chain of dense layers with scaling and an activation between them. "
     "Export just that chain, and put the rest in the closure's formulas"
@@ -184,8 +185,14 @@ class Follower:
     def _curve(self, node: Any, start: str, constants: dict[str, Array]) -> Array:
         feeds = {name: np.array(c.flat[0], bool if c.dtype == bool else np.float64) for name, c in constants.items()}
         feeds |= {name: self._tensors[name].curves[start] for name in node.input if name in self._tensors}
-        with np.errstate(all="ignore"):
-            return evaluator(node, opsets=self._opsets).run(None, feeds)[0]
+        # A bare node would be run as the newest opset defines it.
+        inputs, outputs = (list(map(onnx.helper.make_empty_tensor_value_info, names)) for names in (feeds, node.output))
+        graph = onnx.helper.make_graph([node], "curve", inputs, outputs)
+        try:
+            with np.errstate(all="ignore"):
+                return evaluator(graph, opsets=self._opsets).run(None, feeds)[0]
+        except Exception as error:  # the evaluator raises whatever NumPy does
+            raise InputError(f"onnx cannot run the {_label(node)} by itself: {error}") from None
 
     def _with_constant(self, node: Any, stack: Stack, name: str, uniform: bool) -> Stack | None:
         """Scaling, and limits that differ from one value to the next."""

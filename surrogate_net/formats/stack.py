@@ -91,6 +91,12 @@ class Stack:
             stack = self._settled()
         return replace(stack, layers=(*stack.layers[:-1], stack.layers[-1]._replace(activation=activation)))
 
+    def reorder(self, order: Array) -> Stack:
+        """Value n becomes what value order[n] was."""
+        if self.width**2 > MAX_WEIGHTS:
+            raise InputError(f"reordering {self.width:,} values is past the limit on weights")
+        return self.dense(np.eye(self.width)[order])
+
     def at_least(self, limits: ArrayLike) -> Stack:
         low = self._per_value(limits)
         return self.scale(1.0, -low).activate(Activation.clip(0, math.inf)).scale(1.0, low)

@@ -85,11 +85,12 @@ def test_pickles_saved_models_and_missing_or_stray_sidecars_get_the_way_out(tmp_
             load(tmp_path / name)
 
 
-def graph(path, nodes, shape=(4, 3), **constants):
+def graph(path, nodes, shape=(4, 3), opset=20, **constants):
     tensors = [numpy_helper.from_array(np.float32(values), name) for name, values in constants.items()]
     ends = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, s)] for name, s in (("x", shape), ("y", None))]
     steps = [helper.make_node(kind, a.split(), [b], **dict(more)) for kind, a, b, *more in nodes]
-    onnx.save(helper.make_model(helper.make_graph(steps, "graph", *ends, tensors)), path)
+    opsets = [helper.make_opsetid("", opset)]
+    onnx.save(helper.make_model(helper.make_graph(steps, "graph", *ends, tensors), opset_imports=opsets), path)
     return path
 
 
@@ -112,6 +113,13 @@ def test_gemm_factors_reversed_operands_and_limits_for_each_output(tmp_path):
 def test_a_graph_that_is_no_network_of_rows_is_refused(tmp_path, nodes, constant, cause):
     with pytest.raises(InputError, match=cause):
         load(graph(tmp_path / "m.onnx", nodes, c=constant))
+
+
+@pytest.mark.parametrize("limits", [{"min": -1.0, "max": 6.0}, {"min": 0.5}, {"max": 0.5}])
+def test_clip_before_opset_11_takes_its_limits_as_attributes(tmp_path, limits):
+    w, nodes = RNG.normal(size=(3, 2)), [("MatMul", "x w", "a"), ("Clip", "a", "y", *limits.items())]
+    network = load(graph(tmp_path / "m.onnx", nodes, opset=9, w=w))
+    np.testing.assert_allclose(network.predict(X), np.clip(X @ w, limits.get("min"), limits.get("max")), atol=1e-5)
 
 
 def test_the_check_against_the_source_notices_a_small_mistake():

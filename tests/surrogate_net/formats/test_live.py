@@ -60,3 +60,14 @@ def test_a_torch_module_with_its_own_forward_is_read_and_left_alone():
         np.testing.assert_allclose(network.predict(X), expected, atol=1e-6)
     with pytest.raises(InputError, match="fixed graph"):
         load(Closure(branch=True))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_torch_weights_that_are_computed_from_others():
+    torch = pytest.importorskip("torch")
+    prune = pytest.importorskip("torch.nn.utils.prune")
+    nn, utils = torch.nn, torch.nn.utils
+    layers = [utils.weight_norm(nn.Linear(3, 4)), nn.Tanh(), utils.parametrizations.weight_norm(nn.Linear(4, 4))]
+    module = nn.Sequential(*layers, nn.Tanh(), prune.l1_unstructured(nn.Linear(4, 2), "weight", 0.3))
+    found = load(module).predict(X)
+    np.testing.assert_allclose(found, module(torch.tensor(X, dtype=torch.float32)).detach().numpy(), atol=1e-5)
