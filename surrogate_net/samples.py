@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import csv
 import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +13,8 @@ from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import read_text, reading
 from surrogate_net.formats.weights import read_npz
 from surrogate_net.network.network import MAX_BYTES, Network
+from surrogate_net.tables import column_key, read_table
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _Table = tuple[Array, list[str]]  # with its columns' names, if it has any
 
 
@@ -64,6 +61,9 @@ def _pick(width: int, names: list[str], network: Network, columns: Sequence[str]
     def find(name: str) -> int | None:
         found = [n for n, own in enumerate(names) if own == name]
         found = found or [n for n, own in enumerate(names) if own.lower() == name.lower()]
+        found = found or [
+            n for n, own in enumerate(names) if column_key(own) == name.lower() or own.lower() == column_key(name)
+        ]
         if len(found) > 1:
             raise InputError(f"several columns are called {name!r}")
         return found[0] if found else int(name) if name.isdecimal() and int(name) < width else None
@@ -112,56 +112,19 @@ def _npz(path: Path, network: Network, columns: Sequence[str]) -> _Table:
     return np.column_stack([arrays[name].ravel() for name in names]), names
 
 
-def _is_comment(line: str) -> bool:
-    return "#" in line and bool(re.match(r"\s*#(?!DIV/0!|N/A|VALUE!|NUM!|REF!|NAME\?)", line))
-
-
 def _text(path: Path, network: Network, columns: Sequence[str]) -> _Table:
-    return text_table(read_text(path, MAX_BYTES), network.inputs, partial(_pick, network=network, columns=columns))
-
-
-def text_table(text: str, needed: int, pick: Callable[[int, list[str]], list[int]]) -> _Table:
-    """A table of at least `needed` columns. Only those that `pick(width, names)` lists are read, and need be numbers.
-
-    The header is the line above the numbers with the most different cells, of those as wide. It may start with #.
-    """
-    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"')]
-    last = next((line for _, line in reversed(lines) if re.search(r"\d", line) and not _is_comment(line)), "")
-    words = last.replace("−", "-").split()
-    spaced = len(words) > 1 and all(_NUMBER.fullmatch(word) and word == word.strip(",") for word in words)
-    separator = next((mark for mark in ";\t|" + "," * (not spaced) if mark in last), None)
-
-    def cells(line: str) -> list[str]:
-        line = (line.lstrip("# ") if _is_comment(line) else line).replace("−", "-")
-        parts = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if separator else line.split()
-        return [part.strip() for part in parts]
-
-    def is_data(line: str) -> bool:
-        found = [] if _is_comment(line) else [cell for cell in cells(line) if cell]
-        if found == [str(n) for n in range(needed)] and line is lines[0][1]:
-            return False  # the header that pandas gives unnamed columns
-        return sum(bool(_NUMBER.fullmatch(cell)) for cell in found) >= min(needed, len(found) / 2) > 0
-
-    first, width = next((n for n, (_, line) in enumerate(lines) if is_data(line)), len(lines)), len(cells(last))
-    rows = [(number, cells(line)) for number, line in lines[first:] if not _is_comment(line)]
-    if not rows:
-        raise InputError("it holds no rows of numbers")
-    for number, values in rows:
-        if len(values) != width:
-            raise InputError(f"line {number} has {len(values)} values, and the last has {width}")
-    above = [found for _, line in lines[:first] if len(found := cells(line)) == width]
-    header = max(above, key=lambda found: len(set(found) - {""}), default=[])
-    # pandas gives its index no name.
-    used = [n for n in range(width) if (not header or header[n]) and any(values[n] for _, values in rows)]
-    names = [header[n] for n in used] if header and not all(header[n].isdecimal() for n in used) else []
-    picked, table = pick(len(used), names), np.zeros((len(rows), len(used)))
-    numbers = (_value(values[used[n]], number, separator) for number, values in rows for n in picked)
-    table[:, picked] = np.fromiter(numbers, float).reshape(len(rows), len(picked))
-    return table, names
-
-
-def _value(text: str, line: int, separator: str | None) -> float:
-    """A comma is a decimal mark. Where commas separate the values, one within quotes could also mark thousands."""
-    if not _NUMBER.fullmatch(text) or (separator == "," and _THOUSANDS.fullmatch(text)):
-        raise InputError(f"line {line}: {text!r} is not a plain number")
-    return float(text.replace(",", "."))
+    """Only the columns that are picked are read, and need be numbers."""
+    wanted = [column_key(name) for name in columns or network.input_names]
+    table = read_table(read_text(path, MAX_BYTES), network.inputs, lambda name: column_key(name) in wanted)
+    picked = _pick(len(table.columns), table.names, network, columns)
+    if not columns and not set(wanted) <= set(map(column_key, table.names)):
+        mentions = [re.search(rf"(?<!\w){re.escape(name)}(?!\w)", table.preamble.lower()) for name in wanted]
+        places = [mention.start() for mention in mentions if mention]
+        if len(places) == len(wanted) and places != sorted(places):
+            raise InputError(
+                "the text above the rows names the inputs in another order, but not as a header with one name for "
+                "each column; mend it, or give the columns' numbers with --columns"
+            )
+    values = np.zeros((len(table.line_numbers), len(table.columns)))
+    values[:, picked] = table.numbers(picked)
+    return values, table.names

@@ -60,17 +60,23 @@ def _bars(axes: Axes, name: str, found: list[_Drawn]) -> None:
     axes.margins(x=0.2)
 
 
+def _is_sparse(curve: Curve) -> bool:
+    """Whether it has few points, or one between two gaps, which a line would not show."""
+    known = np.pad(np.isfinite(curve.x + curve.y), 1)
+    return bool(known.sum() <= _FEW_POINTS or np.any(known[1:-1] & ~known[:-2] & ~known[2:]))
+
+
 def _lines(axes: Axes, name: str, found: list[_Drawn]) -> dict[str, Line2D]:
     panel, lines, ours = PANELS[name], {}, [curve for _, source, curve in found if source.is_run]
     references = list(dict.fromkeys(number for number, source, _ in found if not source.is_run))
     for number, source, curve in found:
         style, shown = f"C{number}-", np.ones(len(curve.x), bool)
         if not source.is_run:
-            styles = _MARKERS if len(curve.x) <= _FEW_POINTS else _DASHES
+            styles = _MARKERS if _is_sparse(curve) else _DASHES
             style = "k" + styles[references.index(number) % len(styles)]
         if panel.x_scale == "log":  # a reference may reach decades further than any run
             low, high = (min(c.x[0] for c in ours) / 2, 2 * max(c.x[-1] for c in ours)) if ours else (0, np.inf)
-            shown = (curve.x > low) & (curve.x < high) & ((curve.y > 0) | (panel.y_scale != "log"))
+            shown = (curve.x > low) & (curve.x < high) & (~(curve.y <= 0) | (panel.y_scale != "log"))
         x, y = curve.x[shown], curve.y[shown]
         (lines[source.label],) = axes.plot(x, y, style, linewidth=1.2, markersize=3)
         if curve.error is not None:
@@ -79,7 +85,8 @@ def _lines(axes: Axes, name: str, found: list[_Drawn]) -> dict[str, Line2D]:
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xscale=panel.x_scale, yscale=panel.y_scale)
     axes.xaxis.set_minor_formatter("")
     if ours and name in ("wall_shear", "drag_coefficient", "lift_coefficient"):
-        later = np.concatenate([curve.y[curve.x >= START_UP * curve.x[-1]] for _, _, curve in found])
+        later = np.concatenate([curve.y[curve.x >= START_UP * np.nanmax(curve.x)] for _, _, curve in found])
+        later = later[np.isfinite(later)]
         if margin := 0.08 * np.ptp(later):
             axes.set_ylim(later.min() - margin, later.max() + margin)
     return lines
@@ -97,7 +104,8 @@ def _table(sources: list[_Source], names: Sequence[str]) -> str:
             # A spreadsheet would take a label that starts like a formula for one.
             label, blank = "'" * source.label.startswith(("=", "+", "-", "@")) + source.label, [""] * len(curve.y)
             x, errors = curve.x if PANELS[name].along else blank, blank if curve.error is None else curve.error
-            writer.writerows((name, label, curve.part, *row) for row in zip(x, curve.y, errors, strict=True))
+            for row in zip(x, curve.y, errors, strict=True):
+                writer.writerow((name, label, curve.part, *("" if str(value) == "nan" else value for value in row)))
     return text.getvalue()
 
 

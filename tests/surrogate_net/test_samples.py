@@ -20,6 +20,18 @@ ROWS = [[1.5, -2e-3], [3.0, 4.25]]
         '"a"\t"b"\n"1.5"\t"-0.002"\n"3"\t"4.25"\n',
         "Run 7,,\na,gap,b\n-,-,-\n1.5,,-0.002\n3,,4.25\n",
         "1.5,-0.002,\n3,4.25,\n",
+        "# b,a\n-0.002 1.5\n4.25 3\n",
+        "# b a\n-0.002,1.5\n4.25,3\n",
+        "% b a\n% ----\n-0.002 1.5\n4.25 3\n",
+        "b [Pa] a [m / s]\n-0.002 1.5\n4.25 3\n",
+        "b (Pa);a(K)\n-0,002;1,500\n4,250;3\n",
+        "b\t\ta\nPa\t\tK\n-0,002\t\t1,500\n4,25\t\t3\n",
+        'TITLE = "a b"\nVARIABLES = "b", "a"\nZONE I=2, F=POINT\n-0.002 1.5\nZONE T="more"\n4.25 3\n',
+        'variables="b [Pa]"\n"a"\nZONE T="one"\n I=2, J=1\n-0.002 1.5\n4.25 3\n',
+        "My samples\nRun 7\nb a\nPa K\n-0.002 1.5\n4.25 3\n",
+        "b,512,a\n-0.002,7,1.5\n4.25,7,3\n",
+        "1.5D+00 -2.0D-03\n3 4.25\n",
+        "# a, and then b, from run 7\n1.5 -0.002\n3 4.25\n",
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text):
@@ -38,12 +50,27 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("a,b\n1,2\n3,nan\n", NAMED, "row 2 has nan for b"),
         ("1,2\n#N/A,3\n4,5\n", PLAIN, "line 2: '#N/A'"),
         ("", PLAIN, "no rows"),
+        ("101,325\t1.5\n", PLAIN, "line 1: '101,325' .* may group thousands"),
+        ("101,325\t2\n", PLAIN, "may group thousands"),
+        ("101.325;1,5\n", PLAIN, "'101.325' .* may group thousands"),
+        ("1.0-100 2.0-100\n3 4\n", PLAIN, "line 1: '1.0-100'"),
+        ("a b\n**** ****\n3 4\n", NAMED, "line 2"),
+        ("a,b\n1 K,2\n3,4\n", NAMED, "line 2: '1 K'"),
+        ("a,b\nNA,NA\n3,4\n", NAMED, "line 2: 'NA'"),
+        ("# a b\n# b a\n1 2\n", NAMED, "could be its header"),
+        ("# column 1: b\n# column 2: a\n1 2\n", NAMED, "in another order"),
+        ('VARIABLES = "a" "b"\nZONE I=2, DATAPACKING=BLOCK\n1 2\n3 4\n', NAMED, "BLOCK order"),
     ],
 )
 def test_an_unclear_table_is_named_with_the_cause(tmp_path, text, network, cause):
     (path := tmp_path / "rows.csv").write_text(text)
     with pytest.raises(InputError, match=f"rows.csv: .*{cause}"):
         load_samples(path, network)
+
+
+def test_a_network_without_names_takes_the_headers_and_not_the_title_or_units(tmp_path):
+    (path := tmp_path / "rows.txt").write_text("My samples\nspeed depth\nm/s m\n1 2\n")
+    assert load_samples(path, PLAIN)[1].input_names == ("speed", "depth")
 
 
 def test_arrays_and_the_names_that_they_give(tmp_path):

@@ -51,12 +51,36 @@ def test_panels_and_labels_can_be_chosen_and_profiles_have_bands(channel):
         ("chan395.reystress", "# y", 8, "v_rms_plus", 2, 2),
         ("spectral_Re1600_512.gdiag", "# t", 4, "dissipation", 1, 3),
         ("cbc_table3.txt", "# k", 4, "spectrum", 100, 3e-6),
+        ("mean_profile.dat", "# u_plus y_plus a b c d", 6, "u_plus", 2, 1),
+        ("mine.means", "% a b c U^+ y^+ d", 6, "u_plus", 5, 4),
         ("mine.txt", "# other Time drag_coefficient", 3, "drag_coefficient", 2, 3),
     ],
 )
 def test_each_kind_of_reference_gives_its_curve(tmp_path, name, header, columns, panel, x, y):
     curve = next(curve for curve in reference_curves(table(tmp_path / name, header, columns)) if curve.panel == panel)
     assert (curve.x[0], curve.y[0]) == pytest.approx((x, y))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("mean_profile.dat", "1 2 3 4 5 6\n2 4 6 8 10 12\n"),
+        ("mean_prof.dat", "y z p u v w\n1 2 3 4 5 6\n2 4 6 8 10 12\n"),
+        ("mean_prof.dat", "1 2 3 4 5 6\n2 3 4 5 6 7\n"),
+    ],
+)
+def test_a_users_file_is_not_taken_for_a_published_one(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match="none of these pairs"):
+        reference_curves(tmp_path / name)
+
+
+def test_an_empty_cell_is_a_gap_in_its_curve(tmp_path, channel):
+    (path := tmp_path / "mine.csv").write_text("time,wall_shear,dissipation\n0,,4\n1,2,\n2,,5\n3,6,\n")
+    figure = solver.plot([channel], [path], panels=["wall_shear", "dissipation"], out=tmp_path / "a.png")
+    drawn = [axes.lines[1].get_ydata() for axes in figure.axes]
+    np.testing.assert_array_equal(drawn, [[np.nan, 2, np.nan, 6], [4, np.nan, 5, np.nan]])
+    assert "dissipation,mine.csv,,3.0,,\n" in (tmp_path / "a.csv").read_text()
 
 
 def test_bad_requests_are_refused_and_cost_no_file(command, tmp_path, channel):
