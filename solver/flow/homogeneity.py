@@ -65,6 +65,11 @@ def _sampling_grid(case: Case) -> Grid:
     return replace(grid, cells=(x, y, z), stretched=stretched)
 
 
+def _finite(values: Array, dimensions: int) -> Array:
+    """A formula may be singular at a sampled point, such as a jet's axis, that the case's own grid does not have."""
+    return np.nan_to_num(np.array(values, float, ndmin=dimensions), posinf=0, neginf=0)
+
+
 def _face_velocities(case: Case, grid: Grid, *kinds: str) -> Iterator[tuple[int, Array]]:
     """Each component on each such face through the run, with values that broadcast over [x, y, z, time]."""
     span = case.time.end or (case.time.steps or 0) * (case.time.dt or 1)
@@ -73,7 +78,7 @@ def _face_velocities(case: Case, grid: Grid, *kinds: str) -> Iterator[tuple[int,
         lines[normal] = grid.edges(normal)[[-side]]
         for i, text in enumerate(case.boundaries.face(normal, side).velocity):
             (values,) = evaluate([formula_in(text, "xyzt")], np.ix_(*lines).__getitem__)
-            yield i, np.array(values, ndmin=4)
+            yield i, _finite(values, 4)
 
 
 def _boundaries_vary(case: Case, grid: Grid, axis: int) -> bool:
@@ -118,7 +123,7 @@ class _Start:
     """
 
     def __init__(self, case: Case, grid: Grid, velocity: list[Array]) -> None:
-        self._grid, velocity = grid, [np.array(u, float, ndmin=3) for u in velocity]
+        self._grid, velocity = grid, [_finite(u, 3) for u in velocity]
         means = [grid.mean(u).item() for u in velocity]
         about_mean = [u - mean for u, mean in zip(velocity, means, strict=True)]
         self._streams = [grid.mean(u, [i]) for i, u in enumerate(about_mean)]

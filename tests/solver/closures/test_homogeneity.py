@@ -85,6 +85,11 @@ def test_the_shipped_cases_keep_their_periodic_axes():
     assert list(map(homogeneous_axes, cases)) == list(map(geometric_axes, cases))
 
 
+def test_a_formula_may_be_singular_between_the_grids_points(case):
+    grid = {"cells": [4, 202, 202], "origin": [0, -50.5, -50.5], "size": [1, 101, 101]}
+    assert letters(case(grid=grid, initial__u="(1 - exp(-y**2 - z**2)) / (y**2 + z**2)")) == "x"
+
+
 def test_given_axes_decide(case):
     assert letters(case(**BOX, initial__u=JET, statistics__axes=["y", "x"])) == "xy"
     assert letters(case(grid__cells=[4, 5, 1], statistics__axes=[])) == "z"
