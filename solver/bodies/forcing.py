@@ -132,5 +132,6 @@ def united(bodies: list[Contacts], grid: Grid) -> list[Points]:
     for number, own in enumerate(np.split(np.arange(len(owners)), np.searchsorted(owners, range(1, len(bodies))))):
         used, places = np.unique(points[own], return_inverse=True)
         volumes = np.bincount(places, shares[own] * every.volumes[own]).astype(float)
-        found.append(Points(indices[used], drag[used].astype(float), volumes, last[used] == number))
+        is_last = (last[used] == number).astype(np.int8)  # a GPU's kernel cannot load a bool through a pointer
+        found.append(Points(indices[used], drag[used].astype(float), volumes, is_last))
     return found

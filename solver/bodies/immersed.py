@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from solver.bodies.forcing import Contacts, Points, contacts, lattice, united
-from solver.bodies.passages import require_passage
+from solver.bodies.passages import open_passages
 from solver.bodies.shapes import Shape, shape_of
 from solver.kernels.grid import AXES, AXIS_NAMES, Grid
 from solver.kernels.halo import Halo
@@ -83,12 +83,14 @@ class Bodies:
                 if not all(grid.ranks.any(found.inside.any()) for found in touching[-1]):
                     raise InputError("it is thinner than a cell, and falls between the grid's points; refine the grid")
             self.shapes.append(shape)
-        require_passage(case, grid, self)
+        self._openings = open_passages(case, grid, self)
         by_component = [united(list(bodies), grid) for bodies in zip(*touching, strict=True)]
         self._points: list[tuple[Points, ...]] = list(zip(*by_component, strict=True))
         ends = [found.indices[[0, -1]] for body in self._points for found in body if len(found.indices)]
         planes = (np.array(ends) - grid.layout[5]) // grid.layout[3]
         self._planes = (int(planes.min()), int(planes.max()) + 1) if ends else (0, 0)
+        if self._openings:  # whose values change on every plane
+            self._planes = 0, grid.shape[0]
 
     @property
     def forces(self) -> Array:
@@ -100,6 +102,8 @@ class Bodies:
 
     def hold(self, velocity: list[Array], span: float, step: float = 0.0) -> None:
         """Apply the bodies for a time `span`, which is a part of `step`."""
+        if self._openings:
+            self._openings.balance(self._halos)
         for i in AXES if self.shapes else ():
             for force, points in zip(self._forces, self._points, strict=True):
                 removed = _slow_down(velocity[i], *points[i], span)

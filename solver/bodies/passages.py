@@ -1,13 +1,19 @@
-"""Whether the bodies leave the flow a way through. If not, the projection would force it through the solid."""
+"""The ways that bodies leave for the flow.
+
+The projection knows nothing of bodies. Unless as much leaves each region of fluid as enters it, the difference is
+forced through the solid, and the pressure there grows without bound.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from solver.bodies.graphs import components
 from solver.kernels.grid import AXES, AXIS_NAMES, Grid
+from solver.kernels.halo import Halo
 from solver.setup.case import Case
 from solver.setup.values import formula_in
 from surrogate_net.arrays import Array
@@ -17,8 +23,11 @@ from surrogate_net.symbolic.evaluate import evaluate
 if TYPE_CHECKING:
     from solver.bodies.immersed import Bodies
 
+Face = tuple[int, int]  # its axis and side
+
+_GAP = "leave a gap at least a cell wide"
 _INSTANTS = 64  # at which an inflow is tried, since it may start from rest
-_BALANCE = 1e-4  # of the flow through a closed region's inflows
+_BALANCE = 1e-6  # of the flow through all the inflows
 
 
 class _Regions:
@@ -66,39 +75,73 @@ class _Regions:
         return bool(len(np.intersect1d(*self.of(self._wrapping[axis], without=axis).T)))
 
 
-def _openings(case: Case, grid: Grid, bodies: Bodies, labels: Array, axis: int, side: int) -> tuple[Array, Array]:
-    """The labels at the open part of a face, and the volume that enters each per unit time: (labels, instants)."""
-    is_open = ~bodies.covers(axis, side, axis) & grid.has_face(axis, side)
-    found, groups = np.unique(labels.take([-side], axis)[is_open], return_inverse=True)
-    formula, lines = formula_in(case.boundaries.face(axis, side).velocity[axis], "xyzt"), grid.positions(axis)
-    lines[axis] = grid.whole.edges(axis)[[-side]]
-    flows = np.zeros((len(found), _INSTANTS))
-    for n, time in enumerate(np.linspace(0, 1, _INSTANTS) ** np.e * (case.time.end or 1000)):
+class Openings:
+    """The inflow and outflow faces, as the bodies leave them: each point is covered, or opens into one region."""
+
+    def __init__(self, case: Case, grid: Grid, bodies: Bodies, regions: _Regions) -> None:
+        self._case, self._grid, self._outflows = case, grid, case.boundaries.of_kind("outflow")
+        labels, is_open, self._covers_an_outflow = {}, {}, False
+        for face in case.boundaries.of_kind("inflow", "outflow"):
+            (axis, side), covered = face, bodies.covers(*face, face[0])
+            labels[face], is_open[face] = regions.labels.take([-side], axis), ~covered & grid.has_face(*face)
+            if not grid.ranks.any(is_open[face].any()):
+                name = case.boundaries.name(*face)
+                raise InputError(f"bodies: they cover the whole of boundaries.{name}; make it a wall, or move them")
+            self._covers_an_outflow |= face in self._outflows and grid.ranks.any(covered.any())
+        known = np.unique(regions.gathered(np.unique(np.concatenate([labels[f][is_open[f]] for f in labels]))))
+        found, numbers = np.unique(regions.of(known), return_inverse=True)
+        self._count = len(found)
+        # The covered points get the number after the last region's.
+        self._regions = {face: np.full(labels[face].shape, self._count) for face in labels}
+        for face, points in self._regions.items():
+            points[is_open[face]] = numbers[np.searchsorted(known, labels[face][is_open[face]])]
+        self._areas = {axis: grid.face_areas(axis) for axis, _ in labels}
+        self._outflow_areas = self._integrals(dict.fromkeys(self._outflows, 1.0))
+
+    def _integrals(self, values: Mapping[Face, Array | float]) -> Array:
+        """Over the open points of each region."""
+        sums = np.zeros(self._count + 1)
+        for face, value in values.items():
+            sums += np.bincount(self._regions[face].ravel(), np.ravel(value * self._areas[face[0]]), len(sums))
+        return self._grid.ranks.sum(sums[:-1])
+
+    def _given_inwards(self, axis: int, side: int, time: float) -> Array:
+        lines = self._grid.positions(axis)
+        lines[axis] = self._grid.whole.edges(axis)[[-side]]
+        formula = formula_in(self._case.boundaries.face(axis, side).velocity[axis], "xyzt")
         with np.errstate(all="ignore"):
-            (speed,) = evaluate([formula], [*np.ix_(*lines), time].__getitem__)
-            flows[:, n] = np.bincount(groups, ((1 - 2 * side) * speed * grid.face_areas(axis))[is_open], len(found))
-    return found, np.where(np.isfinite(flows), flows, 0)
+            (speed,) = evaluate([formula], [*np.ix_(*lines), np.float64(time)].__getitem__)
+        return np.where(np.isfinite(speed), (1 - 2 * side) * speed, 0)  # the boundaries refuse what is not finite
 
+    def require_way_out(self) -> None:
+        """In a region with no outflow, the inflows must balance."""
+        inflows, sealed = self._case.boundaries.of_kind("inflow"), self._outflow_areas == 0
+        if not sealed.any():
+            return
+        net, gross = np.zeros(self._count), np.zeros((len(inflows), self._count))
+        for time in np.linspace(0, 1, _INSTANTS) ** np.e * (self._case.time.end or 1000):  # out of step with any period
+            speeds = {face: self._given_inwards(*face, time) for face in inflows}
+            net += np.abs(self._integrals(speeds))
+            gross += [self._integrals({face: np.abs(speed)}) for face, speed in speeds.items()]
+        if np.any(blocked := sealed & (net > _BALANCE * gross.sum())):
+            name = self._case.boundaries.name(*inflows[gross[:, blocked.argmax()].argmax()])
+            raise InputError(f"bodies: they block the flow through boundaries.{name}, which has no way out; {_GAP}")
 
-def _check_inflows(case: Case, grid: Grid, bodies: Bodies, regions: _Regions) -> None:
-    keys, faces = case.boundaries, case.boundaries.of_kind("inflow", "outflow")
-    openings = [[regions.gathered(part) for part in _openings(case, grid, bodies, regions.labels, *f)] for f in faces]
-    for face, (labels, _) in zip(faces, openings, strict=True):
-        if not len(labels):
-            raise InputError(
-                f"bodies: they cover the whole of boundaries.{keys.name(*face)}; make it a wall, or move them"
-            )
-    labels, flows = map(np.concatenate, zip(*openings, strict=True))
-    numbers = np.repeat(np.arange(len(faces)), [len(labels) for labels, _ in openings])
-    found, drains = regions.of(labels), np.array([keys.face(*face).kind == "outflow" for face in faces])[numbers]
-    for region in np.setdiff1d(found, found[drains]):
-        own = flows[found == region]
-        if np.any(np.abs(own.sum(axis=0)) > _BALANCE * np.abs(own).sum(axis=0).max()):
-            face = faces[numbers[found == region][np.abs(own).max(axis=1).argmax()]]
-            raise InputError(
-                f"bodies: they block the flow through boundaries.{keys.name(*face)}, which has no way out; "
-                "leave a gap at least a cell wide"
-            )
+    @property
+    def need_balancing(self) -> bool:
+        """Whether it is not enough that the outflow faces, taken as a whole, let out what enters the box."""
+        return self._covers_an_outflow or (bool(self._outflows) and self._count > 1)
+
+    def balance(self, halos: list[Halo]) -> None:
+        """Let nothing out where a body covers an outflow, and out of each region what enters it."""
+        outwards = {(axis, side): (2 * side - 1) * halos[axis].get(axis, side) for axis, side in self._regions}
+        areas = self._outflow_areas
+        excess = np.divide(self._integrals(outwards), areas, out=np.zeros(self._count), where=areas > 0)
+        for axis, side in self._outflows:
+            if self._grid.has_face(axis, side):
+                regions = self._regions[axis, side]
+                speeds = np.where(regions < self._count, outwards[axis, side] - excess.take(regions, mode="clip"), 0)
+                halos[axis].set(axis, side, (2 * side - 1) * speeds)
 
 
 def _near_a_face(grid: Grid, bodies: Bodies) -> bool:
@@ -110,18 +153,18 @@ def _near_a_face(grid: Grid, bodies: Bodies) -> bool:
     ) or (2 in grid.bounded and any(shape.dimensions == 2 for shape in bodies.shapes))
 
 
-def require_passage(case: Case, grid: Grid, bodies: Bodies) -> None:
-    """Each inflow must reach an outflow or be balanced where it is, and a bulk velocity needs a way along its axis."""
+def open_passages(case: Case, grid: Grid, bodies: Bodies) -> Openings | None:
+    """Refuse a blocked flow. Give the openings if they must be balanced before each projection."""
     driven = [axis for axis, speed in enumerate(case.forcing.bulk_velocity or ()) if speed and axis not in grid.bounded]
-    has_inflow = bool(case.boundaries.of_kind("inflow"))
-    if not (driven or has_inflow) or not _near_a_face(grid.whole, bodies):
-        return
+    is_open = bool(case.boundaries.of_kind("inflow", "outflow"))
+    if not (driven or is_open) or not _near_a_face(grid.whole, bodies):
+        return None
     regions = _Regions(grid, [bodies.solid(component) for component in AXES])
     for axis in driven:
         if not regions.span(axis):
-            raise InputError(
-                f"bodies: they block the flow along {AXIS_NAMES[axis]}, which forcing.bulk_velocity asks for; "
-                "leave a gap at least a cell wide"
-            )
-    if has_inflow:
-        _check_inflows(case, grid, bodies, regions)
+            raise InputError(f"bodies: they block the flow along {AXIS_NAMES[axis]} of forcing.bulk_velocity; {_GAP}")
+    if not is_open:
+        return None
+    openings = Openings(case, grid, bodies, regions)
+    openings.require_way_out()
+    return openings if openings.need_balancing else None

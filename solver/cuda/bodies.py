@@ -50,6 +50,8 @@ class CudaBodies(Bodies):
             totals.parts.clear()
 
     def hold(self, velocity: list[Array], span: float, step: float = 0.0) -> None:
+        if self._openings:
+            self._openings.balance(self._halos)
         for kernel in self._kernels:
             kernel(*velocity, span, 1 / step if step else 0.0)
         if self._kernels:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from solver import InputError
+from solver import InputError, Simulation
 from solver.bodies.immersed import Bodies
 from solver.setup.meshing import grid_of
 
@@ -74,3 +74,31 @@ def test_a_body_covers_the_part_of_a_face_that_it_stands_on(bodies):
     found = bodies(STREAM, [box((0, 1), (0, 0.5))])
     np.testing.assert_array_equal(found.covers(0, 0, 0), np.broadcast_to(np.arange(16)[:, None] < 4, (1, 16, 8)))
     assert not found.covers(0, 1, 0).any()
+
+
+@pytest.fixture
+def pulsing(case):
+    """A stream from rest between y = 0 and `height`, whose speed is `profile` times a wave."""
+
+    def run(height, listed, profile):
+        keys = STREAM | inflow(f"{profile} * (1 + sin(5 * t) / 2)") | {"grid__cells": [24, round(8 * height), 1]}
+        simulation = Simulation(case(**keys, grid__size=[3, height, 1], fluid__viscosity=0.05, bodies=listed))
+        for _ in range(100):
+            simulation.advance(0.01)
+        return simulation
+
+    return run
+
+
+def test_nothing_leaves_through_a_body_that_stands_on_an_outflow(pulsing):
+    simulation = pulsing(2, [box((2, 3), (0, 1))], "1")
+    assert np.abs(simulation.fields()["u"][simulation.bodies.solid(0)]).max() < 2e-3
+    assert not simulation.boundaries.velocity[0].get(0, 1)[:, :8].any()
+    assert simulation.max_divergence() < 1e-10
+
+
+def test_each_of_two_separate_passages_lets_out_what_enters_it(pulsing):
+    simulation = pulsing(2, [box((0, 3), (0.75, 1.25))], "max(y - 1.25, 0)")
+    u = simulation.fields()["u"][:, :, 0]
+    np.testing.assert_allclose(u[:, 10:].sum(axis=1), u[0].sum(), rtol=5e-3)
+    assert np.abs(u[:, :10]).max() < 2e-3 * u.max()

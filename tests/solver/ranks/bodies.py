@@ -5,6 +5,7 @@ from mpi4py import MPI
 
 from solver import InputError
 from solver.bodies.immersed import Bodies
+from solver.kernels.halo import Halo
 from solver.ranks.ranks import ALONE, open_ranks
 from solver.ranks.splitting import block_of
 from solver.setup.case import Case
@@ -19,22 +20,35 @@ def box(x, y, height):
 
 
 def outcome(keys, bodies, ranks):
-    """The refusal, or the volume that each body's forces are taken over."""
+    """The refusal, or the forces and a measure of the velocity that the bodies leave."""
     grid = {"cells": [13, 17, 11], "size": [3, 2, 4]}
     case = Case.parse(
         {"name": "test", "grid": grid, "fluid": {"viscosity": 1}, "time": {"steps": 1}, "bodies": bodies} | keys
     )
+    block = block_of(grid_of(case), ranks, False)
+    halos, velocity = [Halo(block) for _ in range(3)], block.zeros(3)
+    x, y, _ = np.ix_(*block.positions(None))
+    for side in (0, 1) if keys is STREAM else ():
+        halos[0].fix(0, side, on_face=True)
+        halos[0].set(0, side, y ** (1 + side))
+    for field in velocity:
+        block.put(field, x + y)
     try:
-        found = Bodies(case, block_of(grid_of(case), ranks, False), [])
+        found = Bodies(case, block, halos)
     except InputError as error:
         return str(error)
-    return np.round(ranks.sum([[points.volumes.sum() for points in body] for body in found._points]), 10).tolist()
+    found.hold(velocity, 0.1, 0.1)
+    return np.round([*found.forces.ravel(), ranks.sum(np.sum(block.view(velocity[0], (1, 0, 0)) ** 2))], 8).tolist()
 
 
 for split in ((4, 1), (2, 2)):
     with open_ranks(MPI.COMM_WORLD, split) as ranks:
         for keys in (STREAM, BULK):
-            for second, blocked in ((box(1.3, 1.4, 1.2), True), (box(2.1, 1.4, 1.2), False), (box(1, 0.9, 1), False)):
+            for second, blocked in (
+                (box(1.3, 1.4, 1.2), True),
+                (box(2.7 if keys is STREAM else 2.1, 1.4, 1.2), False),
+                (box(1, 0.9, 1), False),
+            ):
                 found, expected = (outcome(keys, [box(0.9, 0.6, 1.2), second], some) for some in (ranks, ALONE))
                 assert found == expected
                 assert isinstance(found, str) == blocked
