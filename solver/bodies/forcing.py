@@ -40,7 +40,7 @@ class Points(NamedTuple):
     indices: Array
     drag: Array  # of all the bodies together
     volumes: Array  # times this body's share of the force
-    last: Array  # whether no later body has the point. Only the last changes it, so that all measure the same change.
+    applied: int  # how many, from the first, it slows. A later body slows the rest, so all measure the same change.
 
 
 def lattice(lines: list[Array]) -> Array:
@@ -132,6 +132,6 @@ def united(bodies: list[Contacts], grid: Grid) -> list[Points]:
     for number, own in enumerate(np.split(np.arange(len(owners)), np.searchsorted(owners, range(1, len(bodies))))):
         used, places = np.unique(points[own], return_inverse=True)
         volumes = np.bincount(places, shares[own] * every.volumes[own]).astype(float)
-        is_last = (last[used] == number).astype(np.int8)  # a GPU's kernel cannot load a bool through a pointer
-        found.append(Points(indices[used], drag[used].astype(float), volumes, is_last))
+        order, applied = np.argsort(last[used] != number, kind="stable"), int(np.sum(last[used] == number))
+        found.append(Points(indices[used][order], drag[used][order].astype(float), volumes[order], applied))
     return found

@@ -28,12 +28,12 @@ def slowed(before: float, drag: float, span: float) -> float:
 
 
 @kernel
-def _slow_down(field: Array, indices: Array, drag: Array, volumes: Array, last: Array, span: float) -> float:
+def _slow_down(field: Array, indices: Array, drag: Array, volumes: Array, applied: int, span: float) -> float:
     removed = 0.0
     for n in range(len(indices)):
         before = field[at(indices[n])]
         after = slowed(before, drag[n], span)
-        if last[n]:
+        if n < applied:
             field[at(indices[n])] = after
         removed += volumes[n] * (before - after)
     return removed
@@ -86,7 +86,7 @@ class Bodies:
         self._openings = open_passages(case, grid, self)
         by_component = [united(list(bodies), grid) for bodies in zip(*touching, strict=True)]
         self._points: list[tuple[Points, ...]] = list(zip(*by_component, strict=True))
-        ends = [found.indices[[0, -1]] for body in self._points for found in body if len(found.indices)]
+        ends = [(p.indices.min(), p.indices.max()) for body in self._points for p in body if len(p.indices)]
         planes = (np.array(ends) - grid.layout[5]) // grid.layout[3]
         self._planes = (int(planes.min()), int(planes.max()) + 1) if ends else (0, 0)
         if self._openings:  # whose values change on every plane

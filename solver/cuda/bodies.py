@@ -17,7 +17,7 @@ from surrogate_net.arrays import Array
 
 # fmt: off
 def slow_down(
-    longest: int, ends: Array, indices: Array, drag: Array, volumes: Array, last: Array, forces: Array,
+    longest: int, ends: Array, applied: Array, indices: Array, drag: Array, volumes: Array, forces: Array,
     u: Array, v: Array, w: Array, span: float, rate: float,
 ) -> None:
     # fmt: on
@@ -26,7 +26,7 @@ def slow_down(
         field, n = (u, v, w)[component], ends[component] + m
         before = field[indices[n]]
         after = slowed(before, drag[n], span)
-        if last[n]:
+        if m < applied[component]:
             field[indices[n]] = after
         forces[component * longest + m] += rate * volumes[n] * (before - after)
 
@@ -37,7 +37,8 @@ class CudaBodies(Bodies):
         gpu, self._fill, self._kernels, self._totals = gpu_of(grid), Filling(grid, 3), [], []
         for points in self._points:
             counts = [len(found.indices) for found in points]
-            tables = map(gpu.array, [np.cumsum([0, *counts]), *map(np.concatenate, zip(*points, strict=True))])
+            *columns, applied = zip(*points, strict=True)
+            tables = map(gpu.array, [np.cumsum([0, *counts]), np.array(applied), *map(np.concatenate, columns)])
             self._totals.append(totals := Totals(gpu, 3, 0, longest := max(counts)))
             self._kernels.append(Kernel(gpu, slow_down, (longest, 3), longest, *tables, totals.parts))
 
