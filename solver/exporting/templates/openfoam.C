@@ -50,6 +50,7 @@ protected:
         const scalarField& delta = this->delta().primitiveField();
 {% endif %}
 {% if "wall_distance" in columns %}
+        // Where no wall can be reached, OpenFOAM gives -GREAT.
         const scalarField& distance = wallDist::New(mesh).y().primitiveField();
 {% endif %}
 {% if cell_sizes %}
@@ -76,7 +77,7 @@ protected:
                 // grad(U) has the derivative as its first index: yx() is the derivative of u along y.
 {% for column in columns %}
                 *row++ = {% if column in ("nu", "delta") %}{{ column }}[cell]
-                {%- elif column == "wall_distance" %}distance[cell]
+                {%- elif column == "wall_distance" %}mag(distance[cell])
                 {%- elif column in cell_sizes %}sizes_[cell].{{ column[1] }}()
                 {%- elif column in ("u", "v", "w") %}this->U_[cell].{{ "xyz"["uvw".index(column)] }}()
                 {%- elif column in ("x", "y", "z") %}mesh.C()[cell].{{ column }}()

@@ -106,6 +106,7 @@ def test_the_openfoam_model_adds_its_stress_with_and_without_a_density(tmp_path)
         r"divDevRhoReff\(([^)]*)\) \+ .*linearInterpolate\(([^)]*)\)", (tmp_path / "library/model.C").read_text()
     )
     assert overrides == [("U", "tau_"), ("rho, U", "rho*tau_")]
+    assert "mag(distance[cell]);  // wall_distance" in (tmp_path / "library/model.C").read_text()
 
 
 def test_what_cannot_be_exported_is_refused_and_costs_no_file(closure_file, tmp_path):
