@@ -18,7 +18,9 @@ from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.notebook import Shown
 
-TOLERANCE, STANDARD_ERRORS = 1e-9, 4.0
+TOLERANCE = 1e-9
+# In standard errors. A run has few independent headline figures and many profiles, and each can fail by chance.
+_FIGURE_LIMIT, _PROFILE_LIMIT = 3.0, 4.0
 _ALL_FIELDS = (*FIELDS, *STRESS.values())
 # A velocity component that should be zero holds only rounding errors, which have no size of their own.
 _LEAST_SHARE_OF_SPEED = 1e-3
@@ -123,10 +125,13 @@ def _standard_errors(a: _Statistic, b: _Statistic) -> float:
     return min(t, abs(float(ndtri(stdtr(1 / (uncertainty + 1e-9), -t)))))
 
 
-def diff_statistics(a: Run, b: Run, tolerance: float = STANDARD_ERRORS) -> Difference:
+def diff_statistics(a: Run, b: Run, tolerance: float | None = None) -> Difference:
     """Compare two runs' averages, in standard errors of their difference. For a profile, that is an RMS along it."""
     runs, measure = (open_run(a), open_run(b)), "differences in standard errors"
-    (first, second), limit = map(_statistics, runs), _tolerances(tolerance)["u"]
+    first, second = map(_statistics, runs)
+    limits = {name: _FIGURE_LIMIT if name in runs[0].summary["sampling_errors"] else _PROFILE_LIMIT for name in first}
+    if tolerance is not None:
+        limits = dict.fromkeys(first, _tolerances(tolerance)["u"])
     if not first and not second:
         return Difference(measure, problem="neither run has averages with a sampling error; set statistics.start")
     if alone := sorted(set(first) ^ set(second)):
@@ -136,7 +141,7 @@ def diff_statistics(a: Run, b: Run, tolerance: float = STANDARD_ERRORS) -> Diffe
         if set(one) != set(other) or not all(_same_places(one[axis], other[axis]) for axis in one):
             return Difference(measure, problem="the grids differ, so the profiles do not lie at the same places")
     found = {name: _standard_errors(first[name], second[name]) for name in first}
-    return Difference(measure, found, dict.fromkeys(found, limit))
+    return Difference(measure, found, limits)
 
 
 def _same_places(a: xarray.DataArray, b: xarray.DataArray) -> bool:

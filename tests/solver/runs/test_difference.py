@@ -93,14 +93,14 @@ def wall_shears(runs, steps):
 
 
 def test_windows_of_four_correlation_times_seldom_fail_honest_pairs():
-    runs = [record(shear) for shear in wall_shears(1200, 200)]
-    assert sum(not solver.diff_statistics(a, b).passed for a, b in zip(runs[::2], runs[1::2], strict=True)) <= 3
+    pairs = wall_shears(1200, 200).reshape(600, 2, -1)
+    assert np.mean([not solver.diff_statistics(record(a), record(b)).passed for a, b in pairs]) <= 0.02
 
 
 def test_long_windows_catch_a_tenth_more_friction_and_pass_honest_pairs():
     pairs = wall_shears(200, 2000).reshape(100, 2, -1)
-    assert all(solver.diff_statistics(record(a), record(b)).passed for a, b in pairs)
-    assert sum(not solver.diff_statistics(record(a), record(1.1 * b)).passed for a, b in pairs) >= 90
+    assert sum(solver.diff_statistics(record(a), record(b)).passed for a, b in pairs) >= 98
+    assert sum(not solver.diff_statistics(record(a), record(1.1 * b)).passed for a, b in pairs) >= 98
 
 
 def test_momentum_that_the_noise_gave_and_the_flow_conserves_is_a_sampling_error():
