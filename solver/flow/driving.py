@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from solver.bodies.immersed import Bodies
 from solver.flow.equations import U, kinetic_energy, per_cell, volume_weighted
-from solver.kernels.grid import AXES, VELOCITY
+from solver.kernels.grid import AXES, VELOCITY, Grid
 from solver.kernels.stencil import Stencils
 from solver.kernels.sweep import Reduction
 from solver.kernels.team import Team
@@ -16,19 +18,33 @@ from solver.setup.case import ForcingKeys
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import ZERO
 
+_GROWTH_IN_A_STEP = 0.2
+
+
+def fluid_fraction(grid: Grid, bodies: Bodies, component: int) -> float:
+    """The share of the box in which that velocity component is free to move."""
+    return 1 - grid.mean(bodies.solid(component).astype(np.float32)).item()
+
 
 class Driver:
     """The acceleration is force + growth · u. `held` lists the axes along which the mean velocity is fixed."""
 
-    def __init__(self, keys: ForcingKeys, stencils: Stencils, team: Team) -> None:
+    def __init__(self, keys: ForcingKeys, stencils: Stencils, team: Team, bodies: Bodies) -> None:
         self._keys, self._values = keys, np.zeros(4)
         self.force = self._values[:3]
         self.force -= keys.pressure_gradient or 0.0
         # Linear forcing (Lundgren 2003) would also feed a mean flow, so that is held at zero.
         self._bulk = np.array(keys.bulk_velocity or (0.0,) * 3)
+        if keys.bulk_over == "fluid":
+            self._bulk *= [fluid_fraction(stencils.grid, bodies, i) for i in AXES]
         self.held = [i for i in AXES if keys.power or self._bulk[i]]
         self.axes = [i for i in AXES if i in self.held or self.force[i]]
         self.amplifies = bool(keys.power)
+        self.speed = 0.0  # the flow's RMS speed
+        grid, self._unapplied = stencils.grid.whole, np.zeros(3)
+        self._carries = bool(keys.pressure_gradient) and grid.precision == "float32"
+        # From rest, a constant force reaches a Courant number of 1 in the inverse of this time.
+        self._starting_rate = math.sqrt(sum(abs(self.force[i]) / grid.widths(i).min() for i in grid.moving))
         if self.held:
             energy = kinetic_energy(stencils) if keys.power else ZERO
             means = [
@@ -39,7 +55,25 @@ class Driver:
 
     @property
     def state(self) -> dict[str, Array]:
-        return {"forcing": self._values}
+        return {"forcing": self._values} | ({"unapplied_impulse": self._unapplied} if self._carries else {})
+
+    @property
+    def rate(self) -> float:
+        """The inverse of the longest step that follows the forcing, however slow the flow is now."""
+        return self._starting_rate + self.growth / _GROWTH_IN_A_STEP
+
+    def impulse(self, span: float) -> list[float]:
+        """What the force adds to each component in the time `span`.
+
+        In float32 a weak force would be rounded away. So it is applied in multiples of the spacing of the numbers at
+        four times the RMS speed, which are added exactly, and the rest waits for later stages.
+        """
+        impulse = span * self.force
+        if self._carries and (unit := float(np.spacing(np.float32(4 * self.speed)))) > 1e-30:
+            due = impulse + self._unapplied
+            impulse = unit * np.round(due / unit)
+            self._unapplied[:] = due - impulse
+        return impulse.tolist()
 
     @property
     def growth(self) -> float:

@@ -27,9 +27,15 @@ class Measures(NamedTuple):
     crossing_rate: float
     diffusion_rate: float
     thin_cell_rate: float = 0.0  # the inverse of the step that an implicit axis allows
+    driving_rate: float = 0.0  # the inverse of the longest step that follows the forcing and the boundaries' values
 
     @property
     def stable_step(self) -> float:
+        return min(self.stability_limit, 1 / self.driving_rate if self.driving_rate else math.inf)
+
+    @property
+    def stability_limit(self) -> float:
+        """The longest step for the flow as it is now."""
         rate = max(self.crossing_rate / ADVECTION_LIMIT + self.diffusion_rate / DIFFUSION_LIMIT, self.thin_cell_rate)
         return 1 / rate if rate else math.inf
 

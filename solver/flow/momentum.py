@@ -58,13 +58,14 @@ def _stage(s: Stencils, team: Team, terms: Terms, has_stress: bool) -> Sweep:
     lower = [fluxes(s, VISCOSITY, terms.eddy_viscosity, i, has_stress) for i in AXES]
     for i in AXES:
         rate = acceleration(s, lower[i], i) + growth * U[i] * terms.driver.amplifies
-        value = own * U[i] + memory * field(old[i]) + force[i] * (i in terms.driver.axes)
+        change = memory * field(old[i]) + force[i] * (i in terms.driver.axes)
         if terms.implicit_axis is not None:
             implicit = diffusion_along(s, i, terms.implicit_axis)
-            rate, value = rate - implicit, value + viscous * implicit
+            rate, change = rate - implicit, change + viscous * implicit
         if terms.pressure is not None:
-            value -= span * s.slope_at_face(field("p"), i)
-        results |= {new[i]: value + gain * rate, kept[i]: rate}
+            change -= span * s.slope_at_face(field("p"), i)
+        # The terms are summed first, so that the velocity is rounded only once.
+        results |= {new[i]: own * U[i] + (change + gain * rate), kept[i]: rate}
     arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress, "p", *old, *new, *kept, *_WEIGHTS]
     only_if, shared = dict.fromkeys(kept, "remember"), [flux for own in lower for flux in own]
     return s.grid.device.build(Sweep, "momentum", s, team, arguments, results, new, only_if, shared)
@@ -84,9 +85,13 @@ class Momentum:
         """Six fields that are free between steps."""
         return self._old + self._spare
 
-    def warm_up(self, velocity: list[Array], modelled: list[Array]) -> None:
-        """Call each kernel, and change nothing."""
-        spare = self.acceleration(velocity, modelled)
+    @property
+    def previous(self) -> list[Array]:
+        """The velocity that the last stage started from."""
+        return self._spare
+
+    def warm_up(self, spare: list[Array]) -> None:
+        """Compile the implicit solve, on fields that are not needed."""
         if self._implicit:
             self._implicit.solve(spare, 0.0)
 
@@ -103,14 +108,16 @@ class Momentum:
         span, driver = stage.fraction * dt, self._terms.driver
         weights = 1.0, stage.gain * dt, stage.memory * dt, span / 2, span, float(stage.end < 1), driver.growth
         old = self._old if stage.memory else velocity  # which is in cache
-        self._apply(velocity, modelled, old, self._halos, *weights, *(span * driver.force).tolist())
+        self._apply(velocity, modelled, old, self._halos, *weights, *driver.impulse(span))
         velocity[:], self._spare = self._spare, velocity[:]
         if self._implicit:
             self._implicit.solve(velocity, span / 2)
 
-    def acceleration(self, velocity: list[Array], modelled: list[Array]) -> list[Array]:
+    def acceleration(
+        self, velocity: list[Array], modelled: list[Array], halos: list[Halo] | None = None
+    ) -> list[Array]:
         """∂u/∂t without pressure, in fields that the next step overwrites. Call it between steps only."""
-        driver, halos = self._terms.driver, [halo.with_zeros() for halo in self._halos]
+        driver, halos = self._terms.driver, halos or [halo.with_zeros() for halo in self._halos]
         weights = 0.0, 1.0, 0.0, 1.0, 0.0, 0.0, driver.growth, *driver.force.tolist()
         self._apply(velocity, modelled, velocity, halos, *weights)
         return self._spare

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 
@@ -16,8 +17,10 @@ from solver.flow.driving import Driver
 from solver.flow.initial import initial_velocity
 from solver.flow.measures import Measures, measuring
 from solver.flow.memory import FIELDS, require_memory
-from solver.flow.momentum import RK3_STAGES, Momentum, Terms
+from solver.flow.momentum import ADVECTION_LIMIT, RK3_STAGES, Momentum, Terms
+from solver.flow.prescribed import PrescribedVelocity
 from solver.flow.pressure import Pressure
+from solver.flow.walls import Walls
 from solver.kernels.device import Device, open_device
 from solver.kernels.grid import AXES, VELOCITY
 from solver.kernels.stencil import Stencils, field
@@ -57,8 +60,10 @@ class Simulation:
             self.grid = grid = block_of(whole, ranks, implicit is not None)
             require_memory(case, grid, closure)
             self.boundaries = Boundaries(case, grid)
-            self.start_inflow = float(self.boundaries.inflow_speed)
-            self.bodies = self.device.build(Bodies, case, grid, self.boundaries.velocity)
+            halos = self.boundaries.velocity
+            self.bodies = self.device.build(Bodies, case, grid, halos)
+            self.boundaries.prescribe(PrescribedVelocity(case, grid, self.bodies.contains))
+            self.walls = Walls(case, grid, halos, self.boundaries.eddy_viscosity, self.bodies.contains)
             start = [np.zeros(1)] * 3 if saved else initial_velocity(case, grid)
         self.stencils = s = Stencils(grid, case.fluid.viscosity)
         self.team = Team(1 if self.device.gpu else threads, grid.count, grid.batch, ranks.on_cores)
@@ -67,8 +72,8 @@ class Simulation:
         self.time, self.steps = 0.0, 0
 
         potential, self.eddy_viscosity, *storage = grid.zeros(FIELDS)
-        self.velocity, halos = storage[:3], self.boundaries.velocity
-        self.driver = Driver(case.forcing, s, self.team)
+        self.velocity = storage[:3]
+        self.driver = Driver(case.forcing, s, self.team, self.bodies)
         total = grid.zeros(1)[0] if implicit is not None or case.bodies else None
         self.nu_t = ZERO if self.closure.is_absent else field("nu_t")
         terms = Terms(self.nu_t, self.driver, implicit, total)
@@ -80,7 +85,7 @@ class Simulation:
         if saved:
             self._resume(saved)
         # Each kernel compiles on its first call, which must not fall in a timed step.
-        self.momentum.warm_up(self.velocity, self.modelled)
+        self.momentum.warm_up(self.acceleration())
         self.measure()
         self.closure.counts.fill(0)
 
@@ -127,7 +132,7 @@ class Simulation:
         """What changes slowly enough to be worked out once a step."""
         if self.boundaries.modelled:
             self.team.finish()
-            self.boundaries.model_walls(self.velocity)
+            self.walls.model(self.velocity)
         self.closure.prepare(self.velocity)
 
     def advance(self, dt: float, after: Callable[[str], object] = lambda part: None) -> Measures:
@@ -159,7 +164,13 @@ class Simulation:
 
     def measure(self) -> Measures:
         measures = Measures(*self._measuring(bool(self.closure.stress))(*self.velocity, *self.modelled))
-        return measures._replace(crossing_rate=max(measures.crossing_rate, self.boundaries.crossing_rate))
+        self.driver.speed, prescribed = math.sqrt(2 * measures.kinetic_energy), self.boundaries.prescribed
+        crossing_rate = max(measures.crossing_rate, prescribed.cfl_rate(np.array([self.time])))
+        measures = measures._replace(crossing_rate=crossing_rate, driving_rate=self.driver.rate)
+        if prescribed.unsteady and not self.case.time.dt and measures.stable_step > 0:
+            step = prescribed.longest_step(self.time, measures.stable_step, ADVECTION_LIMIT)
+            return measures._replace(driving_rate=1 / step)
+        return measures
 
     @property
     def state(self) -> dict[str, Array]:
@@ -207,12 +218,19 @@ class Simulation:
         values = self.grid.view(self.pressure.divergence(self.velocity))
         return float(self.ranks.max(max(values.max(), -values.min())))
 
+    def acceleration(self) -> list[Array]:
+        """∂u/∂t without the pressure gradient, in fields that the next step overwrites."""
+        halos = self.boundaries.accelerations(self.velocity, self.time)
+        return self.momentum.acceleration(self.velocity, self.modelled, halos)
+
     def _solved_pressure(self) -> Array:
-        return self.pressure.solve(self.momentum.acceleration(self.velocity, self.modelled))
+        return self.pressure.solve(self.acceleration())
 
     def current_pressure(self) -> Array:
         """Up to a constant, in a field that the next step overwrites: the last stage's if that is kept."""
-        return self._solved_pressure() if self.pressure.total is None else self.pressure.total
+        if self.pressure.total is None or (self.boundaries.prescribed.unsteady and not self.case.bodies):
+            return self._solved_pressure()
+        return self.pressure.total
 
     def borrow_fields(self) -> dict[str, Array]:
         """u, v, w, p, ν_t, any stress, and the velocity at the centres, in arrays that the next step changes.

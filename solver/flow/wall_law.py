@@ -17,16 +17,20 @@ _Y_PLUS = np.geomspace(1e-9, 1e12, 4000)
 _LOG_REYNOLDS = np.log(_Y_PLUS * speed_in_wall_units(_Y_PLUS))
 
 
-def friction_velocity(speed: Array, height: float, viscosity: float) -> Array:
+def friction_velocity(speed: Array, height: Array, viscosity: float) -> Array:
     """u_τ such that the law gives `speed` at `height`."""
     reynolds = np.maximum(speed * (height / viscosity), 1e-30)
     return np.exp(np.interp(np.log(reynolds), _LOG_REYNOLDS, np.log(_Y_PLUS))) * (viscosity / height)
 
 
-def wall_viscosity(first: Array, first_height: float, speed: Array, height: float, viscosity: float) -> Array:
-    """ν_w with (ν + ν_w) · first / first_height = u_τ², for the u_τ that `speed` at `height` implies.
+def wall_viscosity(first: Array, first_height: float, matched: Array, height: Array, viscosity: float) -> Array:
+    """ν_w with which the stress (ν + ν_w) · first / first_height has the part u_τ² along the velocity `matched`.
 
-    A first cell that is nearly at rest gets less stress, since its direction then means nothing.
+    Both velocities have two components, and u_τ is what `matched` at `height` implies. A first cell that is nearly at
+    rest gets less stress, since its direction then means nothing. ν_w is negative where the first cell is too fast.
     """
-    stress = friction_velocity(speed, height, viscosity) ** 2
-    return np.maximum(stress * first_height / (np.maximum(first, 0.2 * speed) + 1e-15) - viscosity, 0)
+    speed = np.hypot(*matched) + 1e-15
+    along = np.maximum((first * matched).sum(axis=0) / speed, 0.2 * speed)
+    return np.maximum(
+        friction_velocity(speed, height, viscosity) ** 2 * first_height / along - viscosity, -viscosity / 2
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from solver.runs.stored import Record
 from solver.setup.case import Case
-from solver.statistics.headline import wall_units
+from solver.statistics.channel import wall_units
 from surrogate_net.arrays import Array
 
 

@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 
 from solver.flow.simulation import Simulation
 from solver.flow.wall_law import speed_in_wall_units
+from solver.flow.walls import channel_axis
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.plotting.panels import START_UP, panels
 from solver.reports.slices import Plane
-from solver.statistics.headline import channel_axis, wall_units
+from solver.statistics.channel import wall_units
 from surrogate_net.arrays import Array
 
 if TYPE_CHECKING:

@@ -28,7 +28,7 @@ def blow_up(simulation: Simulation, step: int, last: Measures | None) -> RunErro
     fastest = VELOCITY[np.argmax([abs(largest[name][0]) for name in VELOCITY])]
     what, cell = f"|{fastest}| is {abs(largest[fastest][0]):.3g}", largest[fastest][1]
 
-    if time.dt and last and time.dt > last.stable_step:
+    if time.dt and last and time.dt > last.stability_limit:
         cause = f"time.dt = {time.dt:g} is past the stable step; lower it, or leave it out for an adaptive step"
     elif broken := [name for name in simulation.closure.results if not np.isfinite(largest[name][0])]:
         what, cell = f"{broken[0]} is {largest[broken[0]][0]}", largest[broken[0]][1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from solver.closures.definition import Closure, load_closure
+from solver.flow.prescribed import PrescribedVelocity
 from solver.flow.simulation import Simulation
 from solver.ranks.parts import Part
 from solver.ranks.ranks import Ranks
@@ -17,6 +19,7 @@ from solver.runs import archive
 from solver.runs.output import require_known_format, snapshot_interval
 from solver.setup.case import Case, dotted
 from solver.setup.fingerprints import NUMERICS_VERSION, require_same_files
+from solver.setup.meshing import grid_of
 from solver.statistics.averages import Averages
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -55,11 +58,25 @@ def write(simulation: Simulation, averages: Averages, origin: Origin, progress: 
     archive.write(parts, folder / NAME, simulation.ranks)
 
 
+def _reference_speed_in_version_1(case: Case) -> float:
+    """An inflow counted as it was at t = 0, over the whole of its faces."""
+    grid, faces = grid_of(case), case.boundaries.of_kind("inflow")
+    given = PrescribedVelocity(case, grid)
+    flux = sum((1 - 2 * side) * np.sum(grid.face_areas(a) * given.at((a, side, a), 0.0)) for a, side in faces)
+    inflow = abs(flux) / sum(grid.face_areas(axis).sum() for axis, _ in faces) if faces else 0
+    return case.reference.speed or math.hypot(*case.forcing.bulk_velocity or ()) or float(inflow) or 1.0
+
+
 def _migrate_version_1(about: dict[str, Any], arrays: dict[str, Array]) -> None:
     """Change what a checkpoint of version 1 holds, in place, into what version 2 would."""
     about["origin"] = {"file_hashes": {}, "numerics_versions": [1]}
     every = about["case"]["output"].get("snapshot_every")
     about["progress"]["last_snapshot"] = snapshot_interval(arrays["flow.time"].item(), every)
+    # Its steps were as long as stability allowed, and they go on so.
+    about["progress"]["march"]["stepping"] = {"tolerance": math.inf}
+    arrays["flow.unapplied_impulse"] = np.zeros(3)
+    if (case := Case.parse(about["case"])).bodies:
+        about["progress"]["reference_speed"] = _reference_speed_in_version_1(case)
 
 
 def _dotted_keys(case: Case) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from time import perf_counter
 from typing import Any
 
@@ -15,6 +16,7 @@ from solver.flow.measures import Measures
 from solver.flow.pressure import NotFiniteError
 from solver.flow.simulation import Simulation
 from solver.runs.blowup import blow_up
+from solver.runs.stepping import StepControl, StepHistory
 from solver.statistics.monitors import Monitors
 
 log = logging.getLogger("eddyfold")
@@ -42,7 +44,9 @@ class March:
         self._first_kernel, self._first_step = simulation.closure, math.inf
         self._monitors, self._resumed = Monitors(simulation), progress is not None
         self._stops = sorted({*(s.time for s in simulation.case.statistics.stations), self._time.end or math.inf})
+        self._control = StepControl(simulation)
         if progress:
+            self._control.history = StepHistory(**progress["stepping"])
             vars(self).update({key: progress[key] for key in _KEPT})
             self._first_kernel.counts[:2] = progress["nodes"] if simulation.ranks.is_first else 0
             if self.exact_from_step is not None:
@@ -50,7 +54,8 @@ class March:
 
     @property
     def progress(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _KEPT} | {"nodes": self._first_kernel.totals}
+        kept = {key: getattr(self, key) for key in _KEPT}
+        return kept | {"nodes": self._first_kernel.totals, "stepping": asdict(self._control.history)}
 
     @property
     def fraction_done(self) -> float:
@@ -90,33 +95,36 @@ class March:
         }
 
     def _step(self, measures: Measures) -> tuple[float, Measures]:
-        simulation, start = self.simulation, perf_counter()
+        simulation, start, after = self.simulation, perf_counter(), None
         stop = next(stop for stop in self._stops if stop > simulation.time)
-        dt = self._time.dt or self._time.safety * measures.stable_step
-        # Rounding in the sum of the steps must not leave a sliver of a step before a stop.
-        arrives = math.inf > stop <= simulation.time + dt * (1 + 1e-6)
-        if arrives:
-            dt = stop - simulation.time
-        elif not self._time.dt and stop - simulation.time < 2 * dt < math.inf and simulation.pressure.total is not None:
-            dt = (stop - simulation.time) / 2  # a sliver would magnify the error of the pressure that is carried over
-        elif dt == math.inf:
-            raise RunError("nothing moves or diffuses, so nothing sets the step: give time.dt or time.end")
-        try:
-            after = simulation.advance(dt)
-        except NotFiniteError:
-            raise blow_up(simulation, simulation.steps + 1, measures) from None
+        while after is None:
+            dt = self._control.proposed(measures)
+            # Rounding in the sum of the steps must not leave a sliver of a step before a stop.
+            arrives = math.inf > stop <= simulation.time + dt * (1 + 1e-6)
+            if arrives:
+                dt = stop - simulation.time
+            elif dt == math.inf:
+                raise RunError("nothing moves or diffuses, so nothing sets the step: give time.dt or time.end")
+            elif not self._time.dt and stop - simulation.time < 2 * dt and simulation.pressure.total is not None:
+                dt = (stop - simulation.time) / 2  # a sliver would magnify the error of the pressure carried over
+            try:
+                after = self._control.advance(dt, measures)
+            except NotFiniteError:
+                raise blow_up(simulation, simulation.steps + 1, measures) from None
         if arrives:
             simulation.time = stop
         self.seconds += perf_counter() - start
         return dt, after
 
     def _checked(self, measures: Measures, before: Measures | None) -> Measures:
-        if self._first_step == math.inf:
-            self._first_step = measures.stable_step
+        if self._first_step == math.inf:  # a flow at rest has no step of its own, so what will drive it counts too
+            grid, speed = self.simulation.grid, self.simulation.boundaries.prescribed.peak_speed
+            crossing = min(map(grid.spacing, grid.moving)) / speed if speed else math.inf
+            self._first_step = min(measures.stable_step, crossing)
         floor = self._time.dt / _PAST_FIXED_STEP if self._time.dt else self._first_step / _PAST_FIRST_STEP
         if measures.viscous_dissipation + measures.model_dissipation < 0:  # the closure is feeding the flow
             floor = max(floor, self._first_step / _PAST_FIXED_STEP)
-        if not all(map(math.isfinite, measures)) or (before and measures.stable_step < floor):
+        if not all(map(math.isfinite, measures)) or (before and measures.stability_limit < floor < math.inf):
             raise blow_up(self.simulation, self.simulation.steps, before)
         return measures
 

@@ -8,9 +8,13 @@ from typing import Any
 import numpy as np
 import xarray
 
+from solver.flow.driving import fluid_fraction
 from solver.flow.simulation import Simulation
 from solver.setup.fingerprints import NUMERICS_VERSION
+from solver.statistics.monitors import stream_axis
 from surrogate_net.arrays import Array
+
+_RESOLVED_Y_PLUS, _LOG_Y_PLUS = 3, 30
 
 
 def _statistics_not_taken(simulation: Simulation, statistics: xarray.Dataset | None) -> list[str]:
@@ -27,11 +31,41 @@ def _statistics_not_taken(simulation: Simulation, statistics: xarray.Dataset | N
     return found
 
 
+def _unsuited_walls(walls: Mapping[str, Mapping[str, float]]) -> list[str]:
+    coarse = {name: wall["first_cell_y_plus"] for name, wall in walls.items() if "model_y_plus" not in wall}
+    coarse = {name: y_plus for name, y_plus in coarse.items() if y_plus > _RESOLVED_Y_PLUS}
+    low = {name: wall["model_y_plus"] for name, wall in walls.items() if wall.get("model_y_plus", 1e9) < _LOG_Y_PLUS}
+    found = []
+    if coarse:
+        found.append(
+            f"The first cell at {' and '.join(coarse)} has its centre at y⁺ = {max(coarse.values()):.3g}, too coarse "
+            "to resolve the wall's stress. Refine it to y⁺ of about 1, or give a turbulent flow's wall `model = true`."
+        )
+    if low:
+        found.append(
+            f"The wall model at {' and '.join(low)} reads the velocity at y⁺ = {min(low.values()):.3g}, below the log "
+            "layer. Raise `model_height`, or refine the first cell to y⁺ of about 1, where the wall needs no model."
+        )
+    return found
+
+
+def _bulk_volume(simulation: Simulation) -> list[str]:
+    keys = simulation.case.forcing
+    if not (keys.bulk_velocity and simulation.case.bodies) or keys.bulk_over:
+        return []
+    fraction = fluid_fraction(simulation.grid, simulation.bodies, stream_axis(simulation))
+    return [
+        f"forcing.bulk_velocity is the mean over the whole box, bodies included. The fluid's own mean is "
+        f'{1 / fraction:.4g} times that; set forcing.bulk_over = "fluid" to hold that one, or "box" to confirm.'
+    ]
+
+
 def run_notes(
     simulation: Simulation, summary: Mapping[str, Any], series: Mapping[str, Array], statistics: xarray.Dataset | None
 ) -> list[str]:
     """For a run that has finished. Every rank calls it."""
     notes = _statistics_not_taken(simulation, statistics)
+    notes += _unsuited_walls(summary["walls"]) + _bulk_volume(simulation)
     if others := [str(version) for version in summary["numerics_versions"] if version != NUMERICS_VERSION]:
         notes.append(
             f"The run was resumed with version {NUMERICS_VERSION} of the numerics after steps with version "

@@ -26,7 +26,8 @@ from solver.runs.stored import Result, read_summary
 from solver.setup.case import Case, load_case
 from solver.setup.fingerprints import file_hashes, named_files
 from solver.statistics.averages import Averages
-from solver.statistics.headline import headline
+from solver.statistics.headline import headline, wall_resolution
+from solver.statistics.monitors import reference_speed
 from solver.statistics.sampling import Estimate
 from solver.statistics.surface import surface_pressure
 from surrogate_net.arrays import Array
@@ -151,7 +152,8 @@ def _started(
     if not (saved and folder):
         return _Start(march, averages, Origin(hashes), [], -1)
     averages.resume(saved.averages)
-    rows = ranks.from_first(lambda: series.rewind(folder, simulation.steps))
+    speeds = saved.progress.get("reference_speed"), reference_speed(simulation)
+    rows = ranks.from_first(lambda: series.rewind(folder, simulation.steps, *speeds))
     return _Start(march, averages, saved.origin, rows, saved.progress["last_snapshot"])
 
 
@@ -207,6 +209,8 @@ def _result(march: March, rows: list[Row], averages: Averages, origin: Origin, f
         **{name: figure.value for name, figure in figures.items()},
         "sampling_errors": {name: figure.error for name, figure in figures.items()},
         "max_divergence": simulation.max_divergence(),
+        "walls": wall_resolution(simulation),
+        **({"reference_speed": reference_speed(simulation)} if simulation.case.bodies else {}),
         **summarise(march, origin),
     }
     summary["notes"] = run_notes(simulation, summary, columns, statistics)

@@ -22,7 +22,7 @@ def columns(rows: Sequence[Row]) -> dict[str, Array]:
     return {name: np.array([row.get(name, math.nan) for row in rows]) for name in rows[-1]}
 
 
-def _write(path: Path, names: Sequence[str], rows: Iterable[Mapping[str, str]]) -> None:
+def _write(path: Path, names: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     with replacing(path) as scratch, scratch.open("w", newline="") as file:
         writer = csv.DictWriter(file, names, restval="nan", lineterminator="\n")
         writer.writeheader()
@@ -39,12 +39,24 @@ def _read(path: Path, last_step: int) -> list[dict[str, str]]:
         raise InputError("shorter than it was at the checkpoint, so the series cannot be continued")
 
 
-def rewind(folder: Path, step: int) -> list[Row]:
-    """Take the file back to the step of its checkpoint, and return the rows up to there."""
+def _refer_to(speed: float, row: Row, unrecorded_speed: float | None) -> None:
+    """A later end may change the mean speed of the inflow, to which the coefficients refer."""
+    if earlier := row.get("reference_speed", unrecorded_speed):
+        row |= {name: value * (earlier / speed) ** 2 for name, value in row.items() if "_coefficient" in name}
+        row["reference_speed"] = speed
+
+
+def rewind(folder: Path, step: int, unrecorded_speed: float | None, speed: float) -> list[Row]:
+    """Take the file back to the step of its checkpoint, and return the rows up to there.
+
+    Force coefficients are referred to `speed`. A file of version 1 does not record the one that they referred to.
+    """
     texts = _read(path := folder / NAME, step)
     with naming(path):
         rows = [{name: (int if name == "step" else float)(text) for name, text in row.items()} for row in texts]
-    _write(path, list(texts[0]), texts)
+    for row in rows:
+        _refer_to(speed, row, unrecorded_speed)
+    _write(path, list(rows[0]), rows)
     return rows
 
 

@@ -7,10 +7,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from solver.flow.walls import channel_axis
 from solver.setup.case import Case, dotted, load_case
 from solver.setup.files import anchored, locate, read_toml
 from solver.setup.values import Count, Positive, Real
-from solver.statistics.headline import channel_axis
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
 from surrogate_net.schema import Schema

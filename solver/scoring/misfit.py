@@ -15,7 +15,8 @@ from solver.runs.stored import Result
 from solver.scoring.board import Entry
 from solver.scoring.references import at_intervals
 from solver.setup.case import Case
-from solver.statistics.headline import spectrum_misfit, wall_units
+from solver.statistics.channel import wall_units
+from solver.statistics.headline import spectrum_misfit
 from surrogate_net.arrays import Array
 
 

@@ -55,11 +55,14 @@ class InitialKeys(Schema):
 class ForcingKeys(Schema):
     pressure_gradient: Vector | None = None
     bulk_velocity: Vector | None = None
+    bulk_over: Literal["box", "fluid"] | None = None
     power: Positive | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if len(self.model_dump(exclude_none=True)) > 1:
+        if self.bulk_over and not self.bulk_velocity:
+            raise InputError("`bulk_over` says what `bulk_velocity` is the mean of, and needs it")
+        if len(self.model_dump(exclude_none=True, exclude={"bulk_over"})) > 1:
             raise InputError("give only one of `pressure_gradient`, `bulk_velocity` and `power`")
         return self
 
@@ -88,6 +91,7 @@ class TimeKeys(Schema):
     steps: Annotated[int, Field(strict=True, ge=0)] | None = None
     dt: Positive | None = None
     safety: Annotated[Positive, Field(le=1)] = 0.8
+    tolerance: Positive = 0.003
     implicit_diffusion: Flag = True
 
     @model_validator(mode="after")

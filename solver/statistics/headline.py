@@ -1,4 +1,4 @@
-"""The figures that sum a run up, each with its sampling error: one standard error, from eight batches of time."""
+"""The figures that sum a run up, each with its sampling error."""
 
 from __future__ import annotations
 
@@ -8,21 +8,38 @@ import numpy as np
 import xarray
 
 from solver.flow.simulation import Simulation
-from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY
+from solver.flow.walls import heights_above
+from solver.kernels.grid import AXES
 from solver.setup.case import Case
-from solver.statistics.monitors import reference_length, reference_speed
+from solver.statistics.channel import channel_figures
+from solver.statistics.monitors import FORCE_COEFFICIENTS, reference_length, reference_speed, stream_axis
 from solver.statistics.sampling import Estimate, time_mean
 from surrogate_net.arrays import Array
 
 _LEAST_STEPS = 16
 _LEAST_PERIODS, _LEAST_LIFT = 3, 1e-3
+_BAND = 0.15  # on either side of a peak, over its frequency
+_LEAST_SHARE, _CHANCE = 0.4, 1e-3
+
+
+def _is_a_peak(power: Array, frequencies: Array, peak: float, periods: float) -> bool:
+    """Whether a band around it has more of the power than noise would put there, up to twice its frequency.
+
+    A short record has few independent modes, so one of them must stand out further: this is Fisher's test.
+    """
+    in_band = power[np.abs(frequencies / peak - 1) <= max(_BAND, 1 / periods)].sum()
+    needed = max(1 - (_CHANCE / periods) ** (1 / (periods - 1)), _LEAST_SHARE)
+    return in_band >= max(needed * power[frequencies <= 2 * peak].sum(), _LEAST_SHARE / 2 * power.sum())
 
 
 def frequency(time: Array, values: Array) -> Estimate | None:
-    """From the times at which the signal, filtered to a band around its strongest frequency, rises through zero."""
+    """From the times at which the signal, filtered to a band around its strongest frequency, rises through zero.
+
+    It is None if the signal has no distinct frequency.
+    """
     even = np.linspace(time[0], time[-1], len(time))
     signal = np.interp(even, time, values)
-    signal -= signal.mean()
+    signal -= np.polynomial.Polynomial.fit(even, signal, 1)(even)
     modes, frequencies = np.fft.rfft(signal, 4 * len(even)), np.fft.rfftfreq(4 * len(even), even[1] - even[0])
     peak = frequencies[max(int(np.abs(modes).argmax()), 1)]
     band = np.fft.irfft(modes * np.exp(-((frequencies / peak - 1) ** 2) / 0.5))[: len(even)]
@@ -31,71 +48,11 @@ def frequency(time: Array, values: Array) -> Estimate | None:
     periods = np.diff(crossings[(crossings > even[0] + 0.7 / peak) & (crossings < even[-1] - 0.7 / peak)])
     if len(periods) < _LEAST_PERIODS or signal.std() < _LEAST_LIFT:
         return None
+    if not _is_a_peak(np.abs(modes) ** 2, frequencies, peak, peak * np.ptp(time)):
+        return None
     return Estimate(
         float(1 / periods.mean()), float(periods.std(ddof=1) / math.sqrt(len(periods)) / periods.mean() ** 2)
     )
-
-
-def channel_axis(case: Case) -> int | None:
-    """The axis across a plane channel: walls on both of its faces, the others periodic, and no bodies."""
-    walls, periodic = case.boundaries.of_kind("wall"), case.boundaries.of_kind("periodic")
-    return walls[0][0] if len(walls) == 2 and len(periodic) == 4 and not case.bodies else None
-
-
-def wall_units(case: Case, statistics: xarray.Dataset, re_tau: float, re_tau_error: float = 0) -> dict[str, Array]:
-    """A channel's profiles from wall to centre, with its halves averaged. u is along the mean flow, and v across.
-
-    NAME_error is a profile's sampling error, where the run was long enough. The halves do not count as independent.
-    """
-    normal = channel_axis(case)
-    assert normal is not None
-    stream = max((i for i in AXES if i != normal), key=lambda i: float(np.abs(statistics[VELOCITY[i]]).sum()))
-    u, v, w = (VELOCITY[i] for i in (stream, normal, 3 - stream - normal))
-    half, places = case.grid.size[normal] / 2, statistics[AXIS_NAMES[normal]].to_numpy() - case.grid.origin[normal]
-    heights, u_tau = places[places <= half], re_tau * case.fluid.viscosity / half
-
-    def folded(name: str, sign: int = 1) -> Array:
-        values = statistics[name].to_numpy()
-        return (values[: len(heights)] + sign * np.interp(2 * half - heights, places, values)) / 2
-
-    shear = "".join(sorted(u + v))
-    found = {"y_plus": heights * re_tau / half, "u_plus": folded(u) / u_tau}
-    found |= {
-        f"{ours}_rms_plus": np.sqrt(np.abs(folded(own + own))) / u_tau
-        for ours, own in zip("uvw", (u, v, w), strict=True)
-    }
-    found |= {f"uv{part}_plus": folded(shear + part, -1) / u_tau**2 for part in ("", "_model")}
-    if "u_error" in statistics:
-        own = {"u_plus": folded(f"{u}_error") / u_tau, "uv_plus": folded(f"{shear}_error") / u_tau**2}
-        for ours, letter in zip(("u_rms_plus", "v_rms_plus", "w_rms_plus"), (u, v, w), strict=True):
-            own[ours] = folded(f"{letter * 2}_error") / np.maximum(2 * found[ours] * u_tau**2, 1e-300)
-        for name, error in own.items():
-            found[f"{name}_error"] = np.hypot(error, (1 + (name == "uv_plus")) * found[name] * re_tau_error / re_tau)
-    return found
-
-
-def _channel(simulation: Simulation, shear: Estimate, statistics: xarray.Dataset | None) -> dict[str, Estimate]:
-    case, grid, axis = simulation.case, simulation.grid, channel_axis(simulation.case)
-    if axis is None or not case.fluid.viscosity or shear.value <= 0:
-        return {}
-    re_tau = math.sqrt(shear.value) * grid.size[axis] / 2 / case.fluid.viscosity
-    relative = (shear.error or 0) / shear.value
-    found = {"re_tau": Estimate(re_tau, re_tau * relative / 2)}
-    averaged = statistics is not None and "u" in statistics
-    means = (
-        [grid.along(axis, statistics[name].to_numpy()) for name in VELOCITY]
-        if statistics is not None and averaged
-        else map(grid.view, simulation.velocity)
-    )
-    if bulk := math.hypot(*((grid.whole if averaged else grid).mean(u).item() for u in means)):
-        found["friction_coefficient"] = Estimate(2 * shear.value / bulk**2, 2 * shear.value * relative / bulk**2)
-    if statistics is not None and averaged:
-        profiles = wall_units(case, statistics, re_tau, re_tau * relative / 2)
-        peak, errors = profiles["u_rms_plus"].argmax(), profiles.get("u_rms_plus_error")
-        found["peak_u_rms_plus"] = Estimate(
-            float(profiles["u_rms_plus"][peak]), None if errors is None else float(errors[peak])
-        )
-    return found
 
 
 def spectrum_misfit(case: Case, statistics: xarray.Dataset) -> list[float]:
@@ -109,6 +66,46 @@ def spectrum_misfit(case: Case, statistics: xarray.Dataset) -> list[float]:
     return errors
 
 
+def _shedding_axes(simulation: Simulation) -> list[int]:
+    """Those across the stream along which the first body has fluid on both sides."""
+    shape, grid = simulation.bodies.shapes[0], simulation.grid.whole
+    return [
+        axis
+        for axis in AXES[: shape.dimensions]
+        if axis != stream_axis(simulation)
+        and grid.centres(axis)[0] < shape.bounds[0, axis]
+        and shape.bounds[1, axis] < grid.centres(axis)[-1]
+    ]
+
+
+def _body_figures(simulation: Simulation, late: dict[str, Array]) -> dict[str, Estimate]:
+    found = {}
+    for name in (name for name in FORCE_COEFFICIENTS[1:] if name in late):
+        variance = time_mean((late[name] - time_mean(late[name], late["dt"]).value) ** 2, late["dt"])
+        rms = math.sqrt(variance.value)
+        found[name.replace("coefficient", "rms")] = Estimate(rms, rms and (variance.error or 0) / (2 * rms))
+    # The first body's own force, since bodies side by side may shed in opposite phase.
+    names = (FORCE_COEFFICIENTS[axis] + "_0" * (len(simulation.case.bodies) > 1) for axis in _shedding_axes(simulation))
+    signals = sorted((late[name] for name in names if name in late), key=lambda values: -values.std())
+    if shedding := next(filter(None, (frequency(late["time"], signal) for signal in signals)), None):
+        unit = reference_length(simulation) / reference_speed(simulation)
+        found["strouhal"] = Estimate(shedding.value * unit, (shedding.error or 0) * unit)
+    return found
+
+
+def wall_resolution(simulation: Simulation) -> dict[str, dict[str, float]]:
+    """For each wall at the end of the run, y⁺ of the first centre and of the place where any wall model reads."""
+    case, walls, found = simulation.case, simulation.walls, {}
+    if walls.faces and case.fluid.viscosity:
+        for wall, u_tau in walls.friction_velocities(simulation.velocity).items():
+            y_plus = heights_above(simulation.grid, *wall) * u_tau / case.fluid.viscosity
+            found[name := case.boundaries.name(*wall)] = {"first_cell_y_plus": float(y_plus[0])}
+            if (layer := walls.layers.get(wall)) is not None:
+                height = float(heights_above(simulation.grid, *wall)[layer])
+                found[name] |= {"model_height": height, "model_y_plus": float(y_plus[layer])}
+    return found
+
+
 def headline(
     simulation: Simulation, series: dict[str, Array], statistics: xarray.Dataset | None
 ) -> dict[str, Estimate]:
@@ -116,21 +113,18 @@ def headline(
     case, found = simulation.case, dict[str, Estimate]()
     if statistics is not None and "station" in statistics.coords and (errors := spectrum_misfit(case, statistics)):
         found["spectrum_error"] = Estimate(float(np.sqrt(np.mean(np.square(errors)))), None)
+    if walls := wall_resolution(simulation):
+        found["first_cell_y_plus"] = Estimate(max(wall["first_cell_y_plus"] for wall in walls.values()), None)
     start = simulation.time / 2 if case.statistics.start is None else case.statistics.start
     late = {name: values[series["time"] > start] for name, values in series.items()}
     if len(late["time"]) < _LEAST_STEPS:
         return found
-    means = ["wall_shear", "drag_coefficient", "lift_coefficient"] + ["kinetic_energy", "dissipation"] * bool(
-        case.forcing.power
-    )
+    means = ["wall_shear", *FORCE_COEFFICIENTS]
+    if case.forcing.power:
+        means += ["kinetic_energy", "dissipation"]
     found |= {name: time_mean(late[name], late["dt"]) for name in means if name in late}
     if "wall_shear" in found:
-        found |= _channel(simulation, found["wall_shear"], statistics)
+        found |= channel_figures(simulation, found["wall_shear"], statistics)
     if case.bodies:
-        variance = time_mean((late["lift_coefficient"] - found["lift_coefficient"].value) ** 2, late["dt"])
-        rms = math.sqrt(variance.value)
-        found["lift_rms"] = Estimate(rms, rms and (variance.error or 0) / (2 * rms))
-        if shedding := frequency(late["time"], late["lift_coefficient"]):
-            unit = reference_length(simulation) / reference_speed(simulation)
-            found["strouhal"] = Estimate(shedding.value * unit, (shedding.error or 0) * unit)
+        found |= _body_figures(simulation, late)
     return found

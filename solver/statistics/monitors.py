@@ -8,11 +8,20 @@ from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY, Grid
 from surrogate_net.arrays import Array
 
+FORCE_COEFFICIENTS = ("drag_coefficient", "lift_coefficient", "side_force_coefficient")  # along x, y and z
+
+
+def stream_axis(simulation: Simulation) -> int:
+    """The axis along which the forcing or the inflows chiefly drive the flow, or else x."""
+    keys, prescribed = simulation.case.forcing, simulation.boundaries.prescribed
+    inflows = [prescribed.mean_velocity(*face) for face in simulation.case.boundaries.of_kind("inflow")]
+    return int(np.abs([*inflows, keys.bulk_velocity or keys.pressure_gradient or (0, 0, 0)]).sum(axis=0).argmax())
+
 
 def reference_speed(simulation: Simulation) -> float:
     case = simulation.case
     bulk = float(np.linalg.norm(case.forcing.bulk_velocity or 0))
-    return case.reference.speed or bulk or abs(simulation.start_inflow) or 1.0
+    return case.reference.speed or bulk or simulation.boundaries.prescribed.inflow_speed or 1.0
 
 
 def reference_length(simulation: Simulation) -> float:
@@ -46,17 +55,19 @@ class Monitors:
             for i in AXES
         }
         if bodies.shapes:
-            self._force_unit = (case.reference.area or bodies.area) * reference_speed(simulation) ** 2 / 2
+            self._speed = reference_speed(simulation)
+            self._force_unit = (case.reference.area or bodies.area) * self._speed**2 / 2
 
     def __call__(self) -> dict[str, float]:
         simulation, forces = self._simulation, self._simulation.bodies.forces
         row = {f"force_{AXIS_NAMES[i]}": float(simulation.driver.force[i]) for i in simulation.driver.axes}
         if simulation.boundaries.walls:
-            row["wall_shear"] = simulation.boundaries.wall_shear(simulation.velocity)
+            row["wall_shear"] = simulation.walls.shear(simulation.velocity)
         parts = {"": forces.sum(axis=0)} | ({f"_{n}": f for n, f in enumerate(forces)} if len(forces) > 1 else {})
         for suffix, force in parts.items() if len(forces) else ():
-            drag, lift, _ = (force / self._force_unit).tolist()
-            row |= {f"drag_coefficient{suffix}": drag, f"lift_coefficient{suffix}": lift}
+            row |= zip((name + suffix for name in FORCE_COEFFICIENTS), (force / self._force_unit).tolist(), strict=True)
+        if len(forces):
+            row["reference_speed"] = self._speed
         if self._probes:
             speeds = [simulation.velocity[i][indices] @ weights for i, indices, weights in self._probes.values()]
             row |= zip(self._probes, simulation.ranks.sum(speeds).tolist(), strict=True)

@@ -10,7 +10,7 @@ import numpy as np
 from solver.runs.stored import Result
 from solver.setup.case import Case
 from solver.setup.values import Positive, Real
-from solver.statistics.headline import wall_units
+from solver.statistics.channel import wall_units
 from surrogate_net.arrays import Array
 from surrogate_net.files import reading
 from surrogate_net.schema import Schema
@@ -25,7 +25,7 @@ class Table(Schema):
 
     def read(self, folder: Path) -> tuple[Array, Array]:
         with reading(folder / self.file):
-            x, y = np.loadtxt(folder / self.file, usecols=self.columns, unpack=True)
+            x, y = np.loadtxt(folder / self.file, usecols=self.columns, comments=("#", "%"), unpack=True)
         return x, np.abs(y) ** self.power if self.power != 1 else y
 
 

@@ -6,8 +6,10 @@ import pytest
 import solver
 from solver import Simulation
 from solver.flow.wall_law import speed_in_wall_units
+from solver.flow.walls import matching_layer
 from solver.runs.march import March
 from solver.runs.running import columns
+from solver.setup.meshing import grid_of
 
 BOTH_ENDS, ONE_END, WAVY = "tanh(1.5*(2*s - 1))", "exp(1.2*s)", "s + 0.08*sin(2*pi*s)"
 
@@ -148,3 +150,39 @@ def test_a_viscosity_on_the_thin_slow_cells_does_not_shorten_the_step_of_the_fas
     assert alone < 2 * series["dt"][1]  # so that adding the two rates would cost a third of the step
     assert series["courant"][1] > 0.98 * 3**0.5
     assert np.all(np.diff(series["kinetic_energy"]) < 0)
+
+
+@pytest.mark.parametrize("stretch", [{}, {"y": BOTH_ENDS}])
+def test_the_pressure_accelerates_a_plug_flow(case, stretch):
+    inflow = {"kind": "inflow", "u": "1 + 0.5*sin(3*t)"}
+    keys = {"grid__cells": [16, 12, 1], "grid__stretch": stretch, "time": {"end": 2, "dt": 0.05}}
+    p = solver.run(case(**keys, boundaries={"x_low": inflow, "x_high": "outflow", "y": "slip"})).fields.p
+    np.testing.assert_allclose(p.differentiate("x"), -1.5 * np.cos(6), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("speed", "force"), [(10, 1e-4), (-300, 2e-3)])
+def test_a_weak_force_is_not_rounded_away_in_float32(case, speed, force):
+    keys = {"precision": "float32", "initial__u": speed, "forcing__pressure_gradient": [-force, 0, 0]}
+    u = solver.run(case(**keys, grid__cells=[4, 4, 4], grid__size=[9, 9, 9], time={"end": 2, "dt": 0.002})).fields.u
+    np.testing.assert_allclose(u.astype(float) - speed, 2 * force, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("cells", "forcing", "height"),
+    [
+        ([60, 50, 80], {}, 0.18),
+        ([120, 20, 160], {}, 0.35),
+        ([60, 50, 80], {"bulk_velocity": [1, 0, 0]}, 0.26),
+        ([6, 50, 8], {}, 0.34),
+    ],
+)
+def test_the_wall_model_reads_above_the_unresolved_eddies(case, cells, forcing, height):
+    modelled = case(grid__cells=cells, boundaries__y={"kind": "wall", "model": True}, forcing=forcing)
+    grid = grid_of(modelled)
+    assert [grid.centres(1)[matching_layer(modelled, grid, 1, side)] for side in (0, 1)] == pytest.approx([height] * 2)
+
+
+def test_a_wall_modelled_channel_has_the_friction_of_the_dns():
+    settings = {"grid.cells": [24, 20, 16], "time.end": 200, "statistics.start": 80}
+    summary = solver.run("channel_1000", closure="vreman", settings=settings).summary
+    assert summary["friction_coefficient"] == pytest.approx(0.005005, rel=0.05)  # Lee & Moser 2015

@@ -1,0 +1,121 @@
+"""The length of each step: within the stability limit, and short enough to be accurate.
+
+The error of a step is estimated from its own stages. With u₀ to u₃ the velocity at its start and after each stage,
+
+    u₃ − 9/4 u₂ + 15/16 u₁ + 5/16 u₀
+
+is the difference from a second-order scheme embedded in Wray's. It is taken at a fixed sample of the cells.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from solver.flow.measures import Measures
+from solver.flow.momentum import DIFFUSION_LIMIT
+from solver.flow.pressure import NotFiniteError
+from solver.flow.simulation import Simulation
+from surrogate_net.arrays import Array
+
+_STAGE_WEIGHTS = np.array([5 / 16, 15 / 16, -9 / 4, 1])
+_SAMPLED_CELLS = 2048
+_STEPS_BETWEEN_ESTIMATES = 16  # once the flow has settled, and its error is well within the tolerance
+_SETTLED = 1.1  # the factor within which the step and its limit then stay
+_TOO_LONG = 1.25  # times the stability limit of the flow that the step ends with
+_TOO_LARGE = 2  # times the tolerance
+_GROWTH, _SHRINKING = 2, 0.2  # the most that one estimate changes the step
+_SHORTEST = 0.05  # of the stable step with all diffusion explicit, below which every mode is resolved in time
+_LARGEST_COPIED = 2**20  # cells. A larger flow is copied only if something can speed it up.
+
+
+@dataclass
+class StepHistory:
+    """What the choice of the next step depends on, apart from the flow."""
+
+    tolerance: float
+    accurate_step: float = math.inf
+    settled_step: float = 0.0  # the last one whose error was estimated, or 0 if the flow was changing fast
+    next_estimate: int = 0
+    peak_speed: float = 0.0
+
+
+class StepControl:
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation, self._keys = simulation, simulation.case.time
+        self.history = StepHistory(self._keys.tolerance)
+        grid, case = simulation.grid, simulation.case
+        cells = np.random.default_rng(0).choice(grid.whole.count, min(_SAMPLED_CELLS, grid.whole.count), replace=False)
+        self._indices = np.sort(grid.indices(grid.own_nodes(np.unravel_index(cells, grid.whole.cells))[1]))
+        self._count, self._prescribed = len(cells), simulation.boundaries.prescribed
+        rate = case.fluid.viscosity * sum(4 / grid.whole.widths(axis).min() ** 2 for axis in grid.moving)
+        self._explicit_step = DIFFUSION_LIMIT / rate if rate else math.inf
+        driven = grid.bounded or case.bodies or simulation.driver.axes
+        self._can_retake = bool(driven) or grid.whole.count <= _LARGEST_COPIED
+
+    def _shortest(self, measures: Measures) -> float:
+        return _SHORTEST * min(measures.stable_step, self._explicit_step)
+
+    def proposed(self, measures: Measures) -> float:
+        accurate = max(self.history.accurate_step, self._shortest(measures))
+        return self._keys.dt or min(self._keys.safety * measures.stable_step, accurate)
+
+    def advance(self, dt: float, before: Measures) -> Measures | None:
+        """Take the step. If it turns out too long, put the flow back, shorten the proposal, and return None."""
+        simulation, history, tolerance = self._simulation, self.history, self.history.tolerance
+        if self._keys.dt or tolerance == math.inf:
+            return simulation.advance(dt)
+        speed = math.sqrt(2 * before.kinetic_energy)
+        settled = dt <= _SETTLED * history.settled_step
+        settled &= self._prescribed.change(simulation.time, dt) <= (_SETTLED - 1) * speed / 2
+        if settled and simulation.steps < history.next_estimate:
+            return self._noted(before, simulation.advance(dt))
+        can_shorten = dt > _SETTLED * self._shortest(before)
+        start = simulation.copy_state() if self._can_retake and can_shorten and not settled else None
+        try:
+            after, error = self._estimating(dt)
+        except NotFiniteError:
+            if start is None:
+                raise
+            after, error = before, math.inf
+        factor = 0.9 * (tolerance / error) ** (1 / 3) if error else math.inf
+        accurate = dt * min(max(factor, _SHRINKING), _GROWTH)
+        if start is not None and (error > _TOO_LARGE * tolerance or dt > _TOO_LONG * after.stability_limit):
+            history.accurate_step = min(accurate, dt / 2)
+            simulation.restore(start)
+            simulation.driver.speed = speed
+            return None
+        history.peak_speed = max(history.peak_speed, speed)
+        # A step that was cut short to land on a time says little about a longer one.
+        history.accurate_step = max(accurate, history.accurate_step) if factor > _GROWTH else accurate
+        history.settled_step = dt if error <= tolerance else 0.0
+        history.next_estimate = simulation.steps + (_STEPS_BETWEEN_ESTIMATES if error < 0.75 * tolerance else 0)
+        return self._noted(before, after)
+
+    def _noted(self, before: Measures, after: Measures) -> Measures:
+        if _SETTLED * after.stability_limit < before.stability_limit:
+            self.history.settled_step = 0.0
+        return after
+
+    def _sampled(self, velocity: list[Array]) -> list[Array]:
+        return [u[self._indices] for u in velocity]
+
+    def _estimating(self, dt: float) -> tuple[Measures, float]:
+        """The measures after a step, and its RMS error over the RMS speed."""
+        simulation, history, stages = self._simulation, self.history, []
+
+        def sample(part: str) -> None:
+            if part == "pressure":  # the solve has waited for all that wrote the stage's starting velocity
+                stages.append(self._sampled(simulation.momentum.previous))
+
+        after = simulation.advance(dt, sample)
+        if not all(map(math.isfinite, after)):
+            return after, math.inf
+        values = np.array([*stages, self._sampled(simulation.velocity)], np.float64)
+        squares = [np.sum(np.einsum("s,sin->in", _STAGE_WEIGHTS, values) ** 2), np.sum(values[-1] ** 2)]
+        error, speed = np.sqrt(simulation.ranks.sum(squares) / self._count).tolist()
+        # A flow that is nearly at rest is measured against what drives it, or what it once was.
+        driving = 0.01 * max(self._prescribed.peak_speed, dt * float(np.abs(simulation.driver.force).max()))
+        return after, error and error / max(speed, driving, 1e-3 * history.peak_speed)
