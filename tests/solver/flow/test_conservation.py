@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from solver.runs.march import March
-from solver.runs.running import columns
+from solver.runs.series import columns
 
 
 def divergence(simulation):

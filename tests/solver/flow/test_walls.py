@@ -8,7 +8,7 @@ from solver import Simulation
 from solver.flow.wall_law import speed_in_wall_units
 from solver.flow.walls import matching_layer
 from solver.runs.march import March
-from solver.runs.running import columns
+from solver.runs.series import columns
 from solver.setup.meshing import grid_of
 
 BOTH_ENDS, ONE_END, WAVY = "tanh(1.5*(2*s - 1))", "exp(1.2*s)", "s + 0.08*sin(2*pi*s)"
