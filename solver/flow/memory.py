@@ -11,7 +11,7 @@ from solver.setup.case import Case
 from surrogate_net.errors import InputError
 
 FIELDS = 11  # three sets of velocity, ν_t and the pressure's potential
-_MORE_FIELDS = 7  # the pressure, its pivots, the distance to bodies, and what set-up and messages between ranks take
+_MORE_FIELDS = 10  # the pressure, its pivots, the distance to bodies, a copy to retake a step from, and set-up
 _DYNAMIC_FIELDS = 15
 # Planes of float64, which outweigh the fields of a thin grid: boundary values and the tables of the pressure solve,
 # and the fluxes that each thread keeps.

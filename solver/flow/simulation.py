@@ -109,6 +109,10 @@ class Simulation:
         self.boundaries.start(self.velocity)
         for target, halo in zip(self.velocity, self.boundaries.velocity, strict=True):
             halo.fill(target)
+        self.restart_pressure()
+
+    def restart_pressure(self) -> None:
+        """Project the velocity, and forget the pressure that is carried from stage to stage."""
         for _ in range(10 if self.case.bodies else 1):  # a projection puts a little flow back into the bodies
             self.bodies.hold(self.velocity, 0.0)
             self.pressure.project(self.velocity, 0.0, self.driver.adjusting(self.velocity, 0.0))

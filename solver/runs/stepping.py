@@ -27,6 +27,7 @@ _SETTLED = 1.1  # the factor within which the step and its limit then stay
 _TOO_LONG = 1.25  # times the stability limit of the flow that the step ends with
 _TOO_LARGE = 2  # times the tolerance
 _GROWTH, _SHRINKING = 2, 0.2  # the most that one estimate changes the step
+_ABRUPT = 5  # times the last step
 _SHORTEST = 0.05  # of the stable step with all diffusion explicit, below which every mode is resolved in time
 _LARGEST_COPIED = 2**20  # cells. A larger flow is copied only if something can speed it up.
 
@@ -40,6 +41,7 @@ class StepHistory:
     settled_step: float = 0.0  # the last one whose error was estimated, or 0 if the flow was changing fast
     next_estimate: int = 0
     peak_speed: float = 0.0
+    last_step: float = math.inf
 
 
 class StepControl:
@@ -68,10 +70,12 @@ class StepControl:
         if self._keys.dt or tolerance == math.inf:
             return simulation.advance(dt)
         speed = math.sqrt(2 * before.kinetic_energy)
+        if dt > _ABRUPT * history.last_step and simulation.pressure.total is not None:
+            simulation.restart_pressure()  # that of a sudden change would act for far longer than the change took
         settled = dt <= _SETTLED * history.settled_step
         settled &= self._prescribed.change(simulation.time, dt) <= (_SETTLED - 1) * speed / 2
         if settled and simulation.steps < history.next_estimate:
-            return self._noted(before, simulation.advance(dt))
+            return self._noted(dt, before, simulation.advance(dt))
         can_shorten = dt > _SETTLED * self._shortest(before)
         start = simulation.copy_state() if self._can_retake and can_shorten and not settled else None
         try:
@@ -92,9 +96,10 @@ class StepControl:
         history.accurate_step = max(accurate, history.accurate_step) if factor > _GROWTH else accurate
         history.settled_step = dt if error <= tolerance else 0.0
         history.next_estimate = simulation.steps + (_STEPS_BETWEEN_ESTIMATES if error < 0.75 * tolerance else 0)
-        return self._noted(before, after)
+        return self._noted(dt, before, after)
 
-    def _noted(self, before: Measures, after: Measures) -> Measures:
+    def _noted(self, dt: float, before: Measures, after: Measures) -> Measures:
+        self.history.last_step = dt
         if _SETTLED * after.stability_limit < before.stability_limit:
             self.history.settled_step = 0.0
         return after

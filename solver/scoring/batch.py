@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import joblib
-import numba
 
 from solver.closures.definition import Closure
+from solver.kernels.machine import usable_cores
 from solver.scoring.board import Entry
 from solver.scoring.means import Means
 from solver.scoring.misfit import Misfit, misfit
@@ -24,7 +24,7 @@ class Job(NamedTuple):
 
 def misfits(label: str, jobs: Sequence[Job], means: Means) -> Iterator[Misfit | str]:
     """In the order of the jobs."""
-    workers = min(means.threads or numba.config.NUMBA_NUM_THREADS, max(len(jobs), 1))
+    workers = min(means.threads or usable_cores(), max(len(jobs), 1))
     found = joblib.Parallel(workers, return_as="generator", batch_size=1)(
         joblib.delayed(misfit)(*job, means.device) for job in jobs
     )

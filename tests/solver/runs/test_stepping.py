@@ -73,6 +73,7 @@ FROM_REST = {
     "inflow": {"boundaries": stream("sin(t)**2"), "bodies": CYLINDER},
     "late gust": {"boundaries": stream("exp(-400 * (t - 2.6)**2)"), "bodies": CYLINDER, "time__end": 2.62},
     "jump": {"boundaries": stream("0.5 + 0.5 * tanh(1e12 * (t - 2.0001))"), "bodies": CYLINDER},
+    "steep ramp": {"boundaries": stream("0.5 + 0.5 * tanh(1e4 * (t - 2.0001))"), "bodies": CYLINDER},
     "lid": {"boundaries": {"x": "wall", "y_low": "wall", "y_high": {"kind": "wall", "u": "sin(t)"}}},
     "gradient": {"boundaries__y": "wall", "bodies": CYLINDER, "forcing__pressure_gradient": [-0.3, 0, 0]},
 }
