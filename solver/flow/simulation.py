@@ -14,6 +14,7 @@ from solver.closures.kernel import ClosureKernel
 from solver.closures.surroundings import Surroundings
 from solver.flow.boundaries import Boundaries
 from solver.flow.driving import Driver
+from solver.flow.homogeneity import with_axes
 from solver.flow.initial import initial_velocity
 from solver.flow.measures import Measures, measuring
 from solver.flow.memory import FIELDS, require_memory
@@ -55,6 +56,7 @@ class Simulation:
         self.case, closure = case, closure or load_closure(case.closure.name)
         with reading(case.name):  # all that can be refused comes before any compilation
             whole = grid_of(case, self.device)
+            self.case = case = with_axes(case)
             thin = (slow := whole.order[0]) in whole.walled and slow in whole.stretched
             implicit = slow if thin and case.time.implicit_diffusion else None
             self.grid = grid = block_of(whole, ranks, implicit is not None)

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from solver.closures.definition import Closure, load_closure
+from solver.flow.homogeneity import geometric_axes
 from solver.flow.prescribed import PrescribedVelocity
 from solver.flow.simulation import Simulation
+from solver.kernels.grid import AXIS_NAMES
 from solver.ranks.parts import Part
 from solver.ranks.ranks import Ranks
 from solver.runs import archive
@@ -69,6 +71,8 @@ def _reference_speed_in_version_1(case: Case) -> float:
 
 def _migrate_version_1(about: dict[str, Any], arrays: dict[str, Array]) -> None:
     """Change what a checkpoint of version 1 holds, in place, into what version 2 would."""
+    # Its sums were gathered over these axes, whatever the start was.
+    about["case"]["statistics"]["axes"] = [AXIS_NAMES[axis] for axis in geometric_axes(Case.parse(about["case"]))]
     about["origin"] = {"file_hashes": {}, "numerics_versions": [1]}
     every = about["case"]["output"].get("snapshot_every")
     about["progress"]["last_snapshot"] = snapshot_interval(arrays["flow.time"].item(), every)
@@ -99,6 +103,7 @@ def _require_same_case(earlier: Case, case: Case, hashes_then: dict[str, str], h
 class Checkpoint:
     """The arrays are whole, and stay on the disk. Let go of them before the file is replaced."""
 
+    case: Case  # with the axes that the run is averaged over
     closure: Closure
     flow: dict[str, Array]
     averages: dict[str, Array]
@@ -119,6 +124,8 @@ class Checkpoint:
             if about["format_version"] == 1:
                 _migrate_version_1(about, arrays)
             earlier = Origin(**about["origin"])
+            if case.statistics.axes is None:
+                case = case.with_settings({"statistics.axes": about["case"]["statistics"]["axes"]})
             _require_same_case(Case.parse(about["case"]), case, earlier.file_hashes, file_hashes)
             if about["closure_hash"] != closure.hash:
                 raise InputError(f"the run had another closure than {case.closure.name!r} is now")
@@ -129,4 +136,4 @@ class Checkpoint:
         )
         closure = replace(closure, surrogate=surrogate if isinstance(surrogate, Surrogate) else None)
         origin = Origin(earlier.file_hashes | file_hashes, sorted({*earlier.numerics_versions, NUMERICS_VERSION}))
-        return cls(closure, flow, averages, origin, about["progress"])
+        return cls(case, closure, flow, averages, origin, about["progress"])

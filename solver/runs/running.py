@@ -144,7 +144,9 @@ def _started(
         earlier = _replaced_files(folder, overwrite, resume)
     ready = saved.closure if saved else ready_closure(case, threads, bars, ranks)
     with bars.working("Setting up and compiling"):
-        simulation = Simulation(case, threads, ready, saved.flow if saved else None, device, ranks)
+        simulation = Simulation(
+            saved.case if saved else case, threads, ready, saved.flow if saved else None, device, ranks
+        )
         averages = Averages(simulation)
     march = March(simulation, saved.progress["march"] if saved else None)
     if folder:

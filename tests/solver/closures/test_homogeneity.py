@@ -1,5 +1,7 @@
 """The axes that statistics and the dynamic coefficient are averaged over."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -110,3 +112,16 @@ def test_a_jet_is_not_averaged_across_in_its_run_its_dump_or_a_run_that_starts_f
         assert np.ptp(found["dynamic_coefficient"]) > 0
     first.fields.drop_attrs().to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
     assert letters(case(**keys, initial__run=str(tmp_path / "foreign.nc"))) == "xz"
+
+
+def test_a_run_keeps_its_axes_when_its_start_is_gone(case, tmp_path):
+    keys = {"statistics": {"start": 0, "every": 1}, "closure__name": "dynamic", "output__report": False, **BOX}
+    start = solver.run(case(**keys, initial={"u": JET, "noise": 0.01}), out=tmp_path / "start").folder
+    made = case(**keys, initial__run=str(start))
+    whole = solver.run(made, settings={"time.steps": 6})
+    solver.run(made, out=tmp_path / "parts")
+    shutil.rmtree(start)
+    parts = solver.run(made, settings={"time.steps": 6}, out=tmp_path / "parts", resume=True)
+    assert parts.summary["case"]["statistics"]["axes"] == ["x", "z"]
+    assert parts.statistics.equals(whole.statistics)
+    np.testing.assert_allclose(solver.dump(parts)["nu_t"], whole.fields.nu_t.to_numpy().ravel(), atol=1e-15)
