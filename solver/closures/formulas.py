@@ -70,6 +70,7 @@ class ViscosityFormulas(Schema):
     inputs: dict[str, FormulaText] = Field({}, max_length=MAX_NAMES)
     outputs: list[str] = Field([], max_length=MAX_NAMES)
     viscosity: FormulaText | None = None
+    gradient: GradientForm = "staggered"
 
     def _defined(self, name: str, names: dict[str, Expr]) -> Expr:
         return _read(f"definitions.{name}", self.definitions[name], names)
@@ -105,7 +106,6 @@ class Formulas(ViscosityFormulas):
     backscatter: Flag = False
     smoothing: Flag = False
     scales: Scales = Scales()
-    gradient: GradientForm = "staggered"
 
     def expressions(self, point: Point) -> Expressions:
         """The inputs and the definitions are in the closure's units, and the results in those of `point`."""

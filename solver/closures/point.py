@@ -134,5 +134,6 @@ def columns_of(point: Point) -> dict[str, Expr]:
         **{name: point.velocity[i] - point.wall_velocity[i] for i, name in enumerate(VELOCITY)},
         "nu": point.viscosity,
         "delta": point.delta,
+        "q_criterion": point.q_criterion,
         "wall_distance": point.wall_distance or as_expr(FAR),
     }

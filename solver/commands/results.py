@@ -53,7 +53,7 @@ def dump(
     run: Annotated[Path, typer.Argument(help="A run's folder, or a snapshot.")],
     output: Output,
     quantities: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME[=FORMULA]]...", help="Such as strain, or q=(ww-ss)/2.")
+        list[str] | None, typer.Argument(metavar="[NAME[=FORMULA]]...", help="Such as strain, or ratio=nu_t/nu.")
     ] = None,
     closure: ClosureName = None,
     nodes: Annotated[int | None, typer.Option(metavar="N", help="So many random cells, and not all.")] = None,

@@ -44,6 +44,8 @@ def _functions(
     notes += columns_in_words(form.columns, form.results)
     notes += ["dudy is the derivative of u along y. Velocities are relative to the nearest wall where y_plus is used."]
     notes += ["The whole subgrid stress is tau - 2 nu_t S."] * (len(form.results) > 1)
+    if (gradient := closure.formulas.gradient) != "staggered":
+        notes += [f"It was made for the {gradient} gradient, which eddyfold's docs/closures.md defines."]
     if closure.formulas.scales != Scales():
         notes += [f"It takes the units of the case that its scales were given for: {closure.formulas.scales}."]
     files: dict[Path, str] = {}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,9 +33,12 @@ class Table(NamedTuple):
     held_out: Array
 
 
-def _expressions(formulas: ViscosityFormulas, own_delta: bool) -> list[Expr]:
-    """The inputs, and ν_t for outputs of 1 and ¼."""
-    inputs, viscosity = formulas.unlimited(point_of_columns(own_delta))
+def _expressions(formulas: ViscosityFormulas, given: Collection[str] = ()) -> list[Expr]:
+    """The inputs, and ν_t for outputs of 1 and ¼. Δ and Q follow from the other columns, unless they are `given`."""
+    point = point_of_columns("delta" in given)
+    if "q_criterion" in given:
+        point = replace(point, q_criterion=variable("q_criterion"))
+    inputs, viscosity = formulas.unlimited(point)
     return inputs + [substitute([viscosity], {variable(Output(0)): as_expr(c)})[0] for c in (1, 0.25)]
 
 
@@ -42,7 +46,7 @@ def read_table(path: str, formulas: ViscosityFormulas) -> Columns:
     """The columns that the formulas use, and the dissipation. An eddy viscosity is taken to dissipate ν_t |S|²."""
     strain = point_of_columns(False).strain
     squared = 2 * contract(strain, strain)
-    columns = load_columns(path, [*sorted(variables([*_expressions(formulas, False), squared])), "dissipation"])
+    columns = load_columns(path, [*sorted(variables([*_expressions(formulas), squared])), "dissipation"])
     count = len(columns["dissipation"])
     (per_viscosity,) = evaluate([squared], columns.__getitem__)
     return columns | {"per_viscosity": per_viscosity, "snapshot": _BLOCKS * np.arange(count) // count}
@@ -53,7 +57,7 @@ def table_of(columns: Columns, formulas: ViscosityFormulas, keys: DataKeys) -> T
 
     Whole snapshots are held out, since neighbouring nodes of one snapshot are alike.
     """
-    roots = _expressions(formulas, "delta" in columns)
+    roots = _expressions(formulas, columns)
     if missing := set(variables(roots)) - set(columns):
         raise InputError(f"closure: training cannot use {min(missing)}")
     with np.errstate(all="ignore"):
@@ -77,6 +81,9 @@ def gather(recipe: Recipe, work: Path, means: Means) -> Table:
     """Tables come first, so that a fault in one is found before any run."""
     tables: list[Table] = []
     for keys in sorted(recipe.data, key=lambda keys: not keys.table):
-        parts = [read_table(keys.table, recipe.closure)] if keys.table else filtered_rows(keys, work, means)
+        if keys.table:
+            parts = [read_table(keys.table, recipe.closure)]
+        else:
+            parts = filtered_rows(keys, work, means, recipe.closure.gradient)
         tables += [table_of(columns, recipe.closure, keys) for columns in parts]
     return joined(tables)

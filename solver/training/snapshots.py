@@ -11,7 +11,8 @@ import numpy as np
 import xarray
 
 from solver.closures.audit import random_nodes
-from solver.closures.point import columns_of, point_on
+from solver.closures.gradients import GradientForm
+from solver.closures.point import columns_of
 from solver.flow.initial import resampled
 from solver.flow.simulation import Simulation
 from solver.kernels.grid import AXIS_NAMES, VELOCITY, Grid
@@ -81,7 +82,9 @@ def _run(keys: DataKeys, case: Case, work: Path, means: Means) -> list[Path]:
     return [path for path in files if int(path.stem[-5:]) * keys.snapshot_every >= keys.start * (1 - 1e-9)]
 
 
-def _filtered(case: Case, grids: Sequence[Case], rows: int, files: Sequence[Path], means: Means) -> list[Columns]:
+def _filtered(
+    case: Case, grids: Sequence[Case], rows: int, files: Sequence[Path], means: Means, form: GradientForm
+) -> list[Columns]:
     with means.bars.working("Setting up and compiling"):
         fine = Simulation(case.with_settings({"initial": {}, "closure.mode": "exact"}), means.threads)
         coarse = [Simulation(grid, 1) for grid in grids]
@@ -91,23 +94,24 @@ def _filtered(case: Case, grids: Sequence[Case], rows: int, files: Sequence[Path
         for target, found, fields in zip(coarse, parts, subgrid_dissipation(fine, coarse), strict=True):
             target.steps = number  # so that each snapshot samples other nodes
             nodes = random_nodes(target, rows, stream=5)
-            known = columns_of(point_on(target.stencils, target.surroundings.walls))
+            target.surroundings.update_gradient(form, target.velocity)
+            known = columns_of(target.surroundings.point(form))
             values = target.stencils.evaluate(list(known.values()), target.state, nodes)
             values += [fields[0][nodes], fields[1][nodes], np.full(len(nodes[0]), number)]
             found.append(dict(zip([*known, "dissipation", "per_viscosity", "snapshot"], values, strict=True)))
     return [{name: np.concatenate([part[name] for part in found]) for name in found[0]} for found in parts]
 
 
-def filtered_rows(keys: DataKeys, work: Path, means: Means) -> list[Columns]:
-    """For each coarse grid. They are kept in `work`, and do not depend on the closure's formulas."""
+def filtered_rows(keys: DataKeys, work: Path, means: Means, form: GradientForm = "staggered") -> list[Columns]:
+    """For each coarse grid. They are kept in `work`, and depend on nothing of the closure but its gradient's form."""
     case, grids = keys.cases()
     given = _given_files(keys) if keys.snapshots else []
     source = key_of_run(case, [*map(file_hash, given)], keys.start, keys.snapshot_every, keys.rows, NUMERICS_VERSION)
-    paths = [work / f"rows_{key_of(source, grid.grid.cells)}.npz" for grid in grids]
+    paths = [work / f"rows_{key_of(source, grid.grid.cells, form)}.npz" for grid in grids]
     if not all(path.exists() for path in paths):
         if not (files := given or _run(keys, case, work, means)):
             raise InputError(f"the run of {case.name} takes no snapshot after start = {keys.start:g}")
-        for path, columns in zip(paths, _filtered(case, grids, keys.rows, files, means), strict=True):
+        for path, columns in zip(paths, _filtered(case, grids, keys.rows, files, means, form), strict=True):
             with replacing(path) as scratch:
                 np.savez(scratch, allow_pickle=False, **columns)
     found = []
