@@ -100,6 +100,7 @@ def spectra(result: Result, simulation: Simulation) -> Figure | None:
     place = {AXIS_NAMES[normal]: grid.origin[normal] + grid.size[normal] / 10}
     for axes, name in zip(figure.axes, names, strict=True):
         lines = statistics[name].sel(place, method="nearest")
+        lines = lines.mean([letter for letter in AXIS_NAMES if letter in lines.dims])
         axes.loglog(lines[f"k_{name[-1]}"], np.maximum(lines.to_numpy().T, 1e-30), label=list(VELOCITY))
         axes.xaxis.set_minor_formatter("")
         axes.legend(frameon=False)

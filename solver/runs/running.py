@@ -204,7 +204,7 @@ def _result(march: March, rows: list[Row], averages: Averages, origin: Origin, f
     figures = _figures(simulation, columns, statistics)
     if statistics is not None:
         statistics.attrs["format_version"] = output.FORMAT_VERSION
-        if simulation.case.bodies and "p" in statistics:
+        if simulation.case.bodies and "p" in statistics and {"x", "y"} <= set(statistics.dims):
             statistics = statistics.assign(surface_pressure(simulation, statistics["p"]))
     summary = {
         "status": "finished",
