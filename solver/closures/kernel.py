@@ -18,11 +18,12 @@ from solver.kernels.source import CELL_INDEX, KernelSource, fill_halo, halo_argu
 from solver.kernels.stencil import Cell, field
 from solver.ranks.exchange import Exchange
 from surrogate_net.arrays import Array, aligned_zeros
-from surrogate_net.codegen.blocks import BLOCK, STRIDE, WORKSPACE, Program
+from surrogate_net.codegen.blocks import BLOCK, STRIDE, WORKSPACE, Program, centred
 from surrogate_net.codegen.compiled import Compiled
 from surrogate_net.codegen.python import block
 from surrogate_net.errors import InputError
 from surrogate_net.symbolic.expr import ZERO, Expr, call, substitute, variable, variables
+from surrogate_net.symbolic.shifting import minus
 
 # Not a way to run a case: all of the closure but its network, whose outputs stay 0. It is for timing.
 FREE_NETWORK = "free"
@@ -44,6 +45,10 @@ class Loop:
     def __init__(
         self, said: Expressions, model: Compiled | None, precision: str, libm: bool, around: Surroundings
     ) -> None:
+        if model:  # offsets such as the 300 of 300 ± 0.001 come off before the inputs are rounded to `precision`
+            offsets, network, shortcut = centred(model.network, model.shortcut)
+            said = replace(said, inputs=list(map(minus, said.inputs, offsets)))
+            model = Compiled(network, shortcut, libm=libm)
         self._said, self._around, self._exchange = said, around, Exchange(around.stencils.grid)
         keys = variables([*said.inputs, *said.results.values()])
         read = sorted({key.field for key in keys if isinstance(key, Cell)} - set(VELOCITY))

@@ -18,6 +18,7 @@ from solver.ranks.ranks import ALONE, Ranks
 from solver.runs.march import March, Row
 from solver.runs.progress import Bars
 from solver.setup.case import Case
+from solver.setup.fingerprints import NUMERICS_VERSION, file_hashes
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.cache import cache_folder, read_checked, write_checked
 from surrogate_net.errors import InputError
@@ -130,6 +131,7 @@ def ready_closure(case: Case, threads: int | None, bars: Bars, ranks: Ranks = AL
     if closure.network is None or closure.surrogate or case.closure.mode != "surrogate":
         return closure
     key = __version__ + closure.hash + _short(case).model_dump_json(exclude=_INCIDENTAL)
+    key += repr((NUMERICS_VERSION, file_hashes(case)))
     path = cache_folder() / "surrogates" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
     if not (stored := ranks.from_first(lambda: read_checked(path))):
         samples = sample_run(_short(case), closure, threads, bars, ranks)

@@ -111,7 +111,7 @@ def stress_dissipation(s: Stencils) -> Expr:
 
 def crossing_rate(s: Stencils) -> Expr:
     """Σ |u_i| / Δx_i: the Courant number of a unit step."""
-    return total(call("max", abs(U[i]), abs(s.shift(U[i], i, 1))) * (1 / s.width(i)) for i in s.grid.moving)
+    return total(call("max_or_first", abs(U[i]), abs(s.shift(U[i], i, 1))) * (1 / s.width(i)) for i in s.grid.moving)
 
 
 def shortest_wave(s: Stencils, axes: Iterable[int]) -> Expr:
@@ -125,4 +125,4 @@ def shear_viscosity(s: Stencils, eddy_viscosity: Expr, j: int) -> Expr:
     The normal strain there is minus the sum of the others, so it has no short waves of its own.
     """
     first, second = (abs(s.to_centre(to_edge(s, eddy_viscosity, i, j), j)) for i in AXES if i != j)
-    return call("max", first, second)
+    return call("max_or_first", first, second)

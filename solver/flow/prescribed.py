@@ -13,7 +13,7 @@ from solver.setup.case import Case
 from solver.setup.values import formula_in
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.evaluate import evaluate
-from surrogate_net.symbolic.expr import variables
+from surrogate_net.symbolic.expr import ZERO, variables
 
 Component = tuple[int, int, int]  # the axis and side of a face, and the component of its velocity
 InSolid = Callable[[Array], Array]  # whether each row of x, y and z lies in a body
@@ -26,7 +26,7 @@ _LEAST_STEP = 1e-7  # of the run, with which a jump is passed
 
 
 class PrescribedVelocity:
-    """Values cover the whole of a face on every rank. An inflow is zero where a body covers it."""
+    """Values cover the whole of a face on every rank. They are zero where a body covers the face."""
 
     def __init__(self, case: Case, grid: Grid, in_solid: InSolid | None = None) -> None:
         self._case, self._grid, faces = case, grid.whole, case.boundaries
@@ -40,7 +40,7 @@ class PrescribedVelocity:
         self._widths = {key: self._widths_crossed(*key) for key in self.formulas}
         self._covered: dict[Component, Array] = {}
         for key, places in self._places.items():
-            if in_solid and faces.face(*key[:2]).kind == "inflow":
+            if in_solid and self.formulas[key] is not ZERO:
                 points = np.stack(np.broadcast_arrays(*places), axis=-1)
                 if (covered := in_solid(points.reshape(-1, 3))).any():
                     self._covered[key] = covered.reshape(points.shape[:-1])

@@ -77,7 +77,7 @@ class Reduction:
         lanes, names = source.lanes, [f"total{n}" for n in range(len(means) + len(maxima))]
         in_row = call("less", ZERO, source.line(np.ones(self._grid.shape[2]), self._grid.order[2]))
         updates = [
-            call("add" if n < len(means) else "max", variable(names[n]), call("select", in_row, value, ZERO))
+            call("add" if n < len(means) else "max_or_first", variable(names[n]), call("select", in_row, value, ZERO))
             for n, value in enumerate((*means, *maxima))
         ]
         lines, values = source.packs(updates)

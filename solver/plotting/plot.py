@@ -20,7 +20,7 @@ from solver.plotting.panels import START_UP, new_panel, plain
 from solver.plotting.references import reference_curves
 from solver.runs.stored import Record, Run, open_run
 from surrogate_net.errors import InputError, unknown
-from surrogate_net.files import replacing, write_text
+from surrogate_net.files import protecting_inputs, replacing, write_text
 
 _FORMATS = (".pdf", ".svg", ".png")
 _HEADER = ("panel", "source", "part", "x", "y", "standard_error")
@@ -118,6 +118,7 @@ def _require_room(out: Path, table: Path) -> None:
                 raise InputError(f"{table}: the numbers go here, and would replace another file; choose another name")
 
 
+@protecting_inputs()
 def plot(
     runs: Sequence[Run],
     references: Sequence[Path | str] = (),

@@ -24,6 +24,7 @@ log = logging.getLogger("eddyfold")
 # A run has blown up once the stable step is this many times smaller than a fixed step, or than it first was.
 _PAST_FIXED_STEP, _PAST_FIRST_STEP = 30, 1e6
 
+_LARGEST_ERROR = 1e30  # an audit that meets NaN gives infinity, which JSON cannot hold
 _KEPT = ("seconds", "worst_audit", "exact_from_step", "extrapolation", "_first_step")
 
 Row = dict[str, float]
@@ -150,7 +151,7 @@ class March:
             return
         error = audit(simulation)
         self.seconds += perf_counter() - start
-        self.worst_audit = max(self.worst_audit or 0.0, error)
+        self.worst_audit = max(self.worst_audit or 0.0, min(error, _LARGEST_ERROR))
         if error > self._closure.tolerance:
             finding = (
                 f"at step {simulation.steps} (t = {simulation.time:.6g}) the surrogate's result was {error:.2%} "

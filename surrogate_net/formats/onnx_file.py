@@ -15,6 +15,7 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
+from surrogate_net.files import note_input
 from surrogate_net.formats.checking import check_import
 from surrogate_net.formats.onnx_graph import Follower, check_operators, evaluator
 from surrogate_net.network.network import MAX_WEIGHTS, Network
@@ -33,6 +34,7 @@ def load(path: Path) -> Network:
             raise InputError(f"its weights are said to be in {sidecar}, outside the model's folder")
         if not sidecar.is_file():
             raise InputError(f"its weights are in {sidecar.name}, which is missing; copy that file beside the model")
+        note_input(sidecar)
     try:
         onnx.load_external_data_for_model(model, str(path.parent))
     except (onnx.checker.ValidationError, ValueError) as error:

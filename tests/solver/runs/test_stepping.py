@@ -24,8 +24,7 @@ def marched(case):
 def gap_to_short_steps(case):
     """The RMS difference in the final velocity, over its RMS; and the default run's rows."""
     rows, found = marched(case)
-    dt = min(np.median([row["dt"] for row in rows]) / 4, case.time.end / 400)
-    expected = marched(case.with_settings({"time.dt": float(dt)}))[1]
+    expected = marched(case.with_settings({"time.dt": case.time.end / max(400, 5 * len(rows))}))[1]
     return np.linalg.norm(found - expected) / np.linalg.norm(expected), rows
 
 
