@@ -25,7 +25,7 @@ from surrogate_net.errors import InputError
 from surrogate_net.files import write_text
 
 FORMAT_VERSION = 1  # of each format that has no number of its own
-FIELDS_VERSION = SUMMARY_VERSION = 2
+FIELDS_VERSION = STATISTICS_VERSION = SUMMARY_VERSION = 2
 _LONG_NAMES = {"p": "kinematic pressure", "nu_t": "eddy viscosity"}
 _LONG_NAMES |= {name: f"subgrid stress {name[-2:]}, apart from the eddy viscosity's" for name in STRESS.values()}
 _LONG_NAMES |= {name: f"velocity along {axis}" for name, axis in zip(VELOCITY, AXIS_NAMES, strict=True)}

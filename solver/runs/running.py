@@ -203,7 +203,7 @@ def _result(march: March, rows: list[Row], averages: Averages, origin: Origin, f
     simulation, columns, statistics = march.simulation, series.columns(rows), averages.dataset()
     figures = _figures(simulation, columns, statistics)
     if statistics is not None:
-        statistics.attrs["format_version"] = output.FORMAT_VERSION
+        statistics.attrs["format_version"] = output.STATISTICS_VERSION
         if simulation.case.bodies and "p" in statistics and {"x", "y"} <= set(statistics.dims):
             statistics = statistics.assign(surface_pressure(simulation, statistics["p"]))
     summary = {

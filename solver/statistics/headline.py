@@ -50,9 +50,8 @@ def frequency(time: Array, values: Array) -> Estimate | None:
         return None
     if not _is_a_peak(np.abs(modes) ** 2, frequencies, peak, peak * np.ptp(time)):
         return None
-    return Estimate(
-        float(1 / periods.mean()), float(periods.std(ddof=1) / math.sqrt(len(periods)) / periods.mean() ** 2)
-    )
+    period, error = time_mean(periods, np.ones(len(periods)))  # one period's length depends on the last's
+    return Estimate(1 / period, error and error / period**2)
 
 
 def spectrum_misfit(case: Case, statistics: xarray.Dataset) -> list[float]:
@@ -120,9 +119,10 @@ def headline(
     if len(late["time"]) < _LEAST_STEPS:
         return found
     means = ["wall_shear", *FORCE_COEFFICIENTS]
-    if case.forcing.power:
-        means += ["kinetic_energy", "dissipation"]
     found |= {name: time_mean(late[name], late["dt"]) for name in means if name in late}
+    if case.forcing.power:
+        found["kinetic_energy"] = time_mean(late["kinetic_energy"], late["dt"])
+        found["dissipation"] = time_mean(late["dissipation"], late["dt"], late["kinetic_energy"])
     if "wall_shear" in found:
         found |= channel_figures(simulation, found["wall_shear"], statistics)
     if case.bodies:

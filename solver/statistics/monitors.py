@@ -15,7 +15,9 @@ def stream_axis(simulation: Simulation) -> int:
     """The axis along which the forcing or the inflows chiefly drive the flow, or else x."""
     keys, prescribed = simulation.case.forcing, simulation.boundaries.prescribed
     inflows = [prescribed.mean_velocity(*face) for face in simulation.case.boundaries.of_kind("inflow")]
-    return int(np.abs([*inflows, keys.bulk_velocity or keys.pressure_gradient or (0, 0, 0)]).sum(axis=0).argmax())
+    return int(
+        np.abs([*inflows, np.array(keys.bulk_velocity or keys.pressure_gradient or (0, 0, 0))]).sum(axis=0).argmax()
+    )
 
 
 def reference_speed(simulation: Simulation) -> float:
