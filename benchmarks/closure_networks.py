@@ -6,7 +6,7 @@ import numpy as np
 
 import solver
 import surrogate_net
-from solver.closures.quantities import quantities
+from solver.physics.closures.quantities import quantities
 from solver.runs.march import March
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import solver
-from solver.ranks.ranks import ALONE
+from solver.grid.ranks import ALONE
 from solver.runs.march import March
 from solver.runs.output import provenance, write_json
 from surrogate_net.codegen.runtime import register_lanes

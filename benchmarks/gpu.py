@@ -20,11 +20,11 @@ from matplotlib.figure import Figure
 
 import solver
 from benchmarks.common import save
-from solver.closures.definition import load_closure
-from solver.kernels.device import open_device
-from solver.reports.timing import LABELS, one_round
+from solver.case.files import shipped_names
+from solver.grid.backend import open_device
+from solver.physics.closures.definition import load_closure
 from solver.runs.march import March
-from solver.setup.files import shipped_names
+from solver.studies.reports.timing import LABELS, one_round
 from surrogate_net.timing import interleaved, spread
 
 STEPS, PRECISIONS = 20, ("float64", "float32")

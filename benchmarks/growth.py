@@ -11,8 +11,8 @@ import solver
 import surrogate_net
 from benchmarks.common import report, save
 from benchmarks.features import seconds
-from solver.bodies.sections import read_section
-from solver.closures.definition import load_closure
+from solver.physics.bodies.sections import read_section
+from solver.physics.closures.definition import load_closure
 from surrogate_net import Network
 
 

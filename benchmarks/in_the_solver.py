@@ -20,12 +20,12 @@ import surrogate_net
 from benchmarks.closure_networks import trained
 from benchmarks.common import gain, medians, report, save
 from benchmarks.runtime import BatchedClosure, onnx_runtime, pytorch
-from solver.closures.audit import audit, random_nodes, sample
-from solver.closures.definition import Closure, ClosureFile
-from solver.closures.kernel import FREE_NETWORK, ClosureKernel
-from solver.closures.surrogates import fit_surrogate, sample_run
+from solver.physics.closures.definition import Closure, ClosureFile
+from solver.physics.closures.model import FREE_NETWORK, ClosureKernel
+from solver.runs.audit import audit, random_nodes, sample
 from solver.runs.march import March
 from solver.runs.progress import Bars
+from solver.runs.surrogates import fit_surrogate, sample_run
 from surrogate_net.timing import interleaved, per_row
 
 SIZES = {"8": [8], "2×16": [16, 16], "2×64": [64, 64], "2×128": [128, 128]}
@@ -86,7 +86,7 @@ def timed(simulation, start, kernel):
 
 
 def whole_steps(simulation, start, closure, batch):
-    around, cells = simulation.surroundings, simulation.grid.cells[0]
+    around, cells = simulation.context, simulation.grid.cells[0]
     kernels = {m: ClosureKernel(closure, m, "float32", around) for m in ("surrogate", "exact", "libm", FREE_NETWORK)}
     kernels["ONNX Runtime"] = BatchedClosure(closure, around, batch)
     simulation.restore(start)
@@ -122,7 +122,7 @@ def best_batch(simulation, start, closure):
     for mode in ("surrogate", "exact", "libm", FREE_NETWORK):
         simulation.use_closure(closure, mode)
         simulation.update_closure()
-    kernels = {batch: BatchedClosure(closure, simulation.surroundings, batch) for batch in (512, 1024, 4096, 16_384)}
+    kernels = {batch: BatchedClosure(closure, simulation.context, batch) for batch in (512, 1024, 4096, 16_384)}
     times = medians(interleaved({batch: partial(timed, simulation, start, k) for batch, k in kernels.items()}, 3))
     return min(times, key=times.get)
 
@@ -135,7 +135,7 @@ def main(kept=None):
             if name not in results:
                 results[name] = {"alone": report(name, alone(simulation, closure)), "steps": {}}
                 batches[name] = best_batch(simulation, start, closure)
-            found = whole_steps(simulation, start, closure, batches[name]) | {"threads": simulation.team.size}
+            found = whole_steps(simulation, start, closure, batches[name]) | {"threads": simulation.pool.size}
             results[name]["steps"][cells] = report(f"{name} at {cells}³", found)
     figure, grids = Figure((11, 3.8), layout="constrained"), sorted(ROUNDS)
     for axes, baseline in zip(figure.subplots(1, 3, sharey=True), BASELINES, strict=True):

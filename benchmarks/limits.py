@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 import solver
 from benchmarks.common import report, save
-from solver.flow.momentum import RK3_STAGES
-from solver.kernels.source import grid_lanes
+from solver.backends.cpu.source import grid_lanes
+from solver.physics.momentum import RK3_STAGES
 from surrogate_net.codegen.runtime import kernel, load, spread, store
 from surrogate_net.timing import interleaved
 from surrogate_net.timing import spread as quartiles

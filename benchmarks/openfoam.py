@@ -18,9 +18,9 @@ import numpy as np
 
 import solver
 from benchmarks.common import gain, save
-from solver.closures.definition import load_closure
-from solver.closures.point import GRADIENT
-from solver.exporting.pointwise import Pointwise
+from solver.physics.closures.definition import load_closure
+from solver.physics.closures.point import GRADIENT
+from solver.studies.exporting.pointwise import Pointwise
 from surrogate_net.timing import interleaved
 
 CELLS, STEPS, ROUNDS, VISCOSITY, GROWTH = (32, 40, 32), 40, 7, 2 / 5585, 8

@@ -17,7 +17,7 @@ import solver
 from benchmarks.closure_networks import gradients, square
 from benchmarks.common import save
 from benchmarks.reference_networks import stress_inputs, stress_network
-from solver.flow.equations import STRESS
+from solver.physics.equations import STRESS
 from solver.runs.march import March
 
 # The box and the viscosity that the network was trained on.

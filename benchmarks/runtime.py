@@ -6,10 +6,10 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from solver.closures.kernel import ClosureKernel
-from solver.kernels.grid import VELOCITY
-from solver.kernels.stencil import field
-from solver.kernels.sweep import Sweep
+from solver.backends.cpu.kernels import Sweep
+from solver.grid.grid import VELOCITY
+from solver.grid.stencil import field
+from solver.physics.closures.model import ClosureKernel
 from surrogate_net.symbolic.expr import substitute
 from surrogate_net.timing import interleaved, per_row
 
@@ -98,22 +98,28 @@ class BatchedClosure(ClosureKernel):
 
     def __init__(self, closure, around, batch):
         super().__init__(closure, "exact", "float32", around)
-        said, s, self._team, grid = self.expressions, around.stencils, around.team, around.stencils.grid
-        names = [f"column_{n}" for n in range(len(said.inputs) + len(said.parts))]
+        expressions, s, self._pool, grid = self.expressions, around.stencils, around.pool, around.stencils.grid
+        names = [f"column_{n}" for n in range(len(expressions.inputs) + len(expressions.parts))]
         storage = np.zeros((len(names) + 1, grid.field_bytes // np.dtype(grid.precision).itemsize), np.float32)
         self._columns, self._halo = list(storage), around.halo("nu_t")
-        first = dict(zip(names, said.inputs + said.parts, strict=True))
-        self._before = Sweep("inputs", s, around.team, [*VELOCITY, *names], first, precision="float32")
-        known = dict(zip(said.parts + said.outputs, map(field, [*names[len(said.inputs) :], "c"]), strict=True))
-        last = {"nu_t": substitute([said.results["nu_t"]], known)[0]}
-        self._after = Sweep("ending", s, around.team, [*names, "c", "nu_t"], last, ["nu_t"], precision="float32")
+        first = dict(zip(names, expressions.inputs + expressions.parts, strict=True))
+        self._before = Sweep("inputs", s, around.pool, [*VELOCITY, *names], first, precision="float32")
+        known = dict(
+            zip(
+                expressions.parts + expressions.outputs,
+                map(field, [*names[len(expressions.inputs) :], "c"]),
+                strict=True,
+            )
+        )
+        last = {"nu_t": substitute([expressions.results["nu_t"]], known)[0]}
+        self._after = Sweep("ending", s, around.pool, [*names, "c", "nu_t"], last, ["nu_t"], precision="float32")
         _, rows, columns, plane, pitch, origin = grid.layout.tolist()
         strides = [4 * n for n in (storage.shape[1], plane, pitch, 1)]
         self._cells = np.lib.stride_tricks.as_strided(storage[0, origin:], (len(storage), *grid.shape), strides)
         self._block = max(batch // (rows * columns), 1), min(batch // columns, rows), columns
-        self._buffers, self._threads = [], ThreadPoolExecutor(around.team.size)
-        for _ in range(around.team.size):
-            x, y = np.zeros((len(said.inputs), *self._block), np.float32), np.zeros(self._block, np.float32)
+        self._buffers, self._threads = [], ThreadPoolExecutor(around.pool.size)
+        for _ in range(around.pool.size):
+            x, y = np.zeros((len(expressions.inputs), *self._block), np.float32), np.zeros(self._block, np.float32)
             run = _bound(*_session(closure.network, columns=True), x.reshape(len(x), -1), y.reshape(-1, 1))
             self._buffers.append((x, y, run))
 
@@ -129,7 +135,7 @@ class BatchedClosure(ClosureKernel):
                     cells[-1, k : k + planes, j : j + rows] = y
 
         self._before(*velocity, *self._columns[:-1])
-        self._team.finish()
-        ends = np.linspace(0, cells.shape[1] // planes, self._team.size + 1).astype(int).tolist()
-        list(self._threads.map(job, range(self._team.size), ends, ends[1:]))
+        self._pool.finish()
+        ends = np.linspace(0, cells.shape[1] // planes, self._pool.size + 1).astype(int).tolist()
+        list(self._threads.map(job, range(self._pool.size), ends, ends[1:]))
         self._after(*self._columns, out, halos=[self._halo])

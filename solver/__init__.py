@@ -7,17 +7,17 @@ from surrogate_net.errors import InputError
 from surrogate_net.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from solver.exporting.closure import export
-    from solver.flow.simulation import Simulation
-    from solver.plotting.plot import plot
-    from solver.reports.comparing import compare
-    from solver.runs.difference import diff, diff_statistics
-    from solver.runs.dumping import dump
+    from solver.case.case import load_case
     from solver.runs.running import run
-    from solver.scoring.scoring import score
-    from solver.setup.case import load_case
-    from solver.training.training import train
-    from solver.validation.validating import validate
+    from solver.runs.simulation import Simulation
+    from solver.studies.difference import diff, diff_statistics
+    from solver.studies.dumping import dump
+    from solver.studies.exporting.closure import export
+    from solver.studies.plotting.plot import plot
+    from solver.studies.reports.comparing import compare
+    from solver.studies.scoring.scoring import score
+    from solver.studies.training.training import train
+    from solver.studies.validation.validating import validate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,17 +39,17 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     {
-        "Simulation": "flow.simulation",
-        "compare": "reports.comparing",
-        "diff": "runs.difference",
-        "diff_statistics": "runs.difference",
-        "dump": "runs.dumping",
-        "export": "exporting.closure",
-        "plot": "plotting.plot",
+        "Simulation": "runs.simulation",
+        "compare": "studies.reports.comparing",
+        "diff": "studies.difference",
+        "diff_statistics": "studies.difference",
+        "dump": "studies.dumping",
+        "export": "studies.exporting.closure",
+        "plot": "studies.plotting.plot",
         "run": "runs.running",
-        "load_case": "setup.case",
-        "score": "scoring.scoring",
-        "train": "training.training",
-        "validate": "validation.validating",
+        "load_case": "case.case",
+        "score": "studies.scoring.scoring",
+        "train": "studies.training.training",
+        "validate": "studies.validation.validating",
     },
 )

@@ -14,12 +14,12 @@ from typing import Any
 
 import pytest
 
-from solver.runs.difference import TOLERANCE, Tolerance, diff
+from solver.case.case import Case
+from solver.case.files import locate, shipped_names
 from solver.runs.output import write_fields
 from solver.runs.running import run
 from solver.runs.stored import Result
-from solver.setup.case import Case
-from solver.setup.files import locate, shipped_names
+from solver.studies.difference import TOLERANCE, Tolerance, diff
 from surrogate_net.files import protecting_inputs
 
 

@@ -6,9 +6,9 @@ import pytest
 
 import solver
 import surrogate_net
+from solver.case.case import Case, overridden
 from solver.cli import main
-from solver.closures.quantities import quantities
-from solver.setup.case import Case, overridden
+from solver.physics.closures.quantities import quantities
 
 pytest_plugins = ["pytester", "solver.testing"]
 gc.set_threshold(100_000)  # hundreds of compiled kernels make each collection slow

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import solver
 import surrogate_net
-from solver.bodies.sections import naca, read_section
-from solver.closures.definition import load_closure
-from solver.setup.files import SHIPPED
+from solver.case.files import SHIPPED
+from solver.physics.bodies.sections import naca, read_section
+from solver.physics.closures.definition import load_closure
 from surrogate_net import InputError, Network
 from surrogate_net.formats import native
 from surrogate_net.symbolic.expr import variable

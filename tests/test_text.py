@@ -7,7 +7,7 @@ import pytest
 
 import solver
 import surrogate_net
-from solver.closures.definition import Closure, ClosureFile
+from solver.physics.closures.definition import Closure, ClosureFile
 from surrogate_net import Network
 
 HOSTILE = ['"""\nimport MARK #', "*/ MARK(); /*", "\ncall MARK\n<b>$"]

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
-from solver.ranks.parts import Part
-from solver.ranks.ranks import Ranks
+from solver.grid.parts import Part
+from solver.grid.ranks import Ranks
 from surrogate_net.arrays import Array
 from surrogate_net.files import replacing
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from solver.errors import RunError
-from solver.flow.measures import Measures
-from solver.flow.simulation import Simulation
-from solver.kernels.grid import AXES, VELOCITY, Grid
+from solver.grid.grid import AXES, VELOCITY, Grid
+from solver.physics.measures import Measures
+from solver.runs.simulation import Simulation
 from surrogate_net.arrays import Array
 
 

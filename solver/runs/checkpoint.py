@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from solver.closures.definition import Closure, load_closure
-from solver.flow.homogeneity import geometric_axes
-from solver.flow.prescribed import PrescribedVelocity
-from solver.flow.simulation import Simulation
-from solver.kernels.grid import AXIS_NAMES
-from solver.ranks.parts import Part
-from solver.ranks.ranks import Ranks
+from solver.case.case import Case, dotted
+from solver.case.fingerprints import NUMERICS_VERSION, require_same_files
+from solver.grid.grid import AXIS_NAMES
+from solver.grid.meshing import grid_of
+from solver.grid.parts import Part
+from solver.grid.ranks import Ranks
+from solver.physics.closures.definition import Closure, load_closure
+from solver.physics.homogeneity import geometric_axes
+from solver.physics.prescribed import PrescribedVelocity
 from solver.runs import archive
 from solver.runs.output import require_known_format, snapshot_interval
-from solver.setup.case import Case, dotted
-from solver.setup.fingerprints import NUMERICS_VERSION, require_same_files
-from solver.setup.meshing import grid_of
-from solver.statistics.averages import Averages
+from solver.runs.simulation import Simulation
+from solver.runs.statistics.averages import Averages
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import naming

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from solver.ranks.ranks import ALONE, Ranks
+from solver.grid.ranks import ALONE, Ranks
 from surrogate_net.errors import InputError
 from surrogate_net.files import leftovers, naming, require_not_input
 

@@ -9,15 +9,15 @@ from dataclasses import asdict
 from time import perf_counter
 from typing import Any
 
-from solver.closures.audit import audit
-from solver.closures.extrapolation import MOST, extrapolation
 from solver.errors import RunError
-from solver.flow.measures import Measures
-from solver.flow.pressure import NotFiniteError
-from solver.flow.simulation import Simulation
+from solver.physics.measures import Measures
+from solver.physics.pressure import NotFiniteError
+from solver.runs.audit import audit
 from solver.runs.blowup import blow_up
+from solver.runs.extrapolation import MOST, extrapolation
+from solver.runs.simulation import Simulation
+from solver.runs.statistics.monitors import Monitors
 from solver.runs.stepping import StepControl, StepHistory
-from solver.statistics.monitors import Monitors
 
 log = logging.getLogger("eddyfold")
 
@@ -91,7 +91,7 @@ class March:
             "dissipation": measures.viscous_dissipation + measures.model_dissipation,
             "model_dissipation": measures.model_dissipation,
             "mean_nu_t": measures.mean_eddy_viscosity,
-            "courant": dt * measures.crossing_rate,
+            "courant": dt * measures.advective_cfl_rate,
             **self._monitors(),
         }
 
@@ -120,7 +120,7 @@ class March:
     def _checked(self, measures: Measures, before: Measures | None) -> Measures:
         if self._first_step == math.inf:  # a flow at rest has no step of its own, so what will drive it counts too
             grid, speed = self.simulation.grid, self.simulation.boundaries.prescribed.peak_speed
-            crossing = min(map(grid.spacing, grid.moving)) / speed if speed else math.inf
+            crossing = min(map(grid.spacing, grid.active_axes)) / speed if speed else math.inf
             self._first_step = min(measures.stable_step, crossing)
         floor = self._time.dt / _PAST_FIXED_STEP if self._time.dt else self._first_step / _PAST_FIRST_STEP
         if measures.viscous_dissipation + measures.model_dissipation < 0:  # the closure is feeding the flow

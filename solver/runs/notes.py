@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import xarray
 
-from solver.flow.driving import fluid_fraction
-from solver.flow.simulation import Simulation
-from solver.setup.fingerprints import NUMERICS_VERSION
-from solver.statistics.monitors import stream_axis
+from solver.case.fingerprints import NUMERICS_VERSION
+from solver.physics.forcing import fluid_fraction
+from solver.runs.simulation import Simulation
+from solver.runs.statistics.monitors import stream_axis
 from surrogate_net.arrays import Array
 
 _RESOLVED_Y_PLUS, _LOG_Y_PLUS = 3, 30

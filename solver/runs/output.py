@@ -16,11 +16,11 @@ from llvmlite.binding import get_host_cpu_name
 from xarray.backends import H5NetCDFStore
 
 from solver import __version__
-from solver.flow.equations import STRESS
-from solver.flow.simulation import Simulation
-from solver.kernels.grid import AXES, AXIS_NAMES, VELOCITY, Grid
-from solver.ranks.parts import Part
+from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY, Grid
+from solver.grid.parts import Part
+from solver.physics.equations import STRESS
 from solver.runs.netcdf import new_netcdf
+from solver.runs.simulation import Simulation
 from surrogate_net.errors import InputError
 from surrogate_net.files import write_text
 
@@ -106,7 +106,7 @@ def write_json(data: Mapping[str, Any], path: Path, format_version: int = FORMAT
 
 def hardware(simulation: Simulation) -> dict[str, Any]:
     cores = {
-        "threads": simulation.team.size,
+        "threads": simulation.pool.size,
         "ranks": simulation.ranks.size,
         "blocks": [*simulation.grid.tiling.counts],
     }

@@ -16,7 +16,7 @@ from time import monotonic
 from solver.runs import checkpoint, output, series
 from solver.runs.checkpoint import Origin
 from solver.runs.march import March, Row
-from solver.statistics.averages import Averages
+from solver.runs.statistics.averages import Averages
 from surrogate_net.files import naming_when_full
 
 

@@ -11,25 +11,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray
 
-from solver.closures.surrogates import ready_closure
+from solver.case.case import Case, load_case
+from solver.case.fingerprints import file_hashes, named_files
 from solver.errors import RunError
-from solver.flow.simulation import Simulation
-from solver.kernels.device import Device, open_device
-from solver.ranks.ranks import Ranks, open_ranks
+from solver.grid.backend import Device, open_device
+from solver.grid.ranks import Ranks, open_ranks
 from solver.runs import checkpoint, folders, output, series
 from solver.runs.checkpoint import Checkpoint, Origin
 from solver.runs.march import March, Row
 from solver.runs.notes import run_notes
 from solver.runs.progress import Bars
 from solver.runs.recording import recorded
+from solver.runs.simulation import Simulation
+from solver.runs.statistics.averages import Averages
+from solver.runs.statistics.headline import headline, wall_resolution
+from solver.runs.statistics.monitors import reference_speed
+from solver.runs.statistics.sampling import Estimate
+from solver.runs.statistics.surface import surface_pressure
 from solver.runs.stored import Result, read_summary
-from solver.setup.case import Case, load_case
-from solver.setup.fingerprints import file_hashes, named_files
-from solver.statistics.averages import Averages
-from solver.statistics.headline import headline, wall_resolution
-from solver.statistics.monitors import reference_speed
-from solver.statistics.sampling import Estimate
-from solver.statistics.surface import surface_pressure
+from solver.runs.surrogates import ready_closure
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import note_input, protecting_inputs
@@ -169,7 +169,7 @@ def _write(result: Result, simulation: Simulation, folder: Path, bars: Bars) -> 
         output.write_fields(result.statistics, folder / "statistics.nc", simulation.grid)
     _write_summary(result.summary, folder, simulation.ranks)
     if simulation.case.output.report:
-        from solver.reports.run_page import write_run_report
+        from solver.studies.reports.run_page import write_run_report
 
         with bars.working("Drawing the report"):
             write_run_report(result, simulation, folder)

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solver.flow.measures import Measures
-from solver.flow.momentum import DIFFUSION_LIMIT
-from solver.flow.pressure import NotFiniteError
-from solver.flow.simulation import Simulation
+from solver.physics.measures import Measures
+from solver.physics.momentum import DIFFUSION_LIMIT
+from solver.physics.pressure import NotFiniteError
+from solver.runs.simulation import Simulation
 from surrogate_net.arrays import Array
 
 _STAGE_WEIGHTS = np.array([5 / 16, 15 / 16, -9 / 4, 1])
@@ -52,9 +52,9 @@ class StepControl:
         cells = np.random.default_rng(0).choice(grid.whole.count, min(_SAMPLED_CELLS, grid.whole.count), replace=False)
         self._indices = np.sort(grid.indices(grid.own_nodes(np.unravel_index(cells, grid.whole.cells))[1]))
         self._count, self._prescribed = len(cells), simulation.boundaries.prescribed
-        rate = case.fluid.viscosity * sum(4 / grid.whole.widths(axis).min() ** 2 for axis in grid.moving)
+        rate = case.fluid.viscosity * sum(4 / grid.whole.widths(axis).min() ** 2 for axis in grid.active_axes)
         self._explicit_step = DIFFUSION_LIMIT / rate if rate else math.inf
-        driven = grid.bounded or case.bodies or simulation.driver.axes
+        driven = grid.bounded or case.bodies or simulation.forcing.axes
         self._can_retake = bool(driven) or grid.whole.count <= _LARGEST_COPIED
 
     def _shortest(self, measures: Measures) -> float:
@@ -89,7 +89,7 @@ class StepControl:
         if start is not None and (error > _TOO_LARGE * tolerance or dt > _TOO_LONG * after.stability_limit):
             history.accurate_step = min(accurate, dt / 2)
             simulation.restore(start)
-            simulation.driver.speed = speed
+            simulation.forcing.speed = speed
             return None
         history.peak_speed = max(history.peak_speed, speed)
         # A step that was cut short to land on a time says little about a longer one.
@@ -122,5 +122,5 @@ class StepControl:
         squares = [np.sum(np.einsum("s,sin->in", _STAGE_WEIGHTS, values) ** 2), np.sum(values[-1] ** 2)]
         error, speed = np.sqrt(simulation.ranks.sum(squares) / self._count).tolist()
         # A flow that is nearly at rest is measured against what drives it, or what it once was.
-        driving = 0.01 * max(self._prescribed.peak_speed, dt * float(np.abs(simulation.driver.force).max()))
+        driving = 0.01 * max(self._prescribed.peak_speed, dt * float(np.abs(simulation.forcing.force).max()))
         return after, error and error / max(speed, driving, 1e-3 * history.peak_speed)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray
 
+from solver.case.fingerprints import fields_file
 from solver.runs.output import SUMMARY_VERSION, require_known_format
-from solver.setup.fingerprints import fields_file
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import naming, reading
@@ -50,8 +50,8 @@ class Record(Shown):
 
     def figure(self) -> Figure:
         """The curves that suit the flow."""
-        from solver.plotting.curves import PANELS, run_curves
-        from solver.plotting.plot import plot
+        from solver.studies.plotting.curves import PANELS, run_curves
+        from solver.studies.plotting.plot import plot
 
         held = dict.fromkeys(curve.panel for curve in run_curves(self))
         return plot([self], panels=[name for name in held if PANELS[name].along])

@@ -61,25 +61,25 @@ def register_lanes(precision: str) -> int:
     return width // np.dtype(precision).itemsize
 
 
-class Pack(types.Type):
+class SimdVector(types.Type):
     """`lanes` floats or, for a mask, the outcomes of comparing them."""
 
     def __init__(self, dtype: Any, lanes: int, mask: bool = False) -> None:
         self.dtype, self.lanes, self.mask = dtype, lanes, mask
-        super().__init__(f"{'Mask' if mask else 'Pack'}({dtype}, {lanes})")
+        super().__init__(f"{'Mask' if mask else 'SimdVector'}({dtype}, {lanes})")
 
 
-@register_model(Pack)
-class _PackModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, pack: Pack) -> None:
+@register_model(SimdVector)
+class _SimdVectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pack: SimdVector) -> None:
         element = ir.IntType(1) if pack.mask else manager.lookup(pack.dtype).get_value_type()
         super().__init__(manager, pack, ir.VectorType(element, pack.lanes))
 
 
-def _widest(*operands: Any) -> Pack | None:
+def _widest(*operands: Any) -> SimdVector | None:
     """The pack that the operands meet in: plain numbers take a pack's precision, and float64 wins."""
-    packs = [operand for operand in operands if isinstance(operand, Pack)]
-    return Pack(max(pack.dtype for pack in packs), packs[0].lanes) if packs else None
+    packs = [operand for operand in operands if isinstance(operand, SimdVector)]
+    return SimdVector(max(pack.dtype for pack in packs), packs[0].lanes) if packs else None
 
 
 def _shuffle(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
@@ -100,9 +100,9 @@ def _joined(builder: Any, parts: list[Any]) -> Any:
     return parts[0]
 
 
-def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Pack) -> Any:
+def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: SimdVector) -> Any:
     vector = ir.VectorType(context.get_value_type(wanted.dtype), wanted.lanes)
-    if not isinstance(given, Pack):
+    if not isinstance(given, SimdVector):
         return _repeated(builder, context.cast(builder, value, given, wanted.dtype), wanted.lanes)
     if given.mask or given.dtype == wanted.dtype:
         return value
@@ -120,7 +120,7 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, mask: bool = Fa
 
         def generic(self, operands: Any, _: Any) -> Any:
             pack = _widest(*operands)
-            return pack and Pack(pack.dtype, pack.lanes, mask)(*operands)
+            return pack and SimdVector(pack.dtype, pack.lanes, mask)(*operands)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pack = _widest(*signature.args)
@@ -128,8 +128,8 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, mask: bool = Fa
         pairs = zip(args, signature.args, strict=True)
         return emit(builder, *(_convert(context, builder, value, given, pack) for value, given in pairs))
 
-    pairs: list[Any] = [(Pack, Pack), (Pack, types.Number), (types.Number, Pack)]
-    for signature in pairs if arity == 2 else [(Pack, types.Any, types.Any)[:arity]]:
+    pairs: list[Any] = [(SimdVector, SimdVector), (SimdVector, types.Number), (types.Number, SimdVector)]
+    for signature in pairs if arity == 2 else [(SimdVector, types.Any, types.Any)[:arity]]:
         lower_builtin(function, *signature)(lower)
     return function
 
@@ -241,7 +241,7 @@ for _name in ("exp", "log", "log1p", "sin", "cos", "tanh", "erf"):
     _define(getattr(math, _name), _libm(_name), 1)
 
 
-def _cast(value: Any, wanted: Pack, *others: Any) -> Any:
+def _cast(value: Any, wanted: SimdVector, *others: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _convert(context, builder, args[0], signature.args[0], wanted)
 
@@ -251,13 +251,13 @@ def _cast(value: Any, wanted: Pack, *others: Any) -> Any:
 @intrinsic
 def convert(_: Any, pack: Any, like: Any) -> Any:
     """The pack in the precision of the number `like`."""
-    return _cast(pack, Pack(like, pack.lanes), like)
+    return _cast(pack, SimdVector(like, pack.lanes), like)
 
 
 @intrinsic(prefer_literal=True)
 def spread(_: Any, number: Any, lanes: Any) -> Any:
     """A pack with the same number in each lane."""
-    return _cast(number, Pack(number, lanes.literal_value), lanes)
+    return _cast(number, SimdVector(number, lanes.literal_value), lanes)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
@@ -275,7 +275,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, array, args[0], args[1], lanes.literal_value), align=1)
 
-    return Pack(array.dtype, lanes.literal_value)(array, types.intp, lanes), lower
+    return SimdVector(array.dtype, lanes.literal_value)(array, types.intp, lanes), lower
 
 
 @intrinsic
@@ -283,7 +283,7 @@ def store(_: Any, array: Any, index: Any, pack: Any) -> Any:
     """array[index : index + lanes] = pack, in the array's type."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        value = _convert(context, builder, args[2], pack, Pack(array.dtype, pack.lanes))
+        value = _convert(context, builder, args[2], pack, SimdVector(array.dtype, pack.lanes))
         builder.store(value, _address(context, builder, array, args[0], args[1], pack.lanes), align=1)
 
     return types.void(array, types.intp, pack), lower
@@ -343,7 +343,7 @@ def load_column(_: Any, table: Any, row: Any, lanes: Any, column: Any, width: An
         picks = range(wanted, group * stride, stride)
         return _joined(builder, [_shuffle(builder, builder.load(address, align=1), picks) for address in addresses])
 
-    return Pack(table.dtype, count)(table, types.intp, lanes, column, width), lower
+    return SimdVector(table.dtype, count)(table, types.intp, lanes, column, width), lower
 
 
 @intrinsic(prefer_literal=True)
@@ -357,7 +357,7 @@ def load_across(_: Any, array: Any, first: Any, stride: Any, rows: Any, column: 
         starts = [builder.add(args[1], builder.mul(row, args[2])) for row in held]
         return _column_of(context, builder, array, args[0], starts, column.literal_value, lanes)
 
-    return Pack(array.dtype, lanes)(array, types.intp, types.intp, types.intp, column), lower
+    return SimdVector(array.dtype, lanes)(array, types.intp, types.intp, types.intp, column), lower
 
 
 @intrinsic
@@ -378,9 +378,9 @@ def lookup(_: Any, table: Any, column: Any, width: Any, row: Any) -> Any:
     stride = width.literal_value
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        whole = _convert(context, builder, args[3], row, Pack(types.int32, row.lanes))
+        whole = _convert(context, builder, args[3], row, SimdVector(types.int32, row.lanes))
         rows = (builder.extract_element(whole, lane) for lane in map(ir.IntType(32), range(row.lanes)))
         starts = [builder.mul(builder.zext(number, ir.IntType(64)), ir.IntType(64)(stride)) for number in rows]
         return _column_of(context, builder, table, args[0], starts, column.literal_value, stride)
 
-    return Pack(table.dtype, row.lanes)(table, column, width, row), lower
+    return SimdVector(table.dtype, row.lanes)(table, column, width, row), lower

@@ -10,12 +10,12 @@ import pytest
 import solver
 import surrogate_net
 from solver import InputError
-from solver.closures.definition import load_closure
+from solver.physics.closures.definition import load_closure
 from solver.runs.stored import open_run
-from solver.scoring import scoring
-from solver.scoring.board import load_board
-from solver.scoring.store import Store
-from solver.training.recipe import load_recipe
+from solver.studies.scoring import scoring
+from solver.studies.scoring.board import load_board
+from solver.studies.scoring.store import Store
+from solver.studies.training.recipe import load_recipe
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("version_*")), ids=lambda path: path.name)
@@ -41,7 +41,7 @@ def test_a_run_opens_and_resumes(folder):
 
 
 def test_a_recipe_and_a_board_with_its_scores(folder, monkeypatch):
-    monkeypatch.setattr("solver.scoring.store.cache_folder", lambda: folder / "empty")
+    monkeypatch.setattr("solver.studies.scoring.store.cache_folder", lambda: folder / "empty")
     assert load_recipe(folder / "recipe.toml")[1].data[0].case == str(folder / "case.toml")
     path, (rival,), (entry,) = load_board(folder / "board.toml")
     assert Store(path).get(scoring.Contender(rival, load_closure(rival), "surrogate").key(entry))["error"] > 0

@@ -12,8 +12,8 @@ import xarray
 import solver
 from solver import InputError
 from solver.runs.march import March
+from solver.runs.statistics.sampling import Estimate
 from solver.runs.stored import open_run
-from solver.statistics.sampling import Estimate
 
 SHORT = {"statistics.start": 0, "statistics.every": 3, "output.report": False, "output.checkpoint_steps": 7}
 MODELLED = {"kind": "wall", "model": True}

@@ -24,7 +24,7 @@ def test_a_run_writes_fields_series_and_summary(command, tmp_path):
     assert summary["steps"] == len(series) - 1
     assert summary["max_divergence"] < 1e-13
     assert {"ns_per_cell_step", "fallback_fraction", "closure_hash", "versions", "cpu"} < set(summary)
-    assert solver.diff(solver.run(solver.setup.case.Case.parse(summary["case"])).fields, folder, 0).passed
+    assert solver.diff(solver.run(solver.case.case.Case.parse(summary["case"])).fields, folder, 0).passed
     start = xarray.load_dataset(folder / "snapshot_00000.nc")
     expected = np.sin(start.x_face) * np.cos(start.y) * np.cos(start.z)
     assert np.abs(start.u - expected).max() < 0.01

@@ -10,8 +10,8 @@ import pytest
 import scipy.special
 
 from surrogate_net.codegen.cache import load_module
+from surrogate_net.codegen.cuda import ThreadPrinter
 from surrogate_net.codegen.python import NumbaPrinter, define
-from surrogate_net.codegen.threads import ThreadPrinter
 from surrogate_net.exporting.export import sources
 from surrogate_net.exporting.routines import Wrapping
 from surrogate_net.symbolic.formula import Formula, input_variables

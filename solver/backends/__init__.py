@@ -1,0 +1,1 @@
+"""What runs the equations: NumPy, compiled loops on CPUs and MPI ranks, and CUDA."""

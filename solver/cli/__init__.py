@@ -1,0 +1,5 @@
+"""The `eddyfold` command."""
+
+from solver.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,189 @@
+"""The commands that work on a network by itself."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import solver
+import surrogate_net
+from solver.cli.flows import ClosureName, Settings, Threads
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.files import protecting_inputs, write_figure, write_text
+
+if TYPE_CHECKING:
+    from surrogate_net import Network, Surrogate
+    from surrogate_net.arrays import Array
+
+Model = Annotated[str, typer.Argument(help="A .onnx, .keras, .h5, .npz, .safetensors or .json file, or a closure.")]
+Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="Rows of inputs: .npy, .npz or CSV.")]
+Columns = Annotated[str | None, typer.Option(metavar="A,B,...", help="The samples' columns, by name or from 0.")]
+Ranges = Annotated[
+    list[str] | None, typer.Option("--range", metavar="[NAME=]LOW:HIGH", help="One for all inputs, or one for each.")
+]
+Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE")]
+Import = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--with",
+        metavar="KEY=VALUE",
+        help="What the file does not say: activations, order, layout, input_mean, input_std, output_mean, "
+        "output_std, inputs, outputs. For example --with activations=relu,identity --with inputs=a,b,c.",
+    ),
+]
+_LISTS = ("order", "inputs", "outputs")
+_KEYS = ("activations", "layout", "input_mean", "input_std", "output_mean", "output_std", *_LISTS)
+
+
+def _split(text: str | None) -> list[str]:
+    return [part.strip() for part in text.split(",")] if text else []
+
+
+def _is_closure(model: str) -> bool:
+    return Path(model).suffix.lower() in (".toml", "") and not Path(model).is_dir()
+
+
+def _load(model: str, described: list[str] | None) -> Network | Surrogate:
+    options: dict[str, Any] = {}
+    for key, _, value in (assignment.partition("=") for assignment in described or ()):
+        if key not in _KEYS:
+            raise unknown("key for --with", key, _KEYS)
+        options[key] = _split(value) if key in _LISTS else value
+    if not _is_closure(model):
+        return surrogate_net.load(model, **options)
+    from solver.physics.closures.definition import load_closure
+
+    if (closure := load_closure(model)).network is None:
+        raise InputError(f"the closure {model!r} has no network")
+    return surrogate_net.load(closure.surrogate or closure.network, **options)
+
+
+def _rows(network: Network, file: Path | None, columns: str | None, ranges: list[str] | None) -> tuple[Array, Network]:
+    if file:
+        return surrogate_net.load_samples(file, network, _split(columns))
+    named = []
+    for text in ranges or ():
+        try:
+            name, low, high = re.fullmatch(r"(?:(.*)=)?(.*):(.*)", text).groups()  # type: ignore[union-attr]
+            named.append((name, (float(low), float(high))))
+        except (AttributeError, ValueError):
+            raise InputError(f"--range takes LOW:HIGH or NAME=LOW:HIGH, not {text!r}") from None
+    if not any(name for name, _ in named):
+        return surrogate_net.uniform_samples(network, [limits for _, limits in named]), network
+    if not all(name for name, _ in named) or len(dict(named)) < len(named):
+        raise InputError("give each --range a name of its own, or none of them a name")
+    if not network.has_input_names and not set(dict(named)) & set(network.input_names):
+        network = network.with_names(list(dict(named)))
+    return surrogate_net.uniform_samples(network, dict(named)), network
+
+
+@protecting_inputs()
+def simplify(
+    model: Model,
+    output: Output,
+    samples: Samples = None,
+    columns: Columns = None,
+    ranges: Ranges = None,
+    case: Annotated[str | None, typer.Option("--case", metavar="CASE", help="Sample a short run of a case.")] = None,
+    closure: ClosureName = None,
+    settings: Settings = None,
+    threads: Threads = None,
+    tolerance: Annotated[float, typer.Option(help="On the RMS error over the output's spread.")] = 0.01,
+    method: Annotated[str, typer.Option(help="Or table, polynomial, rational, student, pruned, neuron.")] = "auto",
+    pick: Annotated[int | None, typer.Option(metavar="N", help="Take this candidate, not the best.")] = None,
+    measure: Annotated[int, typer.Option(metavar="N", min=0, help="Other candidates to compile and time.")] = 4,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    described: Import = None,
+) -> None:
+    """Find a fast, guarded formula for a network. A table and a plot of the candidates go beside it."""
+    from solver.runs.folders import require_replaceable
+    from solver.runs.progress import Bars
+    from surrogate_net.formats.loading import network_of
+
+    if sum(map(bool, (samples, ranges, case))) != 1:
+        raise InputError("give one of --samples FILE, --range LOW:HIGH and --case CASE")
+    if output.suffix.lower() != ".json":
+        raise InputError(f"{output}: a surrogate is saved as a .json file; `eddyfold export` then writes C or Fortran")
+    table, plot = (output.with_name(f"{output.stem}_candidates{suffix}") for suffix in (".csv", ".png"))
+    network, bars = network_of(_load(model, described)), Bars(True)
+    if case:
+        from solver.case.case import load_case, parse_settings
+        from solver.physics.closures.definition import load_closure
+        from solver.runs.surrogates import fit_to_case
+
+        flow = load_case(case, parse_settings(settings or []), closure=model if _is_closure(model) else closure)
+        load_closure(closure or flow.closure.name)  # so that its files are known as inputs before the run
+        require_replaceable(output, table, plot)
+        surrogate = fit_to_case(network, flow, tolerance, method, seed, threads, bars)
+    else:
+        rows, network = _rows(network, samples, columns, ranges)
+        require_replaceable(output, table, plot)
+        with bars.working("Fitting and probing candidates"):
+            surrogate = surrogate_net.simplify(network, rows, tolerance, method, seed=seed)
+    if pick is not None:
+        surrogate = surrogate_net.pick(surrogate, pick)
+    surrogate.save(output)
+    with bars.working("Compiling and timing"):
+        survey = surrogate_net.survey(surrogate, measure)
+        survey.save(table, plot)
+    print(survey, "", surrogate, sep="\n")
+    if surrogate.shortcut:
+        print("It runs {median:.2f}x as fast as the exact network ({low:.2f} to {high:.2f}).".format(**survey.gain))
+    print(f"Wrote {output}. All the candidates are in {table} and {plot}; --pick N takes another.")
+
+
+@protecting_inputs()
+def explain(
+    file: Model,
+    samples: Samples = None,
+    columns: Columns = None,
+    ranges: Ranges = None,
+    tolerance: Annotated[float | None, typer.Option(help="For the shortest formula. By default, 0.05.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the plot and the LaTeX.")] = Path(),
+    described: Import = None,
+) -> None:
+    """Show a model's formula, what matters in it, its response curves, and a shorter formula."""
+    from surrogate_net.formats.loading import network_of
+
+    model, rows = _load(file, described), None
+    if samples or ranges:
+        rows, named = _rows(network_of(model), samples, columns, ranges)
+        model = named if isinstance(model, surrogate_net.Network) else model
+    explanation = surrogate_net.explain(model, rows, tolerance)
+    tex, plot = (out / f"{Path(file).stem}_{ending}" for ending in ("formula.tex", "responses.png"))
+    write_text(tex, explanation.latex)
+    write_figure(explanation.figure(), plot)
+    print(explanation, "", f"The formulas are in {tex} as LaTeX, and the response curves in {plot}.", sep="\n")
+
+
+@protecting_inputs()
+def export(
+    file: Model,
+    to: Annotated[str, typer.Option(metavar="c|fortran|python|openfoam")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="Of the function, or of the OpenFOAM model.")],
+    output: Output,
+    precision: Annotated[str, typer.Option(metavar="float64|float32")] = "float64",
+    exact: Annotated[bool, typer.Option("--exact", help="The network itself, and no surrogate.")] = False,
+    case: Annotated[str | None, typer.Option("--case", metavar="CASE", help="To fit a closure's surrogate on.")] = None,
+    settings: Settings = None,
+    threads: Threads = None,
+    described: Import = None,
+) -> None:
+    """Write a network, a guarded surrogate or a whole closure as source code that depends on nothing."""
+    from solver.case.case import parse_settings
+    from surrogate_net.formats.loading import network_of
+
+    if _is_closure(file):
+        if described:
+            raise InputError("--with describes a model file; a closure has a `load` table for that")
+        keys: dict[str, Any] = {"exact": exact, "case": case, "settings": parse_settings(settings or [])}
+        paths = solver.export(file, output, to.lower(), name, precision, **keys, threads=threads, progress=True)
+    elif case or to.lower() == "openfoam":
+        raise InputError("--case and --to openfoam need a closure file, which says how the network gives nu_t")
+    else:
+        model = _load(file, described)
+        paths = surrogate_net.export(network_of(model) if exact else model, output, to.lower(), name, precision)
+    print(f"Wrote {', '.join(map(str, paths))}")

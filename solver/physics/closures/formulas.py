@@ -1,0 +1,132 @@
+"""The formulas of a closure: from the quantities at a point to a network's inputs, and on to ν_t and a stress."""
+
+from __future__ import annotations
+
+import keyword
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from pydantic import Field
+
+from solver.case.values import Flag, FormulaText, Positive
+from solver.physics.closures.gradients import GradientForm
+from solver.physics.closures.point import Point
+from solver.physics.closures.quantities import at_point
+from solver.physics.closures.tensors import tensors
+from solver.physics.equations import STRESS
+from surrogate_net.errors import InputError, unknown
+from surrogate_net.files import reading
+from surrogate_net.schema import Schema
+from surrogate_net.symbolic.expr import ZERO, Expr, call, parts_before, substitute, total, variable, variables, walk
+from surrogate_net.symbolic.formula import Formula, input_variables
+from surrogate_net.symbolic.parse import parse
+
+MAX_NAMES, MAX_OPERATIONS = 1000, 20_000
+_YIELDING = ("q_criterion",)  # quantities newer than the format, whose names a file may already have defined
+
+
+class Output(NamedTuple):
+    """The variable for one of the network's outputs."""
+
+    column: int
+
+
+@dataclass(frozen=True)
+class Expressions:
+    inputs: list[Expr]
+    outputs: list[Expr]  # variables
+    results: dict[str, Expr]  # "nu_t", and then any stress
+    definitions: dict[str, Expr]
+
+    @property
+    def uses_network(self) -> bool:
+        return any(isinstance(key, Output) for key in variables(self.results.values()))
+
+    @cached_property
+    def parts(self) -> list[Expr]:
+        """The largest parts of the results that do not need the network, constants aside."""
+        return parts_before(list(self.results.values()), lambda node: isinstance(node.value, Output))
+
+    @cached_property
+    def ending(self) -> Formula:
+        """From the parts, and then the network's outputs, to the results."""
+        known = self.parts + self.outputs
+        columns = dict(zip(known, input_variables(len(known)), strict=True))
+        return Formula(len(known), tuple(substitute(list(self.results.values()), columns)))
+
+
+class Scales(Schema):
+    """The case's units of length and of velocity, measured in the closure's units."""
+
+    length: Positive = 1.0
+    velocity: Positive = 1.0
+
+
+class ViscosityFormulas(Schema):
+    """The part of a closure file that a training recipe shares."""
+
+    definitions: dict[str, FormulaText] = Field({}, max_length=MAX_NAMES)
+    inputs: dict[str, FormulaText] = Field({}, max_length=MAX_NAMES)
+    outputs: list[str] = Field([], max_length=MAX_NAMES)
+    viscosity: FormulaText | None = None
+    gradient: GradientForm = "staggered"
+
+    def _defined(self, name: str, names: dict[str, Expr]) -> Expr:
+        return _read(f"definitions.{name}", self.definitions[name], names)
+
+    def _names(self, point: Point) -> tuple[dict[str, Expr], list[Expr]]:
+        """All that `viscosity` may name, and the network's inputs."""
+        names = at_point(point)
+
+        def define(name: str, value: Expr) -> None:
+            if (name in names and name not in _YIELDING) or name == "pi":
+                raise InputError(f"the name {name!r} is taken already; choose another")
+            if not name.isidentifier() or keyword.iskeyword(name):
+                raise InputError(f"{name!r} cannot be used in a formula; use letters, digits and _")
+            names[name] = value
+
+        for name in self.definitions:
+            define(name, self._defined(name, names))
+        inputs = [_read(f"inputs.{name}", text, names) for name, text in self.inputs.items()]
+        for column, name in enumerate(self.outputs):
+            define(name, variable(Output(column)))
+        return names, inputs
+
+    def unlimited(self, point: Point) -> tuple[list[Expr], Expr]:
+        """The network's inputs, and the eddy viscosity before it is held above its floor."""
+        names, inputs = self._names(point)
+        return inputs, _read("viscosity", self.viscosity or "0", names)
+
+
+class Formulas(ViscosityFormulas):
+    """All that decides a closure's exact results, but for its network."""
+
+    stress: dict[str, FormulaText] = {}
+    backscatter: Flag = False
+    smoothing: Flag = False
+    scales: Scales = Scales()
+
+    def expressions(self, point: Point) -> Expressions:
+        """The inputs and the definitions are in the closure's units, and the results in those of `point`."""
+        length, speed = self.scales.length, self.scales.velocity
+        names, inputs = self._names(own := point.scaled(length, speed))
+        viscosity = _read("viscosity", self.viscosity or "0", names) / (length * speed)
+        floor = -point.viscosity if self.backscatter else ZERO
+        results = {"nu_t": ZERO if viscosity is ZERO else call("max", viscosity, floor)}
+        if self.stress:
+            known, terms = tensors(own), []
+            for name, text in self.stress.items():
+                if name not in known:
+                    raise unknown("tensor in `stress`", name, known)
+                terms.append((_read(f"stress.{name}", text, names) / speed**2, known[name]))
+            results |= {name: total(c * tensor[place] for c, tensor in terms) for place, name in STRESS.items()}
+        if (size := len(walk([*inputs, *results.values()]))) > MAX_OPERATIONS:
+            raise InputError(f"its formulas come to {size:,} operations, past the limit of {MAX_OPERATIONS:,}")
+        outputs = [names[name] for name in self.outputs]
+        return Expressions(inputs, outputs, results, {name: names[name] for name in self.definitions})
+
+
+def _read(place: str, text: str, names: dict[str, Expr]) -> Expr:
+    with reading(place):
+        return parse(text, names)

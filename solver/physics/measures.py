@@ -1,0 +1,68 @@
+"""What is measured after each step: the energy and its sinks, and the rates that limit the next step."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from solver.backends.cpu.kernels import Reduction
+from solver.backends.cpu.thread_pool import ThreadPool
+from solver.grid.grid import VELOCITY
+from solver.grid.stencil import VISCOSITY, Stencils, field
+from solver.physics import equations
+from solver.physics.closures.point import point_on
+from solver.physics.closures.tensors import contract
+from solver.physics.equations import STRESS
+from solver.physics.momentum import ADVECTION_LIMIT, DIFFUSION_LIMIT, Terms
+from surrogate_net.symbolic.expr import Expr, call, total
+
+
+class Measures(NamedTuple):
+    """Means over the box, and the largest rates in it."""
+
+    kinetic_energy: float
+    viscous_dissipation: float
+    model_dissipation: float
+    mean_eddy_viscosity: float
+    advective_cfl_rate: float
+    diffusion_rate: float
+    thin_cell_rate: float = 0.0  # the inverse of the step that an implicit axis allows
+    driving_rate: float = 0.0  # the inverse of the longest step that follows the forcing and the boundaries' values
+
+    @property
+    def stable_step(self) -> float:
+        return min(self.stability_limit, 1 / self.driving_rate if self.driving_rate else math.inf)
+
+    @property
+    def stability_limit(self) -> float:
+        """The longest step for the flow as it is now."""
+        rate = max(
+            self.advective_cfl_rate / ADVECTION_LIMIT + self.diffusion_rate / DIFFUSION_LIMIT, self.thin_cell_rate
+        )
+        return 1 / rate if rate else math.inf
+
+
+def _viscosity_like_stress(s: Stencils) -> Expr:
+    """|τ| / |∇u|, held below (the box's length) √|τ| for a stress that does not vanish with the gradient."""
+    point, stress = point_on(s), {place: field(name) for place, name in STRESS.items()}
+    size, rate = call("sqrt", contract(stress, stress)), call("sqrt", total(g * g for g in point.gradient.values()))
+    length = total(s.end(axis, 1) - s.end(axis, 0) for axis in s.grid.active_axes)
+    return size / (call("max", rate, call("sqrt", size) / length) + 1e-30)
+
+
+def measuring(s: Stencils, pool: ThreadPool, terms: Terms, has_stress: bool) -> Reduction:
+    """From the velocity and the closure's fields to the values of `Measures`."""
+    nu_t = terms.eddy_viscosity
+    modelled = equations.dissipation(s, nu_t) + equations.stress_dissipation(s) * has_stress
+    means = [equations.kinetic_energy(s), equations.dissipation(s, VISCOSITY), modelled, nu_t]
+    like_stress, thin = _viscosity_like_stress(s) * has_stress, terms.implicit_axis
+    explicit = equations.shortest_wave(s, (axis for axis in s.grid.active_axes if axis != thin))
+    crossing, diffusion = equations.advective_cfl_rate(s), (abs(VISCOSITY + nu_t) + like_stress) * explicit
+    maxima = [crossing, diffusion]
+    if thin is not None:
+        diffusion += (equations.shear_viscosity(s, nu_t, thin) + like_stress) * equations.shortest_wave(s, [thin])
+        # Cell by cell, since the thin cells are the slow ones. The stable region holds the ellipse between its limits.
+        maxima.append(call("sqrt", (crossing / ADVECTION_LIMIT) ** 2 + (diffusion / DIFFUSION_LIMIT) ** 2))
+    arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress]
+    means = [equations.volume_weighted(s, mean) for mean in means]
+    return s.grid.device.build(Reduction, "measures", s, pool, arguments, means, maxima)

@@ -1,0 +1,45 @@
+"""A run as one self-contained page."""
+
+from __future__ import annotations
+
+import base64
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from solver.grid.spectra import Shells
+from solver.runs.simulation import Simulation
+from solver.runs.stored import Result, fields_on_disk
+from solver.studies.reports.page import write_page
+from solver.studies.reports.run_figures import FIGURES, shell_spectra, spectra
+from solver.studies.reports.slices import Plane, write_animation
+from surrogate_net.arrays import Array
+from surrogate_net.notebook import png_address
+
+
+def write_run_report(result: Result, simulation: Simulation, folder: Path) -> None:
+    """The first rank draws, and reads from the folder only the cells that it shows."""
+    grid, spectrum = simulation.grid, None
+    if simulation.case.is_homogeneous:
+        shells = Shells(grid)
+        spectrum = shells.wavenumbers, shells(map(grid.view, simulation.velocity))
+
+    def write() -> None:
+        with fields_on_disk(folder) if grid.block_of else nullcontext(result.fields) as fields:
+            _write(replace(result, fields=fields), simulation, spectrum, folder)
+
+    simulation.ranks.from_first(write)
+
+
+def _write(result: Result, simulation: Simulation, spectrum: tuple[Array, Array] | None, folder: Path) -> None:
+    images, drawn = {}, {draw.__doc__: draw(result, simulation) for draw in FIGURES}
+    if spectrum is not None:
+        drawn[spectra.__doc__] = shell_spectra(result, simulation, *spectrum)
+    for title, figure in drawn.items():
+        if figure:
+            images[title] = png_address(figure)
+    if simulation.case.output.animation and (snapshots := sorted(folder.glob("snapshot_*.nc"))):
+        write_animation(Plane(simulation), snapshots, result.fields, path := folder / "animation.gif")
+        images["Animation"] = f"data:image/gif;base64,{base64.b64encode(path.read_bytes()).decode()}"
+    name, figures = simulation.closure.closure.name, result.figures_in_words()
+    write_page("run.html", folder / "report.html", images=images, figures=figures, closure=name, **result.summary)
