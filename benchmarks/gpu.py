@@ -21,8 +21,8 @@ from matplotlib.figure import Figure
 import solver
 from benchmarks.common import save
 from solver.case.files import shipped_names
-from solver.grid.backend import open_device
 from solver.physics.closures.definition import load_closure
+from solver.runs.devices import open_device
 from solver.runs.march import March
 from solver.studies.reports.timing import LABELS, one_round
 from surrogate_net.timing import interleaved, spread

@@ -21,7 +21,7 @@ from benchmarks.closure_networks import trained
 from benchmarks.common import gain, medians, report, save
 from benchmarks.runtime import BatchedClosure, onnx_runtime, pytorch
 from solver.physics.closures.definition import Closure, ClosureFile
-from solver.physics.closures.model import FREE_NETWORK, ClosureKernel
+from solver.physics.closures.model import FREE_NETWORK, ClosureModel
 from solver.runs.audit import audit, random_nodes, sample
 from solver.runs.march import March
 from solver.runs.progress import Bars
@@ -87,13 +87,13 @@ def timed(simulation, start, kernel):
 
 def whole_steps(simulation, start, closure, batch):
     around, cells = simulation.context, simulation.grid.cells[0]
-    kernels = {m: ClosureKernel(closure, m, "float32", around) for m in ("surrogate", "exact", "libm", FREE_NETWORK)}
+    kernels = {m: ClosureModel(closure, m, "float32", around) for m in ("surrogate", "exact", "libm", FREE_NETWORK)}
     kernels["ONNX Runtime"] = BatchedClosure(closure, around, batch)
     simulation.restore(start)
     errors = {}
     for name in ("surrogate", "ONNX Runtime"):
         simulation.closure = kernels[name]
-        simulation.update_closure()
+        simulation.closure.update()
         errors[name] = audit(simulation)
     assert errors["ONNX Runtime"] < 1e-4
     times = interleaved({name: partial(timed, simulation, start, k) for name, k in kernels.items()}, ROUNDS[cells])
@@ -121,7 +121,7 @@ def best_batch(simulation, start, closure):
     """Of ONNX Runtime, within this solver. It compiles the other modes too, before any is timed."""
     for mode in ("surrogate", "exact", "libm", FREE_NETWORK):
         simulation.use_closure(closure, mode)
-        simulation.update_closure()
+        simulation.closure.update()
     kernels = {batch: BatchedClosure(closure, simulation.context, batch) for batch in (512, 1024, 4096, 16_384)}
     times = medians(interleaved({batch: partial(timed, simulation, start, k) for batch, k in kernels.items()}, 3))
     return min(times, key=times.get)

@@ -17,7 +17,7 @@ from pathlib import Path
 import solver
 from benchmarks.cales import PEER_STEPS, STEPS, builds_in, cales, is_explicit
 from benchmarks.common import Stepper, bars, gain, medians, report, save
-from solver.grid.ranks import open_ranks
+from solver.runs.devices import open_ranks
 from surrogate_net.timing import interleaved
 
 CELLS, ROUNDS = 128, 5

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from solver.backends.cpu.kernels import Sweep
 from solver.grid.grid import VELOCITY
 from solver.grid.stencil import field
-from solver.physics.closures.model import ClosureKernel
+from solver.physics.closures.model import ClosureModel
 from surrogate_net.symbolic.expr import substitute
 from surrogate_net.timing import interleaved, per_row
 
@@ -90,7 +90,7 @@ def pytorch(network, rows):
     return _fastest(contender)
 
 
-class BatchedClosure(ClosureKernel):
+class BatchedClosure(ClosureModel):
     """As a solver usually calls a network: a compiled pass stores the inputs, a runtime takes them, and a pass ends.
 
     Each thread has a session of its own. The grid's sides and `batch` must be powers of two.

@@ -8,13 +8,14 @@ from surrogate_net.lazy import lazy_names
 
 if TYPE_CHECKING:
     from solver.case.case import load_case
-    from solver.runs.running import run
     from solver.runs.simulation import Simulation
     from solver.studies.difference import diff, diff_statistics
     from solver.studies.dumping import dump
     from solver.studies.exporting.closure import export
+    from solver.studies.kernel_source import kernel
     from solver.studies.plotting.plot import plot
     from solver.studies.reports.comparing import compare
+    from solver.studies.running import run
     from solver.studies.scoring.scoring import score
     from solver.studies.training.training import train
     from solver.studies.validation.validating import validate
@@ -29,6 +30,7 @@ __all__ = [
     "diff_statistics",
     "dump",
     "export",
+    "kernel",
     "load_case",
     "plot",
     "run",
@@ -45,8 +47,9 @@ __getattr__ = lazy_names(
         "diff_statistics": "studies.difference",
         "dump": "studies.dumping",
         "export": "studies.exporting.closure",
+        "kernel": "studies.kernel_source",
         "plot": "studies.plotting.plot",
-        "run": "runs.running",
+        "run": "studies.running",
         "load_case": "case.case",
         "score": "studies.scoring.scoring",
         "train": "studies.training.training",

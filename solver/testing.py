@@ -17,9 +17,9 @@ import pytest
 from solver.case.case import Case
 from solver.case.files import locate, shipped_names
 from solver.runs.output import write_fields
-from solver.runs.running import run
 from solver.runs.stored import Result
 from solver.studies.difference import TOLERANCE, Tolerance, diff
+from solver.studies.running import run
 from surrogate_net.files import protecting_inputs
 
 

@@ -6,10 +6,13 @@ import math
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 
 import numba
 import psutil
+from threadpoolctl import ThreadpoolController
 
 _PROC = Path("/proc/self")
 # A cgroup's limit, its use, and the prefix of the entries of memory.stat that include its descendants.
@@ -79,3 +82,11 @@ def free_address_space() -> float:
     process = psutil.Process()
     limit, _ = process.rlimit(psutil.RLIMIT_AS)
     return math.inf if limit == psutil.RLIM_INFINITY else max(limit - process.memory_info().vms, 0)
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """BLAS threads spin long after a product, on the cores that the next steps need."""
+    return _thread_pools().limit(limits=1, user_api="blas")

@@ -147,15 +147,6 @@ class Case(Schema):
         """Periodic and uniform along every axis."""
         return len(self.boundaries.of_kind("periodic")) == 6 and not self.grid.stretch.model_dump(exclude_none=True)
 
-    @property
-    def is_homogeneous(self) -> bool:
-        """Whether spectra are taken over shells. Stations ask for those, whatever the start."""
-        from solver.physics.homogeneity import homogeneous_axes
-
-        if not self.is_plain_box or self.bodies:
-            return False
-        return bool(self.statistics.stations) or len(homogeneous_axes(self)) == 3
-
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         grid, faces = self.grid, self.boundaries

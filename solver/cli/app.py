@@ -5,9 +5,11 @@ from __future__ import annotations
 import io
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
+from solver import __version__
 from solver.backends.mpi import launch
 from solver.cli import closures, flows, library, models, results
 from solver.errors import RunError
@@ -23,8 +25,23 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _FLOWS = (library.cases, flows.run, flows.compare, flows.validate, results.diff, results.plot, results.dump)
-for command in (*_FLOWS, closures.train, closures.score, models.simplify, models.explain, models.export):
+for command in (*_FLOWS, flows.kernel, closures.train, closures.score, models.simplify, models.explain, models.export):
     app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"eddyfold {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version, and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -17,8 +17,9 @@ ClosureName = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="A sh
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Replace a value, as in time.end=5.")
 ]
+Mode = Annotated[str | None, typer.Option(metavar="surrogate|exact|libm", help="How the network runs.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, all the cores that the grid can use.")]
-DeviceName = Annotated[str, typer.Option(metavar="cpu|cuda", help="Where the steps run.")]
+DeviceName = Annotated[str, typer.Option(metavar="cpu|cuda|numpy", help="Where the steps run.")]
 Folder = Annotated[Path | None, typer.Option(metavar="DIR", help="By default, a new folder in runs/.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in the folder.")]
 
@@ -29,7 +30,7 @@ Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoin
 @protecting_inputs()
 def run(
     case: CaseName,
-    mode: Annotated[str | None, typer.Option(metavar="surrogate|exact|libm", help="How the network runs.")] = None,
+    mode: Mode = None,
     closure: ClosureName = None,
     settings: Settings = None,
     threads: Threads = None,
@@ -43,7 +44,7 @@ def run(
 ) -> None:
     """Run a case, and write its fields, time series, statistics and report."""
     from solver.case.case import parse_settings
-    from solver.grid.ranks import open_ranks
+    from solver.runs.devices import open_ranks
     from solver.runs.folders import chosen_folder
 
     if not (counts := re.fullmatch(r"(\d+)[xX×](\d+)", split or "1x1")):
@@ -86,6 +87,13 @@ def compare(
     with chosen_folder(out, f"{loaded.name}_compare") as out:
         print(solver.compare(loaded, threads=threads, device=device, out=out, overwrite=overwrite, progress=True))
     print(f"The report is {out / 'report.html'}")
+
+
+def kernel(case: CaseName, mode: Mode = None, closure: ClosureName = None, settings: Settings = None) -> None:
+    """Print the closure's loop as it is compiled, and then the network that it calls."""
+    from solver.case.case import parse_settings
+
+    print(solver.kernel(case, mode, closure=closure, settings=parse_settings(settings or []), progress=True))
 
 
 def validate(

@@ -8,8 +8,8 @@ Pressure and viscosity sit at cell centres, and each velocity component on the c
           │                   │
           └───── v[i, j] ─────┘
 
-A field is one flat array of planes, rows and columns, with one layer of halo cells around it. Each row
-starts on a cache line and is padded, so that a loop over whole packs may run past its end. Along a bounded
+A field is one flat array of planes, rows and columns, with `halo_depth` layers of halo cells around it. Each row
+starts on a cache line and is padded, so that a loop over whole SIMD vectors may run past its end. Along a bounded
 axis, the component across it has its first value on the lower boundary, and its halo value on the upper one.
 
 On several ranks, each has a grid that is one block of the `whole`. Cells, coordinates and fields are then the block's,
@@ -25,8 +25,8 @@ from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from numpy.typing import ArrayLike
 
-from solver.grid.backend import CPU, Device
 from solver.grid.ranks import Ranks
 from solver.grid.tiling import Tiling, Window
 from surrogate_net.arrays import Array
@@ -36,7 +36,8 @@ AXIS_NAMES = "xyz"
 VELOCITY = ("u", "v", "w")
 Offset = tuple[int, int, int]
 
-MAX_LANES = 16  # the widest pack that a grid loop may use
+MAX_LANES = 16  # of the widest SIMD vector that a grid loop may use
+MAX_HALO_DEPTH = 4  # two rows' halos must fit in the cache line between them
 _SHORT_AXIS = 48  # a periodic axis with more cells goes along the rows, where a GPU can transform it
 _CACHE_LINE, _PAGE, _BATCH_CELLS = 64, 4096, 4096
 
@@ -50,7 +51,7 @@ class Grid:
     stretched: Mapping[int, Array] = field(default_factory=dict)  # the edges along each such axis
     bounded: Collection[int] = ()  # the axes that are not periodic
     walled: Collection[int] = ()  # those among them that end in a wall
-    device: Device = CPU
+    halo_depth: int = 1
     tiling: Tiling = field(default_factory=Tiling)
     block_of: Grid | None = None
 
@@ -180,7 +181,7 @@ class Grid:
 
     @property
     def batch(self) -> int:
-        """So many planes are worth a call, and fit in the cache. Those of one row are transformed a pack at a time."""
+        """So many planes are worth a call, and fit in the cache. Those of one row are transformed a vector at a time."""
         _, rows, columns = self.shape
         return -(-_BATCH_CELLS // (rows * columns)) if rows > 1 else MAX_LANES
 
@@ -190,9 +191,9 @@ class Grid:
         planes, rows, columns = self.shape
         line = _CACHE_LINE // np.dtype(self.precision).itemsize
         pitch = -(-columns // MAX_LANES) * MAX_LANES + line
-        halo_rows = rows > 1
+        halo_rows = self.halo_depth if rows > 1 else 0
         plane = (rows + 2 * halo_rows) * pitch
-        return np.array([planes, rows, columns, plane, pitch, line + plane + halo_rows * pitch])
+        return np.array([planes, rows, columns, plane, pitch, line + self.halo_depth * plane + halo_rows * pitch])
 
     @cached_property
     def strides(self) -> Array:
@@ -205,26 +206,24 @@ class Grid:
     def field_bytes(self) -> int:
         planes, _, _, plane, _, origin = self.layout.tolist()
         # Fields start at different places in a page, or loads from one would wait on stores to another.
-        return -(-(origin + (planes + 1) * plane) * np.dtype(self.precision).itemsize // _PAGE) * _PAGE + 320
+        return (
+            -(-(origin + (planes + self.halo_depth) * plane) * np.dtype(self.precision).itemsize // _PAGE) * _PAGE + 320
+        )
 
-    def zeros(self, fields: int) -> list[Array]:
-        return self.device.fields(fields, self.field_bytes // np.dtype(self.precision).itemsize, self.precision)
+    @property
+    def field_length(self) -> int:
+        return self.field_bytes // np.dtype(self.precision).itemsize
 
-    def view(self, values: Array, offset: Offset = (0, 0, 0)) -> Array:
+    def view(self, values: ArrayLike, offset: Offset = (0, 0, 0)) -> Array:
         """The cells of a field, indexed [x, y, z], or their neighbours at `offset`. From a GPU, a read-only copy."""
-        first, values = self.layout[5] + self.strides @ offset, np.asarray(values)
-        return as_strided(values[first:], self.cells, tuple(self.strides * values.itemsize))
+        first, stored = self.layout[5] + self.strides @ offset, np.asarray(values)
+        return as_strided(stored[first:], self.cells, tuple(self.strides * stored.itemsize))
 
     def padded(self, values: Array) -> Array:
         """The same with the halo cells, along each axis that has more than one cell."""
-        shape = [count + 2 * (count > 1) for count in self.cells]
-        return as_strided(values[self.layout[5] - self.strides.sum() :], shape, tuple(self.strides * values.itemsize))
-
-    def put(self, target: Array, cells: Array) -> None:
-        """Set the cells of a field, on any device."""
-        values = target if isinstance(target, np.ndarray) else target.copy()
-        self.view(values)[:] = cells
-        target[:] = values
+        shape = [count + 2 * self.halo_depth * (count > 1) for count in self.cells]
+        first = self.layout[5] - self.halo_depth * self.strides.sum()
+        return as_strided(values[first:], shape, tuple(self.strides * values.itemsize))
 
     def indices(self, nodes: Sequence[Array]) -> Array:
         """The places in a field of the cells with these x, y and z indices."""
@@ -236,6 +235,10 @@ class Grid:
         own = np.flatnonzero(np.all([(line >= 0) & (line < n) for line, n in zip(local, self.cells, strict=True)], 0))
         return own, tuple(line[own] for line in local)
 
+    def own_part(self, values: Array) -> Array:
+        """Of values that broadcast over the whole grid's [x, y, z]."""
+        return values[tuple(own if n > 1 else slice(None) for own, n in zip(self.window, values.shape, strict=True))]
+
     def layer_indices(self, axis: int, index: int) -> Array:
         lines = [np.array([index % count]) if a == axis else np.arange(count) for a, count in enumerate(self.cells)]
         return self.indices(np.ix_(*lines))
@@ -243,9 +246,3 @@ class Grid:
     @staticmethod
     def step(axis: int | None) -> Offset:
         return int(axis == 0), int(axis == 1), int(axis == 2)
-
-    def layer(self, values: Array, axis: int, index: int) -> Array:
-        """One layer of a field, with one entry along `axis`."""
-        if not isinstance(values, np.ndarray):  # only this layer leaves the GPU
-            return values[self.layer_indices(axis, index)]
-        return self.view(values)[(slice(None),) * axis + (slice(index, index + 1 or None),)]

@@ -7,7 +7,6 @@ import numpy as np
 from solver.case.case import Case
 from solver.case.domain import Stretch
 from solver.case.values import formula_in
-from solver.grid.backend import CPU, Device
 from solver.grid.grid import AXES, AXIS_NAMES, Grid
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -63,11 +62,11 @@ def _edges(stretch: Stretch, start: float, size: float, count: int) -> Array:
     return edges
 
 
-def grid_of(case: Case, device: Device = CPU) -> Grid:
+def grid_of(case: Case, halo_depth: int = 1) -> Grid:
     keys, stretched = case.grid, {}
     for axis in AXES:
         if (stretch := getattr(keys.stretch, AXIS_NAMES[axis])) and keys.cells[axis] > 1:
             with reading(f"grid.stretch.{AXIS_NAMES[axis]}"):
                 stretched[axis] = _edges(stretch, keys.origin[axis], keys.size[axis], keys.cells[axis])
     walled, periodic = ({axis for axis, _ in case.boundaries.of_kind(kind)} for kind in ("wall", "periodic"))
-    return Grid(keys.cells, keys.size, case.precision, keys.origin, stretched, set(AXES) - periodic, walled, device)
+    return Grid(keys.cells, keys.size, case.precision, keys.origin, stretched, set(AXES) - periodic, walled, halo_depth)

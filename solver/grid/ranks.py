@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,17 +63,3 @@ class Ranks:
 
 
 ALONE = Ranks()
-
-
-@contextmanager
-def open_ranks(comm: Any, split: tuple[int, int] | None) -> Iterator[Ranks]:
-    """From an mpi4py communicator, or None."""
-    if comm is None:
-        ranks = Ranks()
-    else:
-        from solver.backends.mpi.communicator import MpiRanks
-
-        ranks = MpiRanks(comm.Dup())  # so that no message meets one of the caller's
-    ranks.split = split
-    yield ranks
-    ranks.close()  # not after an error, when messages may be under way

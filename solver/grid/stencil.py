@@ -1,6 +1,6 @@
 """The language of point functions: expressions in the fields around one cell.
 
-Each stencil and closure is written once in it. `sweep` compiles them into loops, and `Stencils.evaluate`
+Each stencil and closure is written once in it. A back end compiles them into loops, and `Stencils.evaluate`
 computes the same expressions with NumPy, for set-up, audits and training.
 """
 
@@ -12,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from solver.grid.grid import AXES, AXIS_NAMES, Grid, Offset
+from solver.grid.grid import AXES, AXIS_NAMES, MAX_HALO_DEPTH, Grid, Offset
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.evaluate import evaluate
 from surrogate_net.symbolic.expr import Expr, rewrite, variable, variables
+
+_BEYOND = MAX_HALO_DEPTH + 1
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,15 @@ class Stencils:
     def __init__(self, grid: Grid, viscosity: float) -> None:
         self.grid = grid
         self.settings = {"viscosity": viscosity} | {f"d{AXIS_NAMES[a]}": grid.spacing(a) for a in AXES}
-        # Each line crosses the whole box, and has a halo cell at either end.
+        # Each line crosses the whole box, and goes on past either end as the halo does.
         self.lines: dict[tuple[str, int], Array] = {}
         grid = grid.whole
         for axis in AXES:
-            widths = self.lines["width", axis] = grid.widths(axis, halo=True)
-            self.lines["centre", axis] = np.append(grid.origin[axis] - widths[0], grid.edges(axis)) + widths / 2
-            self.lines["gap", axis] = np.append(widths[0], grid.gaps(axis))
+            widths = np.pad(grid.widths(axis), _BEYOND, "symmetric" if axis in grid.bounded else "wrap")
+            below, above = np.cumsum(widths[_BEYOND - 1 :: -1])[::-1], np.cumsum(widths[-_BEYOND:-1])
+            faces = np.concatenate([grid.origin[axis] - below, grid.edges(axis), grid.edges(axis)[-1] + above])
+            self.lines["width", axis], self.lines["centre", axis] = widths, faces + widths / 2
+            self.lines["gap", axis] = np.append(widths[0], (widths[1:] + widths[:-1]) / 2)
             self.settings |= {f"{AXIS_NAMES[axis]}_{side}": grid.edges(axis)[-side] for side in (0, 1)}
 
     def shift(self, value: Expr, axis: int, cells: int) -> Expr:
@@ -129,11 +133,9 @@ class Stencils:
         if isinstance(key, Setting):
             return np.float64(self.settings[key.name] if key.value is None else key.value)
         cells = self.grid.window[key.axis].start + np.arange(self.grid.cells[key.axis] + beyond)
-        return self.lines[key.name, key.axis].take(1 + key.offset + cells, mode="clip")
+        return self.lines[key.name, key.axis].take(_BEYOND + key.offset + cells, mode="clip")
 
-    def _read(
-        self, keys: list[Cell], fields: Mapping[str, Array], nodes: tuple[Array, ...] | None
-    ) -> dict[Cell, Array]:
+    def _read(self, keys: list[Cell], fields: Mapping[str, Any], nodes: tuple[Array, ...] | None) -> dict[Cell, Array]:
         """Each field is read once, since it may have to come from a GPU."""
         found: dict[Cell, Array] = {}
         for name in {key.field for key in keys}:
@@ -147,9 +149,12 @@ class Stencils:
         return found
 
     def evaluate(
-        self, roots: Sequence[Expr], fields: Mapping[str, Array], nodes: tuple[Array, ...] | None = None
+        self, roots: Sequence[Expr], fields: Mapping[str, Any], nodes: tuple[Array, ...] | None = None
     ) -> list[Array]:
-        """Each root in float64, at every cell of the block, or at those of the whole grid that `nodes` indexes."""
+        """Each root in float64, at every cell of the block, or at those of the whole grid that `nodes` indexes.
+
+        `fields` holds each field and argument that they use.
+        """
         if nodes is None or not self.grid.block_of:
             return self._evaluate(roots, fields, nodes)
         (own, local), found = self.grid.own_nodes(nodes), np.zeros((len(roots), len(nodes[0])))
@@ -157,12 +162,14 @@ class Stencils:
         return list(self.grid.ranks.sum(found))
 
     def _evaluate(
-        self, roots: Sequence[Expr], fields: Mapping[str, Array], nodes: tuple[Array, ...] | None
+        self, roots: Sequence[Expr], fields: Mapping[str, Any], nodes: tuple[Array, ...] | None
     ) -> list[Array]:
         where = nodes or np.ix_(*map(np.arange, self.grid.cells))
         cells = self._read([key for key in variables(roots) if isinstance(key, Cell)], fields, nodes)
 
-        def lookup(key: Cell | Along | Setting) -> Any:
+        def lookup(key: Cell | Argument | Along | Setting) -> Any:
+            if isinstance(key, Argument):
+                return np.float64(fields[key.name])
             if isinstance(key, Cell):
                 return cells[key].astype(np.float64)
             return self.fixed_value(key)[where[key.axis]] if isinstance(key, Along) else self.fixed_value(key)

@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from solver.case.case import Case
-from solver.grid.grid import AXES, VELOCITY, Grid
+from solver.grid.fields import Field
+from solver.grid.grid import AXES, VELOCITY
 from solver.grid.halo import Halo, next_layer
 from solver.physics.prescribed import Component, PrescribedVelocity
 from surrogate_net.arrays import Array
@@ -16,42 +17,20 @@ from surrogate_net.symbolic.expr import ZERO
 
 
 class Boundaries:
-    """`velocity` and `eddy_viscosity` hold the rules. Along an outflow or a slip face, velocity has no slope."""
+    """Sets the velocity's values on the faces. Along an outflow or a slip face, it has no slope."""
 
-    prescribed: PrescribedVelocity
-
-    def __init__(self, case: Case, grid: Grid) -> None:
-        self._grid, self._keys = grid, case.boundaries
-        *self.velocity, self.eddy_viscosity = (grid.device.build(Halo, grid) for _ in range(4))
+    def __init__(self, case: Case, velocity: list[Field], prescribed: PrescribedVelocity) -> None:
+        self._grid, self._keys, self.prescribed = velocity[0].grid, case.boundaries, prescribed
+        self._velocity, self._halos, grid = velocity, [u.boundary for u in velocity], self._grid
         self.walls, self._outflows = self._keys.of_kind("wall"), self._keys.of_kind("outflow")
         self._inflows = self._keys.of_kind("inflow")
-        self.modelled = [wall for wall in self.walls if self._keys.face(*wall).model]
-        for axis, side in self._keys.of_kind("wall", "slip", "inflow", "outflow"):
-            for i in AXES:
-                if i == axis or (axis, side) in self.walls + self._inflows:
-                    self.velocity[i].fix(axis, side, on_face=i == axis)
-        for axis, side in self.walls:
-            self.eddy_viscosity.fix(axis, side, on_face=False)
         self._areas = {axis: grid.face_areas(axis) for axis, _ in self._inflows + self._outflows}
         self._whole_areas = {axis: float(grid.whole.face_areas(axis).sum()) for axis in self._areas}
         self._widths = [grid.whole.widths(axis) for axis in AXES]
-
-    def prescribe(self, velocity: PrescribedVelocity) -> None:
-        """Take the values of the walls and inflows, as they are at the start."""
-        self.prescribed = velocity
         for axis, side in self.walls:
-            if velocity.formulas[axis, side, axis] is not ZERO:
+            if prescribed.formulas[axis, side, axis] is not ZERO:
                 raise InputError(f"boundaries.{self._keys.name(axis, side)}: a wall can only move along itself")
-        self._impose(list(velocity.formulas), 0.0)
-
-    @property
-    def halos(self) -> dict[str, Halo]:
-        return dict(zip((*VELOCITY, "nu_t"), (*self.velocity, self.eddy_viscosity), strict=True))
-
-    @property
-    def change(self) -> bool:
-        """Whether `advance` does anything."""
-        return bool(self.prescribed.unsteady or self._outflows)
+        self._impose(list(prescribed.formulas), 0.0)
 
     def _total(self, faces: list[tuple[int, int]], part: Callable[[int, int], float]) -> float:
         """Over the faces, and over the blocks that touch them."""
@@ -61,12 +40,6 @@ class Boundaries:
         """Out of the box."""
         return self._total(faces, lambda a, s: (2 * s - 1) * halos[a].integral(a, s, self._areas[a]))
 
-    def _own(self, values: Array) -> Array:
-        """The block's part of values on a whole face."""
-        return values[
-            tuple(own if n > 1 else slice(None) for own, n in zip(self._grid.window, values.shape, strict=True))
-        ]
-
     def _impose(self, keys: list[Component], time: float) -> None:
         for axis, side, i in keys:
             (values,) = self.prescribed.at((axis, side, i), time)
@@ -74,45 +47,51 @@ class Boundaries:
                 raise InputError(
                     f"boundaries.{self._keys.name(axis, side)}.{VELOCITY[i]} is not finite at t = {time:g}"
                 )
-            self.velocity[i].set(axis, side, self._own(values))
+            self._halos[i].set(axis, side, self._grid.own_part(values))
         if keys and self._inflows and not self._outflows:
-            gross = self._total(self._inflows, lambda a, s: np.sum(self._areas[a] * np.abs(self.velocity[a].get(a, s))))
-            if abs(net := self._flux(self._inflows, self.velocity)) > 100 * np.finfo(self._grid.precision).eps * gross:
+            gross = self._total(self._inflows, lambda a, s: np.sum(self._areas[a] * np.abs(self._halos[a].get(a, s))))
+            if abs(net := self._flux(self._inflows, self._halos)) > 100 * np.finfo(self._grid.precision).eps * gross:
                 raise InputError(
                     f"boundaries: a net volume of {-net:.4g} per unit time enters a closed box at t = {time:g}; "
                     "add an outflow face, or balance the inflows"
                 )
 
-    def start(self, velocity: list[Array]) -> None:
+    def start(self) -> None:
         """Let each outflow begin with the velocity next to it."""
         for axis, side in self._outflows:
-            self.velocity[axis].set(axis, side, self._grid.layer(velocity[axis], axis, -side))
-        self._balance(self.velocity)
+            self._halos[axis].set(axis, side, self._velocity[axis].layer(axis, -side))
+        self._balance(self._halos)
+        self._fill_halos()
 
     def adopt(self, lower: list[Array], centres: list[Array], time: float) -> None:
         self._impose(self.prescribed.unsteady, time)
         for axis, side in self._outflows:
             face, centre = (values[axis].take([-side], axis) for values in (lower, centres))
-            self.velocity[axis].set(axis, side, 2 * centre - face if side else face)
+            self._halos[axis].set(axis, side, 2 * centre - face if side else face)
+        self._fill_halos()
+
+    def _fill_halos(self) -> None:
+        for u in self._velocity:
+            u.fill_halo()
 
     def _convection_rate(self, axis: int, side: int) -> float:
         """c / Δn. An outflow follows ∂u/∂t + c ∂u/∂n = 0, with c its mean speed."""
-        return max(self._flux([(axis, side)], self.velocity), 0) / self._whole_areas[axis] / self._widths[axis][-side]
+        return max(self._flux([(axis, side)], self._halos), 0) / self._whole_areas[axis] / self._widths[axis][-side]
 
-    def advance(self, velocity: list[Array], time: float, span: float) -> None:
+    def advance(self, time: float, span: float) -> None:
         """Set the values for the end of a stage."""
         self._impose(self.prescribed.unsteady, time)
         for axis, side in self._outflows:
-            self.velocity[axis].relax(axis, side, velocity[axis], min(span * self._convection_rate(axis, side), 1))
-        self._balance(self.velocity)
+            self._halos[axis].relax(axis, side, self._velocity[axis], min(span * self._convection_rate(axis, side), 1))
+        self._balance(self._halos)
 
-    def accelerations(self, velocity: list[Array], time: float) -> list[Halo]:
+    def accelerations(self, time: float) -> list[Halo]:
         """The halo rules of ∂u/∂t."""
-        halos = [halo.with_zeros() for halo in self.velocity]
+        halos = [halo.with_zeros() for halo in self._halos]
         for axis, side, i in self.prescribed.unsteady:
-            halos[i].set(axis, side, self._own(self.prescribed.rate((axis, side, i), time)))
+            halos[i].set(axis, side, self._grid.own_part(self.prescribed.rate((axis, side, i), time)))
         for axis, side in self._outflows:
-            slope = self._grid.layer(velocity[axis], axis, next_layer(side)) - self.velocity[axis].get(axis, side)
+            slope = self._velocity[axis].layer(axis, next_layer(side)) - self._halos[axis].get(axis, side)
             halos[axis].set(axis, side, self._convection_rate(axis, side) * slope)
         self._balance(halos)
         return halos

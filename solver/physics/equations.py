@@ -58,8 +58,10 @@ def fluxes(s: Stencils, viscosity: Expr, eddy_viscosity: Expr, i: int, has_stres
     """Of u_i, outwards through the lower face of its control volume along each axis."""
 
     def flux(j: int) -> Expr:
-        viscous = (viscosity + to_edge(s, eddy_viscosity, i, j)) * deformation(s, i, j)
-        return s.shift(viscous - advective_flux(s, i, j) - given_stress(s, i, j) * has_stress, j, -(i == j))
+        value = (viscosity + to_edge(s, eddy_viscosity, i, j)) * deformation(s, i, j) - advective_flux(s, i, j)
+        if has_stress:
+            value -= given_stress(s, i, j)
+        return s.shift(value, j, -1) if i == j else value
 
     return [flux(j) for j in AXES]
 

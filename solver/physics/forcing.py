@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from solver.backends.cpu.kernels import Reduction
-from solver.backends.cpu.thread_pool import ThreadPool
 from solver.case.case import ForcingKeys
+from solver.grid.backend import Backend
 from solver.grid.grid import AXES, VELOCITY, Grid
-from solver.grid.stencil import Stencils
 from solver.physics.bodies.immersed import Bodies
 from solver.physics.equations import U, kinetic_energy, per_cell, volume_weighted
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import ZERO
 
+NUDGES = tuple(f"nudge_{u}" for u in VELOCITY)
 _GROWTH_IN_A_STEP = 0.2
 
 
@@ -29,7 +26,8 @@ def fluid_fraction(grid: Grid, bodies: Bodies, component: int) -> float:
 class Forcing:
     """The acceleration is force + growth · u. `held` lists the axes along which the mean velocity is fixed."""
 
-    def __init__(self, keys: ForcingKeys, stencils: Stencils, pool: ThreadPool, bodies: Bodies) -> None:
+    def __init__(self, keys: ForcingKeys, backend: Backend, bodies: Bodies) -> None:
+        stencils = backend.stencils
         self._keys, self._values = keys, np.zeros(4)
         self.force = self._values[:3]
         self.force -= keys.pressure_gradient or 0.0
@@ -51,7 +49,7 @@ class Forcing:
                 volume_weighted(stencils, value)
                 for value in (*(per_cell(stencils, U[i], i) for i in self.held), energy)
             ]
-            self._means = stencils.grid.device.build(Reduction, "bulk", stencils, pool, VELOCITY, means, [])
+            self._means = backend.reduction("bulk", means, [])
 
     @property
     def state(self) -> dict[str, Array]:
@@ -79,19 +77,19 @@ class Forcing:
     def growth(self) -> float:
         return float(self._values[3])
 
-    def adjusting(self, velocity: list[Array], span: float) -> Callable[[], list[float]]:
-        """A function that gives what must be added to each held component, as the velocity is now."""
-        if not self.held:
-            return lambda: []
-        self._means.start(*velocity)
-        return partial(self._shortfall, span)
+    def measure(self) -> None:
+        """Take the means of the velocity as it is now."""
+        if self.held:
+            self._means.start()
 
-    def _shortfall(self, span: float) -> list[float]:
-        """The force takes this up, so that the next stage needs less."""
+    def nudges(self, span: float) -> dict[str, float]:
+        """What each held component lacked then. The force takes this up, so that the next stage needs less."""
+        if not self.held:
+            return {}
         *means, energy = self._means.results()
         shortfall = self._bulk[self.held] - means
         if self._keys.power:
             self._values[3] = self._keys.power / (2 * energy) if energy > 0 else 0
         elif span:
             self.force[self.held] += shortfall / span
-        return shortfall.tolist()
+        return {NUDGES[i]: value for i, value in zip(self.held, shortfall.tolist(), strict=True)}

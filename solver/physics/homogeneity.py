@@ -40,6 +40,13 @@ def homogeneous_axes(case: Case, earlier: Collection[Path] = ()) -> tuple[int, .
     return tuple(axis for axis in AXES if axis in axes or grid.is_flat(axis))
 
 
+def has_shell_spectra(case: Case) -> bool:
+    """Whether spectra are taken over shells of wavenumber. Stations ask for those, whatever the start."""
+    if not case.is_plain_box or case.bodies:
+        return False
+    return bool(case.statistics.stations) or len(homogeneous_axes(case)) == 3
+
+
 def geometric_axes(case: Case) -> tuple[int, ...]:
     """The periodic axes along which no body varies."""
     solid = [body.shape in ("sphere", "stl") or len(body.size or ()) == 3 for body in case.bodies]
@@ -96,7 +103,7 @@ def _boundaries_vary(case: Case, grid: Grid, axis: int) -> bool:
 
 def _axes_of_start(case: Case, grid: Grid, axes: list[int], earlier: Collection[Path]) -> list[int]:
     """Noise and a spectrum are homogeneous. One turbulent field hides its mean, so an earlier run's case decides."""
-    from solver.runs.stored import fields_on_disk
+    from solver.case.field_files import fields_on_disk
 
     if not case.initial.run:
         velocity = formula_velocity(case.initial, grid)

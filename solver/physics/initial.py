@@ -89,7 +89,7 @@ def _stored(u: xarray.DataArray, kept: Sequence[Array]) -> Array:
 
 
 def stored_velocity(path: str, grid: Grid) -> list[Array]:
-    from solver.runs.stored import fields_on_disk
+    from solver.case.field_files import fields_on_disk
 
     found = []
     with fields_on_disk(Path(path)) as fields:

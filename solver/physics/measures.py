@@ -5,16 +5,14 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from solver.backends.cpu.kernels import Reduction
-from solver.backends.cpu.thread_pool import ThreadPool
-from solver.grid.grid import VELOCITY
+from solver.grid.backend import Backend, Reduction
 from solver.grid.stencil import VISCOSITY, Stencils, field
 from solver.physics import equations
 from solver.physics.closures.point import point_on
 from solver.physics.closures.tensors import contract
 from solver.physics.equations import STRESS
 from solver.physics.momentum import ADVECTION_LIMIT, DIFFUSION_LIMIT, Terms
-from surrogate_net.symbolic.expr import Expr, call, total
+from surrogate_net.symbolic.expr import ZERO, Expr, call, total
 
 
 class Measures(NamedTuple):
@@ -50,19 +48,20 @@ def _viscosity_like_stress(s: Stencils) -> Expr:
     return size / (call("max", rate, call("sqrt", size) / length) + 1e-30)
 
 
-def measuring(s: Stencils, pool: ThreadPool, terms: Terms, has_stress: bool) -> Reduction:
+def measuring(backend: Backend, terms: Terms, has_stress: bool) -> Reduction:
     """From the velocity and the closure's fields to the values of `Measures`."""
-    nu_t = terms.eddy_viscosity
-    modelled = equations.dissipation(s, nu_t) + equations.stress_dissipation(s) * has_stress
+    s, nu_t = backend.stencils, terms.eddy_viscosity
+    modelled, like_stress = equations.dissipation(s, nu_t), ZERO
+    if has_stress:
+        modelled, like_stress = modelled + equations.stress_dissipation(s), _viscosity_like_stress(s)
     means = [equations.kinetic_energy(s), equations.dissipation(s, VISCOSITY), modelled, nu_t]
-    like_stress, thin = _viscosity_like_stress(s) * has_stress, terms.implicit_axis
+    thin = terms.implicit_axis
     explicit = equations.shortest_wave(s, (axis for axis in s.grid.active_axes if axis != thin))
-    crossing, diffusion = equations.advective_cfl_rate(s), (abs(VISCOSITY + nu_t) + like_stress) * explicit
-    maxima = [crossing, diffusion]
+    advection, diffusion = equations.advective_cfl_rate(s), (abs(VISCOSITY + nu_t) + like_stress) * explicit
+    maxima = [advection, diffusion]
     if thin is not None:
         diffusion += (equations.shear_viscosity(s, nu_t, thin) + like_stress) * equations.shortest_wave(s, [thin])
         # Cell by cell, since the thin cells are the slow ones. The stable region holds the ellipse between its limits.
-        maxima.append(call("sqrt", (crossing / ADVECTION_LIMIT) ** 2 + (diffusion / DIFFUSION_LIMIT) ** 2))
-    arguments = [*VELOCITY, "nu_t", *list(STRESS.values()) * has_stress]
+        maxima.append(call("sqrt", (advection / ADVECTION_LIMIT) ** 2 + (diffusion / DIFFUSION_LIMIT) ** 2))
     means = [equations.volume_weighted(s, mean) for mean in means]
-    return s.grid.device.build(Reduction, "measures", s, pool, arguments, means, maxima)
+    return backend.reduction("measures", means, maxima)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from solver.case.case import Case
+from solver.grid.fields import Field
 from solver.grid.grid import AXES, Grid
-from solver.grid.halo import Halo
 from solver.physics.prescribed import InSolid
 from solver.physics.wall_law import wall_viscosity
 from surrogate_net.arrays import Array
@@ -68,11 +68,10 @@ def matching_layer(case: Case, grid: Grid, axis: int, side: int) -> int:
 
 
 class Walls:
-    """`velocity` and `eddy_viscosity` are the halo rules, which hold the walls' own values."""
-
-    def __init__(self, case: Case, grid: Grid, velocity: list[Halo], eddy_viscosity: Halo, in_solid: InSolid) -> None:
-        self._grid, self._viscosity, self._velocity = grid, case.fluid.viscosity, velocity
-        self._eddy_viscosity, self._layer = eddy_viscosity, cache(grid.layer_indices)
+    def __init__(self, case: Case, velocity: list[Field], eddy_viscosity: Field, in_solid: InSolid) -> None:
+        self._grid = grid = eddy_viscosity.grid
+        self._velocity, self._viscosity = velocity, case.fluid.viscosity
+        self._eddy_viscosity, self._layer = eddy_viscosity.boundary, cache(grid.layer_indices)
         self.faces = case.boundaries.of_kind("wall")
         self._areas = {axis: grid.face_areas(axis) / grid.whole.face_areas(axis).sum() for axis, _ in self.faces}
         self.first_heights = {wall: float(heights_above(grid, *wall)[0]) for wall in self.faces}
@@ -93,46 +92,44 @@ class Walls:
         indices = self._layer(axis, 0) + is_own * cells * grid.strides[axis]
         return _Matching(heights_above(grid, axis, side)[layers], indices, is_own)
 
-    def _slip(self, velocity: list[Array], axis: int, side: int, indices: Array) -> Array:
+    def _slip(self, axis: int, side: int, indices: Array) -> Array:
         """The two components along a wall and relative to it, at the centres of those cells."""
         return np.array(
             [
-                (velocity[i][indices] + velocity[i][indices + self._grid.strides[i]]) / 2
-                - self._velocity[i].get(axis, side)
+                (self._velocity[i][indices] + self._velocity[i][indices + self._grid.strides[i]]) / 2
+                - self._velocity[i].boundary.get(axis, side)
                 for i in AXES
                 if i != axis
             ]
         )
 
-    def model(self, velocity: list[Array]) -> None:
+    def model(self) -> None:
         """Give each modelled wall the eddy viscosity with which it carries the stress of the law of the wall."""
         for (axis, side), matching in self._matching.items():
-            first = self._slip(velocity, axis, side, self._layer(axis, -side))
-            matched = self._slip(velocity, axis, side, matching.indices)
+            first = self._slip(axis, side, self._layer(axis, -side))
+            matched = self._slip(axis, side, matching.indices)
             if self._grid.is_cut(axis):
                 matched = self._grid.tiling.group([axis]).sum(matched * matching.is_own)
             values = wall_viscosity(first, self.first_heights[axis, side], matched, matching.heights, self._viscosity)
             self._eddy_viscosity.set(axis, side, values)
 
-    def _stress(self, velocity: list[Array], axis: int, side: int) -> Array:
+    def _stress(self, axis: int, side: int) -> Array:
         """The two components of the stress over the density, on the block's part of a wall."""
         viscosity = self._viscosity + self._eddy_viscosity.get(axis, side)
-        return viscosity * self._slip(velocity, axis, side, self._layer(axis, -side)) / self.first_heights[axis, side]
+        return viscosity * self._slip(axis, side, self._layer(axis, -side)) / self.first_heights[axis, side]
 
-    def shear(self, velocity: list[Array]) -> float:
+    def shear(self) -> float:
         """The size of each wall's mean stress, over the density; averaged over the walls."""
         means = np.zeros((len(self.faces), 2))
         for mean, (axis, side) in zip(means, self.faces, strict=True):
             if self._grid.has_face(axis, side):
-                mean[:] = (self._stress(velocity, axis, side) * self._areas[axis]).sum(axis=(1, 2, 3))
+                mean[:] = (self._stress(axis, side) * self._areas[axis]).sum(axis=(1, 2, 3))
         return float(np.hypot(*self._grid.ranks.sum(means).T).mean())
 
-    def friction_velocities(self, velocity: list[Array]) -> dict[Wall, float]:
+    def friction_velocities(self) -> dict[Wall, float]:
         """u_τ of each wall, from the mean size of its stress."""
         means = [
-            (np.hypot(*self._stress(velocity, *wall)) * self._areas[wall[0]]).sum()
-            if self._grid.has_face(*wall)
-            else 0.0
+            (np.hypot(*self._stress(*wall)) * self._areas[wall[0]]).sum() if self._grid.has_face(*wall) else 0.0
             for wall in self.faces
         ]
         return dict(zip(self.faces, np.sqrt(self._grid.ranks.sum(means)).tolist(), strict=True))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from solver.backends.cpu.thread_pool import one_blas_thread
+from solver.backends.machine import one_blas_thread
 from solver.grid.stencil import field
 from solver.physics.closures.point import point_on
 from solver.physics.closures.tensors import contract

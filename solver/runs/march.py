@@ -49,7 +49,7 @@ class March:
         if progress:
             self._control.history = StepHistory(**progress["stepping"])
             vars(self).update({key: progress[key] for key in _KEPT})
-            self._first_kernel.counts[:2] = progress["nodes"] if simulation.ranks.is_first else 0
+            self._first_kernel.counts[:] = progress["nodes"] if simulation.ranks.is_first else 0
             if self.exact_from_step is not None:
                 simulation.use_closure(simulation.closure.closure, "exact")
 
@@ -106,7 +106,7 @@ class March:
                 dt = stop - simulation.time
             elif dt == math.inf:
                 raise RunError("nothing moves or diffuses, so nothing sets the step: give time.dt or time.end")
-            elif not self._time.dt and stop - simulation.time < 2 * dt and simulation.pressure.total is not None:
+            elif not self._time.dt and stop - simulation.time < 2 * dt and "p" in simulation.state:
                 dt = (stop - simulation.time) / 2  # a sliver would magnify the error of the pressure carried over
             try:
                 after = self._control.advance(dt, measures)
@@ -162,4 +162,4 @@ class March:
             log.warning("%s; the run goes on with the exact network", finding)
             self.exact_from_step = simulation.steps
             simulation.use_closure(simulation.closure.closure, "exact")
-            simulation.update_closure()
+            simulation.closure.update()

@@ -5,14 +5,15 @@ from __future__ import annotations
 from solver.backends.cpu.thread_pool import default_threads
 from solver.backends.machine import free_address_space
 from solver.case.case import Case
+from solver.grid.backend import Device
 from solver.grid.grid import AXES, Grid
 from solver.physics.closures.definition import Closure
+from solver.physics.fields import FIELDS
 from solver.physics.homogeneity import homogeneous_axes
+from solver.physics.step import needed_fields
 from surrogate_net.errors import InputError
 
-FIELDS = 11  # three sets of velocity, ν_t and the pressure's potential
-_MORE_FIELDS = 10  # the pressure, its pivots, the distance to bodies, a copy to retake a step from, and set-up
-_DYNAMIC_FIELDS = 15
+_MORE_FIELDS = 10  # the pressure solve's pivots, the distance to bodies, a copy to retake a step from, and set-up
 # Planes of float64, which outweigh the fields of a thin grid: boundary values and the tables of the pressure solve,
 # and the fluxes that each thread keeps.
 _PLANES, _PLANES_PER_THREAD = 32, 10
@@ -32,27 +33,25 @@ def _statistics_bytes(case: Case, grid: Grid) -> int:
     return 8 * (sums + (_PROFILES * grid.whole.cells[kept[0]] if len(kept) == 1 else 0))
 
 
-def _transform_bytes(grid: Grid, threads: int) -> int:
-    slow, middle, fast = grid.order
-    dense = {axis for axis in grid.stretched if axis != slow or axis not in grid.bounded}
-    if grid.device.gpu:  # which has only Fourier's transform, and only if the columns take it
-        dense |= {axis for axis in (middle, fast) if not (grid.is_plain(axis) and grid.is_plain(fast))}
+def _transform_bytes(grid: Grid, threads: int, device: Device) -> int:
+    _, middle, fast = grid.order
     cells = grid.whole.cells
     lines = (_LINE_BYTES + _LINE_BYTES_PER_THREAD * threads) * (cells[middle] + cells[fast])
-    return lines + 8 * _MATRICES * sum(cells[axis] ** 2 for axis in dense)
+    return lines + 8 * _MATRICES * sum(cells[axis] ** 2 for axis in device.dense_axes(grid))
 
 
-def needed_bytes(case: Case, grid: Grid, closure: Closure) -> int:
+def needed_bytes(case: Case, grid: Grid, closure: Closure, device: Device) -> int:
     """By one rank, from set-up to output."""
-    fields = FIELDS + _MORE_FIELDS + _DYNAMIC_FIELDS * closure.is_dynamic + 3 * closure.more_fields
+    fields = len(needed_fields(case, grid, closure)) + _MORE_FIELDS + device.working_fields
+    fields += 2 * sum(FIELDS[name].is_saved for name in closure.fields)  # in that copy, and in the output
     threads = min(default_threads(grid.count, grid.ranks.on_cores), grid.shape[0])
     planes = 8 * (_PLANES + _PLANES_PER_THREAD * threads) * int(grid.layout[3])
-    return fields * grid.field_bytes + planes + _statistics_bytes(case, grid) + _transform_bytes(grid, threads)
+    return fields * grid.field_bytes + planes + _statistics_bytes(case, grid) + _transform_bytes(grid, threads, device)
 
 
-def require_memory(case: Case, grid: Grid, closure: Closure) -> None:
-    own = needed_bytes(case, grid, closure)
-    for needed, free in ((own * grid.ranks.on_machine, grid.device.free_bytes()), (own, free_address_space())):
+def require_memory(case: Case, grid: Grid, closure: Closure, device: Device) -> None:
+    own = needed_bytes(case, grid, closure, device)
+    for needed, free in ((own * grid.ranks.on_machine, device.free_bytes()), (own, free_address_space())):
         if needed > free:
             cells = list(grid.whole.cells)
             raise InputError(

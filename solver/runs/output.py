@@ -18,7 +18,7 @@ from xarray.backends import H5NetCDFStore
 from solver import __version__
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY, Grid
 from solver.grid.parts import Part
-from solver.physics.equations import STRESS
+from solver.physics.fields import FIELDS, WRITTEN
 from solver.runs.netcdf import new_netcdf
 from solver.runs.simulation import Simulation
 from surrogate_net.errors import InputError
@@ -26,9 +26,7 @@ from surrogate_net.files import write_text
 
 FORMAT_VERSION = 1  # of each format that has no number of its own
 FIELDS_VERSION = STATISTICS_VERSION = SUMMARY_VERSION = 2
-_LONG_NAMES = {"p": "kinematic pressure", "nu_t": "eddy viscosity"}
-_LONG_NAMES |= {name: f"subgrid stress {name[-2:]}, apart from the eddy viscosity's" for name in STRESS.values()}
-_LONG_NAMES |= {name: f"velocity along {axis}" for name, axis in zip(VELOCITY, AXIS_NAMES, strict=True)}
+_LONG_NAMES = {name: FIELDS[name].long_name for name in WRITTEN}
 # Viewers such as ParaView show only variables that share one set of coordinates.
 _LONG_NAMES |= {f"{name}_centre": f"{name} at the centres" for name in VELOCITY}
 
@@ -49,11 +47,15 @@ def _coordinates(grid: Grid) -> dict[str, Any]:
     return centres | {f"{AXIS_NAMES[axis]}_face": grid.faces(axis) for axis in AXES}
 
 
+def _dimensions(on_faces: int | None) -> list[str]:
+    return [f"{AXIS_NAMES[axis]}_face" if axis == on_faces else AXIS_NAMES[axis] for axis in reversed(AXES)]
+
+
 def dataset(simulation: Simulation, file_hashes: Mapping[str, str] | None = None) -> xarray.Dataset:
     """The fields now, each on its own staggered coordinates, indexed [z, y, x]. The next step changes them."""
     fields = {
         name: (
-            [AXIS_NAMES[axis] + "_face" * (name == VELOCITY[axis]) for axis in reversed(AXES)],
+            _dimensions(FIELDS[name].on_faces if name in FIELDS else None),
             values.T,
             {"long_name": _LONG_NAMES[name]},
         )
@@ -106,7 +108,7 @@ def write_json(data: Mapping[str, Any], path: Path, format_version: int = FORMAT
 
 def hardware(simulation: Simulation) -> dict[str, Any]:
     cores = {
-        "threads": simulation.pool.size,
+        "threads": simulation.backend.threads,
         "ranks": simulation.ranks.size,
         "blocks": [*simulation.grid.tiling.counts],
     }

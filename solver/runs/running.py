@@ -1,8 +1,7 @@
-"""`run`: a case from its start, or from a checkpoint, to its end."""
+"""A case from its start, or from a checkpoint, to its end."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -11,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray
 
-from solver.case.case import Case, load_case
+from solver.case.case import Case
 from solver.case.fingerprints import file_hashes, named_files
 from solver.errors import RunError
-from solver.grid.backend import Device, open_device
-from solver.grid.ranks import Ranks, open_ranks
+from solver.grid.backend import Device
+from solver.grid.ranks import Ranks
 from solver.runs import checkpoint, folders, output, series
 from solver.runs.checkpoint import Checkpoint, Origin
 from solver.runs.march import March, Row
@@ -32,9 +31,7 @@ from solver.runs.stored import Result, read_summary
 from solver.runs.surrogates import ready_closure
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
-from surrogate_net.files import note_input, protecting_inputs
-
-log = logging.getLogger("eddyfold")
+from surrogate_net.files import note_input
 
 _BEFORE_FIRST_CHECKPOINT = {series.NAME, "summary.json", "snapshot_00000.nc"}
 
@@ -47,43 +44,19 @@ class _Start(NamedTuple):
     last_snapshot: int
 
 
-@protecting_inputs()
-def run(
-    case: Case | str | Path,
-    mode: str | None = None,
-    *,
-    closure: str | Path | None = None,
-    settings: Mapping[str, Any] | None = None,
-    threads: int | None = None,
-    device: str | Device = "cpu",
-    out: Path | str | None = None,
-    overwrite: bool = False,
-    resume: bool = False,
-    progress: bool = False,
-    comm: Any = None,
-    split: tuple[int, int] | None = None,
-) -> Result:
-    """Run a shipped case or a case file, with `settings` such as {"time.end": 5}. Files go to `out`, if given.
-
-    With `resume`, the run goes on from the checkpoint in `out`, or starts if no step was taken there.
-    With an mpi4py `comm`, its ranks share the run, in so many blocks of planes and of rows if `split` is given.
-    """
-    case = load_case(case, settings, closure=closure, mode=mode)
-    folder, device = None if out is None else Path(out), open_device(device)
-    if resume and (folder is None or overwrite):
-        raise InputError("resuming needs the run's folder, and cannot go with --overwrite")
-    with open_ranks(comm, split) as ranks:
-        if device.gpu and ranks.size > 1:
-            raise InputError("a run on a GPU takes one rank")
-        if len(set(ranks.each((case.model_dump_json(), folder)))) > 1:
-            raise InputError("the ranks share one run, but they were given different cases or folders")
-        with folders.claimed(folder, ranks):
-            bars = Bars(progress and ranks.is_first)
-            result = _run(_started(case, threads, device, ranks, bars, folder, overwrite, resume), folder, bars)
-        if ranks.is_first:
-            for note in result.summary["notes"]:
-                log.warning("%s", note)
-    return result
+def run_case(
+    case: Case,
+    threads: int | None,
+    device: Device,
+    ranks: Ranks,
+    bars: Bars,
+    folder: Path | None,
+    overwrite: bool,
+    resume: bool,
+) -> tuple[Result, Simulation]:
+    """With the flow at its end. The caller has claimed the folder."""
+    start = _started(case, threads, device, ranks, bars, folder, overwrite, resume)
+    return _run(start, folder, bars), start.march.simulation
 
 
 def _run(start: _Start, folder: Path | None, bars: Bars) -> Result:
@@ -99,7 +72,7 @@ def _run(start: _Start, folder: Path | None, bars: Bars) -> Result:
         _write_summary(ending | summarise(march, origin) | {"notes": []}, folder, simulation.ranks)
         raise
     result = _result(march, rows, averages, origin, folder)
-    _write(result, simulation, folder, bars)
+    _write(result, simulation, folder)
     return result
 
 
@@ -163,16 +136,11 @@ def _write_summary(summary: Mapping[str, Any], folder: Path, ranks: Ranks) -> No
     ranks.from_first(lambda: output.write_json(summary, folder / "summary.json", output.SUMMARY_VERSION))
 
 
-def _write(result: Result, simulation: Simulation, folder: Path, bars: Bars) -> None:
+def _write(result: Result, simulation: Simulation, folder: Path) -> None:
     output.write_fields(result.fields, folder / "final.nc", simulation.grid)
     if result.statistics is not None:
         output.write_fields(result.statistics, folder / "statistics.nc", simulation.grid)
     _write_summary(result.summary, folder, simulation.ranks)
-    if simulation.case.output.report:
-        from solver.studies.reports.run_page import write_run_report
-
-        with bars.working("Drawing the report"):
-            write_run_report(result, simulation, folder)
 
 
 def finish(simulation: Simulation) -> Result:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solver.physics.measures import Measures
-from solver.physics.momentum import DIFFUSION_LIMIT
+from solver.physics.momentum import DIFFUSION_LIMIT, RK3_STAGES
 from solver.physics.pressure import NotFiniteError
 from solver.runs.simulation import Simulation
 from surrogate_net.arrays import Array
@@ -104,21 +104,19 @@ class StepControl:
             self.history.settled_step = 0.0
         return after
 
-    def _sampled(self, velocity: list[Array]) -> list[Array]:
-        return [u[self._indices] for u in velocity]
+    def _sampled(self) -> list[Array]:
+        return [u[self._indices] for u in self._simulation.velocity]
 
     def _estimating(self, dt: float) -> tuple[Measures, float]:
         """The measures after a step, and its RMS error over the RMS speed."""
         simulation, history, stages = self._simulation, self.history, []
-
-        def sample(part: str) -> None:
-            if part == "pressure":  # the solve has waited for all that wrote the stage's starting velocity
-                stages.append(self._sampled(simulation.momentum.previous))
-
-        after = simulation.advance(dt, sample)
+        for stage in RK3_STAGES:
+            stages.append(self._sampled())
+            simulation.take_stage(stage, dt)
+        after = simulation.measure()
         if not all(map(math.isfinite, after)):
             return after, math.inf
-        values = np.array([*stages, self._sampled(simulation.velocity)], np.float64)
+        values = np.array([*stages, self._sampled()], np.float64)
         squares = [np.sum(np.einsum("s,sin->in", _STAGE_WEIGHTS, values) ** 2), np.sum(values[-1] ** 2)]
         error, speed = np.sqrt(simulation.ranks.sum(squares) / self._count).tolist()
         # A flow that is nearly at rest is measured against what drives it, or what it once was.

@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray
 
-from solver.case.fingerprints import fields_file
+from solver.case.field_files import read_fields, read_netcdf
 from solver.runs.output import SUMMARY_VERSION, require_known_format
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import naming, reading
 from surrogate_net.notebook import Shown
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-FIELDS = ("u", "v", "w", "p", "nu_t")
 
 
 @dataclass(frozen=True)
@@ -48,14 +42,6 @@ class Record(Shown):
         lines = [f"{name} = {text}" for name, text in self.figures_in_words()] + summary["notes"]
         return "\n".join([*lines, f"{summary['steps']} steps to t = {summary['time']:.6g}{speed}.{place}"])
 
-    def figure(self) -> Figure:
-        """The curves that suit the flow."""
-        from solver.studies.plotting.curves import PANELS, run_curves
-        from solver.studies.plotting.plot import plot
-
-        held = dict.fromkeys(curve.panel for curve in run_curves(self))
-        return plot([self], panels=[name for name in held if PANELS[name].along])
-
 
 @dataclass(frozen=True)
 class Result(Record):
@@ -68,32 +54,11 @@ Run = Record | Path | str
 Fields = Result | xarray.Dataset | Path | str
 
 
-def _netcdf(path: Path, required: Iterable[str] = (), load: bool = True) -> xarray.Dataset:
-    with reading(path):
-        path.stat()
-        try:
-            data = (xarray.load_dataset if load else xarray.open_dataset)(path, engine="h5netcdf")
-        except OSError:
-            raise InputError("not a whole netCDF-4 file") from None
-        if missing := [name for name in required if name not in data.variables]:
-            raise InputError(f"not the fields of a run: it has no {missing[0]!r}")
-    return data
-
-
 def open_fields(source: Fields) -> xarray.Dataset:
     """The fields in a run's folder, or in one netCDF file."""
     if isinstance(source, Result | xarray.Dataset):
         return source.fields if isinstance(source, Result) else source
-    return _fields(Path(source), load=True)
-
-
-def fields_on_disk(source: Path) -> xarray.Dataset:
-    """The same, but each value is read only when it is indexed. The caller closes it."""
-    return _fields(source, load=False)
-
-
-def _fields(source: Path, load: bool) -> xarray.Dataset:
-    return _netcdf(fields_file(source), (*FIELDS, "time"), load)
+    return read_fields(Path(source))
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
@@ -117,5 +82,5 @@ def open_run(source: Run) -> Record:
         series = dict(zip(names, np.loadtxt(file, delimiter=",", ndmin=2).T, strict=True))
     # An earlier part of a run that was extended leaves its statistics behind.
     finished = summary.get("status") == "finished" and (folder / "statistics.nc").exists()
-    statistics = _netcdf(folder / "statistics.nc") if finished else None
+    statistics = read_netcdf(folder / "statistics.nc") if finished else None
     return Record(series, summary, statistics, folder)

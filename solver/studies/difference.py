@@ -11,9 +11,10 @@ import xarray
 from scipy.special import ndtri, stdtr
 
 from solver.physics.equations import STRESS
+from solver.physics.fields import WRITTEN
 from solver.runs.statistics.averages import natural_size
 from solver.runs.statistics.sampling import series_error
-from solver.runs.stored import FIELDS, Fields, Record, Run, open_fields, open_run
+from solver.runs.stored import Fields, Record, Run, open_fields, open_run
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.notebook import Shown
@@ -21,7 +22,6 @@ from surrogate_net.notebook import Shown
 TOLERANCE = 1e-9
 # In standard errors. A run has few independent headline figures and many profiles, and each can fail by chance.
 _FIGURE_LIMIT, _PROFILE_LIMIT = 3.0, 4.0
-_ALL_FIELDS = (*FIELDS, *STRESS.values())
 # A velocity component that should be zero holds only rounding errors, which have no size of their own.
 _LEAST_SHARE_OF_SPEED = 1e-3
 _ROUNDING = {"float64": 1e-10, "float32": 1e-5}  # the least error of a statistic, over its size
@@ -57,11 +57,11 @@ class Difference(Shown):
 def _tolerances(tolerance: Tolerance) -> dict[str, float]:
     given = dict(tolerance) if isinstance(tolerance, Mapping) else {"default": tolerance}
     for name, value in given.items():
-        if name not in (*_ALL_FIELDS, "default"):
-            raise unknown("field", name, (*_ALL_FIELDS, "default"))
+        if name not in (*WRITTEN, "default"):
+            raise unknown("field", name, (*WRITTEN, "default"))
         if not value >= 0:
             raise InputError(f"the tolerance must be 0 or more, not {value}")
-    return {name: given.get(name, given.get("default", TOLERANCE)) for name in _ALL_FIELDS}
+    return {name: given.get(name, given.get("default", TOLERANCE)) for name in WRITTEN}
 
 
 def diff(a: Fields, b: Fields, tolerance: Tolerance = TOLERANCE) -> Difference:
@@ -70,7 +70,7 @@ def diff(a: Fields, b: Fields, tolerance: Tolerance = TOLERANCE) -> Difference:
     `tolerance` may be one for each field, as in {"nu_t": 1e-3, "default": 1e-6}.
     """
     tolerances, runs, measure = _tolerances(tolerance), (open_fields(a), open_fields(b)), "largest differences over RMS"
-    names = [name for name in _ALL_FIELDS if name in runs[0] or name in runs[1]]
+    names = [name for name in WRITTEN if name in runs[0] or name in runs[1]]
     if problem := _mismatch(*runs, names):
         return Difference(measure, problem=problem)
     pairs = {name: [run[name].to_numpy().astype(np.float64) for run in runs] for name in names}

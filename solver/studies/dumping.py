@@ -76,7 +76,7 @@ def dump(
     if out:
         require_replaceable(Path(out))
     expressions, used = simulation.closure.expressions, simulation.closure.closure
-    known = at_point(simulation.context.point(used.formulas.gradient)) | expressions.definitions
+    known = at_point(point := simulation.context.point(used.formulas.gradient)) | used.formulas.definitions_at(point)
     own = dict(
         zip([*used.formulas.inputs, *used.formulas.outputs], expressions.inputs + expressions.outputs, strict=True)
     )
@@ -97,12 +97,10 @@ def dump(
 
 
 def _evaluate(simulation: Simulation, columns: dict[str, Expr], count: int | None) -> dict[str, Array]:
-    kernel, around, grid = simulation.closure, simulation.context, simulation.grid
-    for key in variables(columns.values()):
-        if isinstance(key, Cell) and key.field not in simulation.state:
-            around.field(key.field)
-    if around.dynamic:
-        around.dynamic.update(simulation.velocity, simulation.boundaries.velocity)
+    kernel, grid = simulation.closure, simulation.grid
+    simulation.context.provide(columns.values())
+    if Cell("dynamic_coefficient") in variables(columns.values()):
+        simulation.context.dynamic.update()
     formulas, network = kernel.closure.formulas, kernel.closure.network
     early = {name: value for name, value in columns.items() if name not in formulas.outputs}
     nodes = random_nodes(simulation, count or grid.count, stream=7)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from surrogate_net.codegen.elementary import LIBRARY, VECTOR
 from surrogate_net.symbolic.expr import Column, Expr, variable
 from surrogate_net.symbolic.printing import Printer
 
-_HEADER = """\
+HEADER = """\
 from math import cos, erf, exp, floor, log, log1p, pow, sin, sqrt, tanh
 
 from numpy import float32, float64, int32
@@ -53,9 +53,11 @@ class NumbaPrinter(Printer):
     def spread(self, number: str, lanes: int) -> str:
         return f"spread({self.precision}({number}), {lanes})"
 
-    def packs(self, roots: Sequence[Expr], leaf: Callable[[Any], str], lanes: int) -> tuple[list[str], list[str]]:
+    def packs(
+        self, roots: Sequence[Expr], leaf: Callable[[Any], str], lanes: int, labels: Mapping[Expr, str] | None = None
+    ) -> tuple[list[str], list[str]]:
         """The lines that must come first, and the text of each root as a pack."""
-        steps, values = self.statements(roots, leaf)
+        steps, values = self.statements(roots, leaf, labels=labels)
         pairs = zip(roots, values, strict=True)
         return (
             [f"{name} = {value}" for name, value in steps],
@@ -75,5 +77,5 @@ class NumbaPrinter(Printer):
 
     def module(self, title: str, parts: Iterable[str], imports: Iterable[str] = ()) -> str:
         """A whole module. `parts` must be printed already, so that their helpers are known."""
-        header = "\n".join([f'"""{title}"""', "", _HEADER, *imports])
+        header = "\n".join([f'"""{title}"""', "", HEADER, *imports])
         return "\n\n\n".join([header, *self._helpers.values(), *parts]) + "\n"

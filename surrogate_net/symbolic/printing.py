@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, ClassVar
 
@@ -48,13 +48,15 @@ class Printer:
         leaf: Callable[[Any], str] = str,
         names: Iterator[str] | None = None,
         named: dict[Expr, str] | None = None,
+        labels: Mapping[Expr, str] | None = None,
     ) -> tuple[list[tuple[str, str]], list[str]]:
         """(name, value) for each shared subexpression in order, and the text of each root in those names.
 
-        `named` is filled with the name of each such subexpression.
+        `named` is filled with the name of each such subexpression. One in `labels` has that name, and a line even
+        if it is used once, unless it is a variable.
         """
         names = names or (f"t{n}" for n in count(1))
-        uses = use_counts(roots)
+        uses, labels = use_counts(roots), labels or {}
         lines: list[tuple[str, str]] = []
         printed: dict[Expr, tuple[str, int]] = {}
         depth: dict[Expr, int] = {}
@@ -70,8 +72,9 @@ class Printer:
                 continue
             text, binds = printed[node]
             due = uses[node] > 1 or depth[node] > _MAX_DEPTH or len(text) > _MAX_LENGTH
+            due = due or (node in labels and bool(node.args))
             if due and binds > _COMPARISON and (node.args or text.endswith(")")):  # only numbers get names
-                lines.append((next(names), text))
+                lines.append((labels.get(node) or next(names), text))
                 printed[node], depth[node] = (lines[-1][0], ATOM), 1
                 if named is not None:
                     named[node] = lines[-1][0]

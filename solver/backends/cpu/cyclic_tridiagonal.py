@@ -13,20 +13,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.runtime import at, kernel, load, point, prefetch, store
 
 STRIP = 512  # modes at a time, so that the later laps find their planes in cache
-
-
-def coefficients(eigenvalues: Array, planes: int, scale: float) -> Array:
-    """r, 1/(1 − rⁿ) and the result's factor, for each λ. Where λ is 0, f is only multiplied by `scale`."""
-    singular = eigenvalues == 0
-    ratio = np.where(singular, 0, 2 / (2 + eigenvalues + np.sqrt(eigenvalues * (4 + eigenvalues))))
-    with np.errstate(under="ignore"):
-        return np.array([ratio, 1 / (1 - ratio**planes), scale * np.where(singular, 1, -ratio)])
 
 
 @point

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from solver.backends import laplacian
+from solver.backends.cpu.halo import fill_planes
+from solver.backends.cpu.queue import Queue, halo_arguments
 from solver.backends.cpu.routine import Routine
-from solver.backends.cpu.thread_pool import ThreadPool
-from solver.backends.mpi.exchange import Exchange, Lines
-from solver.grid.halo import Halo, fill_planes
-from solver.grid.stencil import Stencils
+from solver.backends.laplacian import diffusion_couplings, factorise_diffusion
+from solver.backends.mpi.exchange import Transposition
+from solver.grid.fields import Field
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import kernel, point, prefetch
+from surrogate_net.codegen.runtime import point, prefetch
 
 _STRIP = 512
 
@@ -21,18 +25,6 @@ def _combine(values: Array, other: Array, own: float, factor: float, count: int)
         values[m] = own * values[m] + factor * other[m]
 
 
-@kernel
-def factorise(planes: int, couplings: Array, weight: float, signs: Array, work: Array) -> int:
-    """Set the rows of `work` to the links below and above, and the inverse pivots. Returns the first unknown plane."""
-    below, above, inverse = work[0], work[1], work[2]
-    bottom, top = int(signs[0] == 0), planes - 1  # a component normal to the wall is known in plane 0
-    for k in range(bottom, planes):
-        below[k], above[k] = weight * couplings[0, k], weight * couplings[1, k]
-        pivot = 1.0 + below[k] * (1 - signs[0] * (k == bottom)) + above[k] * (1 - signs[1] * (k == top))
-        inverse[k] = 1 / (pivot - below[k] * above[k - 1] * inverse[k - 1] if k > bottom else pivot)
-    return bottom
-
-
 @point
 def _solve(
     field: Array, first: int, last: int, layout: Array, couplings: Array, weight: float, signs: Array, work: Array
@@ -40,7 +32,7 @@ def _solve(
     """Thomas's algorithm, on strips first to last − 1. The halo planes hold sign · (their neighbour) + a known part."""
     planes, plane, size = layout[0], layout[3], layout[1] * layout[4]
     below, above, inverse, one = work[0], work[1], work[2], work.dtype.type(1)
-    bottom, top = factorise(planes, couplings, weight, signs, work), planes - 1
+    bottom, top = factorise_diffusion(planes, couplings, weight, signs, work), planes - 1
     for strip in range(first, last):
         start, count = layout[5] + strip * _STRIP, min(_STRIP, size - strip * _STRIP)
         for end, ghost, link in ((bottom, bottom - 1, below[bottom]), (top, planes, above[top])):
@@ -58,28 +50,23 @@ def _solve(
 
 
 class ImplicitDiffusion:
-    def __init__(self, stencils: Stencils, pool: ThreadPool, halos: list[Halo]) -> None:
-        self._grid, self._pool, self._halos, axis = stencils.grid, pool, halos, stencils.grid.order[0]
-        widths, gaps = stencils.lines["width", axis], stencils.lines["gap", axis]
-        viscosity = stencils.settings["viscosity"]
-        along = viscosity / widths[1:-1] / np.array([gaps[1:-1], gaps[2:]])
-        normal = viscosity / gaps[1:-1] / np.array([widths[:-2], widths[1:-1]])
-        self._couplings = [normal if i == axis else along for i in range(3)]
-        self._signs = [np.array([halo.sign(axis, side) for side in (0, 1)]) for halo in halos]
-        self._lines, self._exchange = Lines(self._grid, pool, axis, ends=True), Exchange(self._grid)
+    def __init__(self, queue: Queue, velocity: Sequence[Field], viscosity: float) -> None:
+        self._queue, grid = queue, velocity[0].grid
+        self._lines = Transposition(grid, queue.pool.finish, grid.order[0], ends=True)
         layout = self._lines.grid.layout
-        work = list(np.zeros((pool.size, 3, layout[0]), self._grid.precision))
-        strips = -(-int(layout[1] * layout[4]) // _STRIP)
-        self._solves = [
-            Routine.of(_solve, strips, layout=layout, couplings=couplings, signs=signs, work=work)
-            for couplings, signs in zip(self._couplings, self._signs, strict=True)
-        ]
-        self._fills = [Routine.of(fill_planes, self._grid.shape[0], layout=self._grid.layout) for _ in halos]
+        work = list(np.zeros((queue.pool.size, 3, layout[0]), grid.precision))
+        strips, self._solves = -(-int(layout[1] * layout[4]) // _STRIP), []
+        for i, u in enumerate(velocity):
+            couplings, signs = diffusion_couplings(grid, viscosity, i), u.boundary.signs(grid.order[0])
+            self._solves.append(
+                Routine.of(_solve, strips, laplacian, layout=layout, couplings=couplings, signs=signs, work=work)
+            )
+        self._fills = [Routine.of(fill_planes, grid.shape[0], layout=grid.layout) for _ in velocity]
 
-    def solve(self, velocity: list[Array], weight: float) -> None:
+    def __call__(self, velocity: Sequence[Field], weight: float) -> None:
         for u, routine in zip(velocity, self._solves, strict=True):
-            self._pool.run(routine, self._lines.there(u), weight, reach=None)
-            self._lines.back(u)
-        for u, routine, halo in zip(velocity, self._fills, self._halos, strict=True):
-            self._pool.run(routine, u, *halo.arguments, reach=0)
-        self._exchange.after(self._pool, velocity)
+            self._queue.pool.run(routine, self._lines.there(u.memory), weight, reach=None)
+            self._lines.back(u.memory)
+        for u, routine in zip(velocity, self._fills, strict=True):
+            self._queue.pool.run(routine, u.memory, *halo_arguments([u]), reach=0)
+        self._queue.exchange_halos(velocity)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.fft
 
 from solver.backends.cpu.passes import TILE
-from solver.backends.cpu.thread_pool import one_blas_thread
+from solver.backends.laplacian import Eigenbasis, wave_eigenvalues
 from solver.grid.grid import Grid
 from surrogate_net.arrays import Array
 
@@ -47,40 +47,6 @@ class Modes(NamedTuple):
 
 
 NONE = Modes(np.zeros(1), 1, [], [])
-
-
-def couplings(grid: Grid, axis: int) -> tuple[Array, Array]:
-    """The Laplacian's weights on the cell below and on the cell above. Nothing passes a bounded face."""
-    widths = grid.widths(axis)
-    inverse_gaps = 2 / (widths + np.roll(widths, 1))
-    inverse_gaps[0] *= axis not in grid.bounded
-    return inverse_gaps / widths, np.roll(inverse_gaps, -1) / widths
-
-
-class Eigenbasis(NamedTuple):
-    eigenvalues: Array  # of −∇², with 0 first
-    forward: Array
-    backward: Array
-
-    @classmethod
-    def of(cls, grid: Grid, axis: int, parity: int = 0) -> Eigenbasis:
-        """With a `parity` of 1 or −1, the even or the odd modes of a symmetric axis, on its first half."""
-        (below, above), root, one = couplings(grid, axis), np.sqrt(grid.widths(axis)), np.eye(grid.cells[axis])
-        matrix = np.diag(below + above) - below[:, None] * np.roll(one, -1, 1) - above[:, None] * np.roll(one, 1, 1)
-        if parity:
-            half = len(root) // 2
-            matrix, root = (matrix + parity * matrix[:, ::-1])[:half, :half], root[:half]
-        with one_blas_thread():
-            values, vectors = np.linalg.eigh(root[:, None] * matrix / root)
-        values[0] *= parity < 0
-        forward, backward = (
-            np.ascontiguousarray(m, grid.precision) for m in (vectors.T * root, vectors / root[:, None])
-        )
-        return cls(values, forward, backward)
-
-
-def wave_eigenvalues(numbers: Array, period: int, spacing: float) -> Array:
-    return (2 * np.sin(np.pi * numbers / period) / spacing) ** 2
 
 
 def _pairs(sources: tuple[Array, Array], targets: tuple[Array, Array], *matrix: Array | float) -> Pass:

@@ -104,7 +104,7 @@ class Routine:
         self._row: list[int] = []
 
     @classmethod
-    def of(cls, function: Any, count: int, **fixed: Any) -> Routine:
+    def of(cls, function: Any, count: int, *callees: ModuleType, **fixed: Any) -> Routine:
         """For a compiled function. Its other parameters are those in RANGE, and then the arguments of each call."""
         name, names, home = function.__name__, list(inspect.signature(function.py_func).parameters), function.__module__
 
@@ -113,10 +113,10 @@ class Routine:
 
         arguments = [one for one in names if one not in (*RANGE, *fixed)]
         body = [f"{name}({', '.join(names)})"]
-        return cls(name.strip("_"), count, fixed, arguments, body, module, [sys.modules[home]])
+        return cls(name.strip("_"), count, fixed, arguments, body, module, [sys.modules[home], *callees])
 
     def bound(self, values: Sequence[Array | float]) -> list[int]:
-        """Its address, and where its arguments are, as a program has them. They stay there until the next call."""
+        """Compile on first use, and return the function and argument pointers. They hold until the next call."""
         if self._given:
             self._given.fill(values)
             return self._row

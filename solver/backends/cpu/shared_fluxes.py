@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from solver.backends.cpu.source import CELL_INDEX, KernelSource
+from solver.backends.cpu.source import CpuSource
+from solver.backends.source import CELL_INDEX
 from solver.grid.stencil import Stencils
 from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
@@ -18,7 +19,7 @@ from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
 class Sharing:
     """`results` read the shared values from the kernel's argument `shared`, which needs `room` for each thread."""
 
-    def __init__(self, s: Stencils, source: KernelSource, results: list[Expr], shared: Sequence[Expr]) -> None:
+    def __init__(self, s: Stencils, source: CpuSource, results: list[Expr], shared: Sequence[Expr]) -> None:
         self._source, (slow, middle, fast), used = source, s.grid.order, set(walk(results))
         shared = [value for value in dict.fromkeys(shared) if value in used and value.args]
         self._planes = [value for value in shared if s.shift(value, slow, 1) in used - {value}]
@@ -39,7 +40,7 @@ class Sharing:
         return f"(({row} - ring * ({row} >= ring)) * {len(self._planes)} + {first}) * pitch + i"
 
     def _storing(self, values: list[Expr]) -> list[str]:
-        lines, texts = self._source.packs(values)
+        lines, texts = self._source.statements(values)
         lines += [f"s{n} = {text}" for n, text in enumerate(texts)]
         lines += [f"store(shared, {self._place(value, planes=1)}, s{n})" for n, value in enumerate(values)]
         return block(f"for i in range(0, columns + 1, {self._source.lanes})", [CELL_INDEX, *lines]) if values else []

@@ -1,94 +1,65 @@
-"""The parts that every generated grid kernel shares: its arguments, its loads and its tables of metrics.
-
-A kernel is a `Routine`, and works on planes first to last − 1. Within it, k, j and i count planes, rows and
-columns, and n is the index of that cell in a field.
-"""
+"""The source of a CPU kernel: a `Routine` that works on planes first to last − 1, in SIMD vectors along each row."""
 
 from __future__ import annotations
 
+import keyword
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from solver.backends.cpu.routine import Routine
-from solver.grid import halo
+from solver.backends.cpu import halo
+from solver.backends.cpu.routine import RANGE, Routine
+from solver.backends.source import CELL_INDEX, LAYOUT, KernelSource, cell_name
 from solver.grid.grid import MAX_LANES
-from solver.grid.stencil import Along, Argument, Cell, Setting, Stencils
-from surrogate_net.arrays import Array
-from surrogate_net.codegen.python import NumbaPrinter, block
+from solver.grid.stencil import Argument, Cell, Stencils
+from surrogate_net.codegen.python import HEADER, NumbaPrinter, block
 from surrogate_net.codegen.runtime import register_lanes
-from surrogate_net.symbolic.evaluate import evaluate
-from surrogate_net.symbolic.expr import Expr, substitute, variable, variables, walk
+from surrogate_net.symbolic.expr import Expr, substitute, variable, variables
+from surrogate_net.symbolic.operations import OPERATIONS
 
-LAYOUT = ("planes", "rows", "columns", "plane", "pitch", "origin")
-CELL_INDEX = "n = origin + k * plane + j * pitch + i"
 _FETCHED_AHEAD = 1024  # bytes
+_RESERVED = {*LAYOUT, *RANGE, *"ijkmn", "layout", "numbers", "lines", "line_length", "fill_plane", "unpack", "slots"}
+_RESERVED |= {"own_slots", "range", "min", "max", "abs", *keyword.kwlist, *OPERATIONS, *re.findall(r"\w+", HEADER)}
+_GENERATED = re.compile(r"[ctx]\d+|\w+_(type|rules|values|([pm]\d?|0){3})")
 
 
 def grid_lanes(precision: str) -> int:
     return min(register_lanes(precision), MAX_LANES)
 
 
-def halo_arguments(target: str) -> tuple[str, str]:
-    return f"{target}_rules", f"{target}_values"
+def halo_parameters(targets: Iterable[str]) -> list[str]:
+    return [f"{target}_{part}" for target in targets for part in ("rules", "values")]
 
 
 def fill_halo(target: str) -> str:
-    return f"fill_plane({target}, k, layout, {', '.join(halo_arguments(target))})"
+    return f"fill_plane({target}, k, layout, {', '.join(halo_parameters([target]))})"
 
 
-class KernelSource:
-    """Arithmetic is in `precision`, which may differ from that of the fields."""
+def readable_names(names: Mapping[str, Expr], taken: Iterable[str]) -> dict[str, Expr]:
+    """Those of a user's names that can stand in a kernel. One that it already uses gets an underscore."""
+    used, found = {*_RESERVED, *taken}, {}
+    for name, value in names.items():
+        if re.fullmatch(r"[A-Za-z](\w*[A-Za-z0-9])?", name, re.ASCII):
+            found[f"{name}_" if name in used or _GENERATED.fullmatch(name) else name] = value
+    return found
 
+
+class CpuSource(KernelSource):
     def __init__(self, stencils: Stencils, precision: str, libm: bool = False) -> None:
-        self._stencils, self.precision = stencils, precision
-        self._printer = NumbaPrinter(precision, libm)
-        self.lanes = grid_lanes(precision)
-        self._numbers: list[float] = []
-        self._lines: list[Array] = []
-        self._folded: dict[Expr, Expr] = {}
-
-    def line(self, values: Array, axis: int) -> Expr:
-        """A variable that takes one of `values` for each cell along `axis`."""
-        self._lines.append(values)
-        return self._line_at(f"{len(self._lines) - 1} * line_length + {'kji'[self._stencils.grid.order.index(axis)]}")
+        super().__init__(stencils, precision)
+        self._printer, self.lanes = NumbaPrinter(precision, libm), grid_lanes(precision)
 
     def _line_at(self, start: str) -> Expr:
         if start.endswith("i"):
             return variable(f"load(lines, {start}, {self.lanes})")
         return variable(f"spread(lines[at({start})], {self.lanes})")
 
-    def _fold(self, roots: Sequence[Expr]) -> list[Expr]:
-        """Work out now whatever depends only on the settings and on the place along one axis."""
-        axes: dict[Expr, set[int]] = {}  # of the nodes that can be worked out
-        for node in walk(roots):
-            if isinstance(node.value, Along):
-                axes[node] = {node.value.axis}
-            elif node.op != "variable" or isinstance(node.value, Setting):
-                along = set().union(*(axes.get(arg, {0, 1}) for arg in node.args))
-                if len(along) < 2:
-                    axes[node] = along
-        for node in (*roots, *(arg for user in walk(roots) if user not in axes for arg in user.args)):
-            if node in axes and not node.is_constant and node not in self._folded:
-                with np.errstate(all="ignore"):
-                    (values,) = evaluate([node], partial(self._stencils.fixed_value, beyond=1))
-                if axes[node]:
-                    self._folded[node] = self.line(values, *axes[node])
-                else:
-                    self._folded[node] = variable(f"c{len(self._numbers)}")
-                    self._numbers.append(values)
-        return substitute(roots, self._folded)
-
     def _leaf(self, key: Cell | Argument | str) -> str:
         if not isinstance(key, Cell):
             return key if isinstance(key, str) else key.name
         return f"load({key.field}, {self._index(key)}, {self.lanes})"
-
-    def _index(self, key: Cell) -> str:
-        steps = zip(("plane", "pitch", "1"), (key.offset[axis] for axis in self._stencils.grid.order), strict=True)
-        return "n" + "".join(f" {'+' if cells > 0 else '-'} {stride}" * abs(cells) for stride, cells in steps)
 
     def _fetching(self, keys: Iterable[object]) -> list[str]:
         """Ask early for each field's foremost row. A processor follows too few streams by itself."""
@@ -100,9 +71,14 @@ class KernelSource:
         ahead = _FETCHED_AHEAD // np.dtype(self._stencils.grid.precision).itemsize
         return [f"prefetch({name}, {self._index(cell)} + {ahead})" for name, cell in foremost.items()]
 
-    def packs(self, roots: Sequence[Expr], written: Iterable[str] = ()) -> tuple[list[str], list[str]]:
-        """The lines that must come first, and the text of each root as a pack. Text variables stay text."""
-        lines, values = self._printer.packs(self._fold(roots), self._leaf, self.lanes)
+    def statements(
+        self, roots: Sequence[Expr], written: Iterable[str] = (), names: Mapping[Expr, str] | None = None
+    ) -> tuple[list[str], list[str]]:
+        """The lines that must come first, and the text of each root as a vector. Parts in `names` get a line each."""
+        folded, names = self._fold(roots), names or {}
+        labels = {variable(key): cell_name(key) for key in variables(folded) if isinstance(key, Cell)}
+        labels |= zip(substitute(list(names), self._folded), names.values(), strict=True)
+        lines, values = self._printer.packs(folded, self._leaf, self.lanes, labels)
         values = [f"spread({v}, {self.lanes})" if v[0] == "c" and v[1:].isdigit() else v for v in values]
         return self._fetching([*variables(roots), *map(Cell, written)]) + lines, values
 
@@ -121,22 +97,14 @@ class KernelSource:
         imports: Iterable[str] = (),
     ) -> Routine:
         head = [f"{size} = layout[{n}]" for n, size in enumerate(LAYOUT)] + self._reading_numbers()
-        head += [f"line_length = max(planes, rows, columns) + {MAX_LANES}"] * bool(self._lines)
+        if self._lines:
+            head.append(f"line_length = max(planes, rows, columns) + {MAX_LANES}")
         grid, (numbers, lines), printer = self._stencils.grid, self._tables(), self._printer
         title = f"The {name} kernel, in {self.precision}."
-        imports = ["from solver.grid.halo import fill_plane", *imports]
+        imports = ["from solver.backends.cpu.halo import fill_plane", *imports]
 
         def module(function: str, more: list[str]) -> str:
             return printer.module(title, [function], [*imports, *more])
 
         fixed = {"layout": grid.layout, "numbers": numbers, "lines": lines.ravel(), **fixed}
         return Routine(name, grid.shape[0], fixed, arguments, head + body, module, [halo])
-
-    def _reading_numbers(self) -> list[str]:
-        return [f"c{n} = numbers[{n}]" for n in range(len(self._numbers))]
-
-    def _tables(self) -> tuple[Array, Array]:
-        lines = np.zeros((len(self._lines), max(self._stencils.grid.cells) + MAX_LANES), self.precision)
-        for row, values in zip(lines, self._lines, strict=True):
-            row[: len(values)] = values
-        return np.array(self._numbers, self.precision), lines

@@ -11,7 +11,7 @@ import numpy as np
 from solver.backends.cpu.modes import Modes, Pass
 from solver.backends.cpu.passes import address
 from solver.backends.cpu.routine import Routine
-from solver.backends.cpu.source import KernelSource, grid_lanes
+from solver.backends.cpu.source import CpuSource, grid_lanes
 from solver.backends.cpu.thread_pool import ThreadPool
 from solver.grid.grid import MAX_LANES, Grid
 from solver.grid.stencil import Stencils
@@ -81,7 +81,7 @@ class Transforms:
         grid = self._grid
         fixed = {"middle": self._table(middle), "fast": self._table(fast), "scratch": self._scratch}
         imports = ["from surrogate_net.codegen.runtime import invoke, load_across"]
-        source = KernelSource(Stencils(grid, 0), grid.precision)
+        source = CpuSource(Stencils(grid, 0), grid.precision)
         return source.routine("transform", fixed, ["field"], _body(grid.precision), imports)
 
     def forward(self, field: Array) -> None:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from solver.backends.cpu import cyclic_tridiagonal
-from solver.backends.cpu.modes import Eigenbasis, Modes, couplings
+from solver.backends.cpu.modes import Modes
 from solver.backends.cpu.routine import Routine
-from solver.backends.cpu.thread_pool import ThreadPool, one_blas_thread
+from solver.backends.cpu.thread_pool import ThreadPool
+from solver.backends.laplacian import cyclic_coefficients, diagonalised, factorised
+from solver.backends.machine import one_blas_thread
 from solver.grid.grid import Grid
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.runtime import point, prefetch
@@ -23,20 +25,18 @@ def _in_strips(grid: Grid, eigenvalues: Array, padding: float) -> Array:
     return values.reshape(-1, STRIP)
 
 
-def _ring_tables(grid: Grid, eigenvalues: Array, gain: float) -> Array:
+def _cyclic_tables(grid: Grid, eigenvalues: Array, gain: float) -> Array:
     square = grid.spacing(grid.order[0]) ** 2
-    tables = cyclic_tridiagonal.coefficients(
-        _in_strips(grid, square * eigenvalues, 1.0), grid.whole.shape[0], square / gain
-    )
+    tables = cyclic_coefficients(_in_strips(grid, square * eigenvalues, 1.0), grid.whole.shape[0], square / gain)
     tables[2] *= _in_strips(grid, np.ones_like(eigenvalues), 0.0)
     return np.ascontiguousarray(tables.swapaxes(0, 1))
 
 
-class Ring:
+class Cyclic:
     """For a periodic, uniform axis."""
 
     def __init__(self, grid: Grid, pool: ThreadPool, eigenvalues: Array, gain: float) -> None:
-        self._pool, tables = pool, _ring_tables(grid, eigenvalues, gain)
+        self._pool, tables = pool, _cyclic_tables(grid, eigenvalues, gain)
         scratch = list(np.zeros((pool.size, 2, STRIP)))
         self._routine = Routine.of(
             cyclic_tridiagonal.solve, len(tables), layout=grid.layout, tables=tables, scratch=scratch
@@ -46,11 +46,11 @@ class Ring:
         self._pool.run(self._routine, field, reach=None)
 
 
-class SharedRing:
+class DistributedCyclic:
     """The same, with the planes left on their ranks. Each gets two planes of sums from every other."""
 
     def __init__(self, grid: Grid, pool: ThreadPool, eigenvalues: Array, gain: float) -> None:
-        self._grid, self._pool, slow, tables = grid, pool, grid.order[0], _ring_tables(grid, eigenvalues, gain)
+        self._grid, self._pool, slow, tables = grid, pool, grid.order[0], _cyclic_tables(grid, eigenvalues, gain)
         planes, count, own = grid.whole.shape[0], grid.tiling.counts[slow], grid.window[slow]
         ends = np.unique([planes, *(window[slow].start for window in grid.tiling.windows(grid.whole.cells))])
         between = np.column_stack([own.start - ends[1:], ends[:-1] - own.stop]) % planes
@@ -107,18 +107,6 @@ def _thomas(field: Array, first: int, last: int, layout: Array, factors: Array, 
                 values[m] -= link * inverse[m] * above[m]
 
 
-def factorised(grid: Grid, eigenvalues: Array, gain: float, pivots: Array) -> Array:
-    """Set `pivots[k]` to plane k's inverse pivots. Returns each plane's links below and above, and its source's factor.
-
-    The mean mode is pinned to 0 in the last plane.
-    """
-    (below, above), inverse = couplings(grid, grid.order[0]), np.zeros_like(eigenvalues)
-    for k in range(len(below)):
-        pivot = -below[k] - above[k] - eigenvalues - below[k] * above[k - 1] * inverse
-        pivots[k] = inverse = 1 / np.where((eigenvalues == 0) & (above[k] == 0), np.inf, pivot)
-    return np.array([below, above, np.full(len(below), 1 / gain)], grid.precision)
-
-
 class Bounded:
     """Thomas's algorithm with stored pivots, for a bounded axis."""
 
@@ -133,18 +121,11 @@ class Bounded:
         self._pool.run(self._routine, field, reach=None)
 
 
-def diagonalised(grid: Grid, eigenvalues: Array, gain: float) -> tuple[Eigenbasis, Array]:
-    """The modes across the planes, and what each mode of the source is multiplied by."""
-    basis = Eigenbasis.of(grid, grid.order[0])
-    sums = np.add.outer(basis.eigenvalues, eigenvalues) * gain
-    return basis, (-1 / np.where(sums == 0, np.inf, sums)).astype(grid.precision)
-
-
 class Dense:
     """By eigenvectors, where every axis is periodic and stretched."""
 
     def __init__(self, grid: Grid, pool: ThreadPool, eigenvalues: Array, gain: float) -> None:
-        self._grid, self._pool = grid, team
+        self._grid, self._pool = grid, pool
         self._basis, self._inverse = diagonalised(grid, eigenvalues, gain)
 
     def solve(self, field: Array) -> None:
@@ -155,9 +136,11 @@ class Dense:
             values[:] = np.tensordot(self._basis.backward, modes, 1)
 
 
-def across_planes(grid: Grid, pool: ThreadPool, middle: Modes, fast: Modes) -> Ring | SharedRing | Bounded | Dense:
+def across_planes(
+    grid: Grid, pool: ThreadPool, middle: Modes, fast: Modes
+) -> Cyclic | DistributedCyclic | Bounded | Dense:
     """For the block's modes, whose eigenvalues are indexed [row, column]. A round trip multiplies by their gain."""
     slow, rows, columns = grid.order[0], *(grid.window[axis] for axis in grid.order[1:])
-    plain = SharedRing if grid.is_cut(slow) else Ring
+    plain = DistributedCyclic if grid.is_cut(slow) else Cyclic
     kind = Bounded if slow in grid.bounded else Dense if slow in grid.stretched else plain
     return kind(grid, pool, np.add.outer(middle.eigenvalues[rows], fast.eigenvalues[columns]), middle.gain * fast.gain)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numba import cuda
 
+from solver.backends.cpu.bodies import slowed
+from solver.backends.cuda.gpu import Gpu, Launch
 from solver.backends.cuda.halo import Filling
-from solver.backends.cuda.launching import Kernel, gpu_of
 from solver.backends.cuda.totals import Totals
-from solver.case.case import Case
-from solver.grid.grid import Grid
-from solver.grid.halo import Halo
-from solver.physics.bodies.immersed import Bodies, slowed
+from solver.grid.backend import PointDrag, Points
+from solver.grid.fields import Field
 from surrogate_net.arrays import Array
 
 
@@ -31,29 +32,24 @@ def slow_down(
         forces[component * longest + m] += rate * volumes[n] * (before - after)
 
 
-class CudaBodies(Bodies):
-    def __init__(self, case: Case, grid: Grid, halos: list[Halo]) -> None:
-        super().__init__(case, grid, halos)
-        gpu, self._fill, self._kernels, self._totals = gpu_of(grid), Filling(grid, 3), [], []
-        for points in self._points:
+class CudaPointDrag(PointDrag):
+    def __init__(self, gpu: Gpu, velocity: Sequence[Field], bodies: Sequence[Sequence[Points]]) -> None:
+        self._velocity, self._fill, self._kernels, self._totals = velocity, Filling(gpu, velocity[0].grid, 3), [], []
+        for points in bodies:
             counts = [len(found.indices) for found in points]
             *columns, applied = zip(*points, strict=True)
             tables = map(gpu.array, [np.cumsum([0, *counts]), np.array(applied), *map(np.concatenate, columns)])
             self._totals.append(totals := Totals(gpu, 3, 0, longest := max(counts)))
-            self._kernels.append(Kernel(gpu, slow_down, (longest, 3), longest, *tables, totals.parts))
+            self._kernels.append(Launch(gpu, slow_down, (longest, 3), longest, *tables, totals.parts))
 
-    @property
-    def forces(self) -> Array:
+    def removed(self) -> Array:
         return np.reshape([totals()[0] for totals in self._totals], (-1, 3))
 
-    def clear_forces(self) -> None:
+    def clear(self) -> None:
         for totals in self._totals:
             totals.parts.clear()
 
-    def hold(self, velocity: list[Array], span: float, step: float = 0.0) -> None:
-        if self._openings:
-            self._openings.balance(self._halos)
+    def apply(self, span: float, weight: float) -> None:
         for kernel in self._kernels:
-            kernel(*velocity, span, 1 / step if step else 0.0)
-        if self._kernels:
-            self._fill(velocity, self._halos)
+            kernel(*(u.memory for u in self._velocity), span, weight)
+        self._fill.fields(self._velocity)

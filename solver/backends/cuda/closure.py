@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-from solver.backends.cpu.source import CELL_INDEX
+from solver.backends.cuda.gpu import Gpu
 from solver.backends.cuda.halo import Filling
-from solver.backends.cuda.launching import gpu_of
 from solver.backends.cuda.source import CudaSource
 from solver.backends.cuda.totals import Totals
-from solver.grid.grid import VELOCITY
-from solver.physics.closures.model import Loop
-from surrogate_net.arrays import Array
+from solver.backends.source import CELL_INDEX
+from solver.grid.backend import Backend, NetworkKernel
+from solver.grid.fields import Field
+from solver.grid.point_function import PointFunction
 from surrogate_net.codegen.compiled import Compiled
 from surrogate_net.codegen.cuda import Inlined
-from surrogate_net.symbolic.expr import Expr, call, substitute, variable
+from surrogate_net.symbolic.expr import call, substitute, variable
 
 
-class CudaLoop(Loop):
-    def _generate(self, carried: list[Expr], model: Compiled | None, precision: str, libm: bool) -> None:
-        expressions, grid = self._expressions, self._around.stencils.grid
-        gpu, source = gpu_of(grid), CudaSource(self._around.stencils, precision)
-        early = [*expressions.inputs, *carried] * expressions.uses_network
-        lines, values = source.packs([call("convert", value) for value in early])
+class CudaNetworkKernel(NetworkKernel):
+    def __init__(
+        self, backend: Backend, gpu: Gpu, function: PointFunction, model: Compiled | None, precision: str
+    ) -> None:
+        super().__init__(backend, function)
+        grid, source = backend.grid, CudaSource(gpu, backend.stencils, precision)
+        early = [*function.inputs, *function.carried] if function.uses_network else []
+        lines, values = source.statements([call("convert", value) for value in early])
         lines += [f"x{c} = {value}" for c, value in enumerate(values)]
-        known = {
-            part: variable(f"x{c}") for c, part in enumerate(early[len(expressions.inputs) :], len(expressions.inputs))
-        }
-        known |= {output: variable(f"y{c}") for c, output in enumerate(expressions.outputs)}
+        known = {part: variable(f"x{c}") for c, part in enumerate(early[len(function.inputs) :], len(function.inputs))}
+        known |= {output: variable(f"y{c}") for c, output in enumerate(function.outputs)}
         # Each node counts its own fall-backs, which takes no atomic operation.
         self._fallen = Totals(gpu, 1, 0, grid.count, "int32") if model and model.shortcut else None
         fixed, constants = {"fallen": self._fallen.parts} if self._fallen else {}, []
@@ -34,22 +34,20 @@ class CudaLoop(Loop):
             network = Inlined(source.printer, model.network, model.shortcut, counting)
             fixed |= {name: gpu.array(table) for name, table in network.tables.items()}
             lines, constants = lines + network.lines, network.constants
-        elif expressions.uses_network:
-            lines += [f"y{c} = {precision}(0)" for c in range(len(expressions.outputs))]
-        ending, values = source.packs(substitute(list(expressions.results.values()), known))
-        lines += ending + [f"{name}[n] = {value}" for name, value in zip(expressions.results, values, strict=True)]
-        arguments = [*VELOCITY, "nu_t"]
-        self._kernel = source.kernel("closure", fixed | self._fields, arguments, [CELL_INDEX, *lines], None, constants)
-        self._rules, self._fill = (
-            list(map(self._around.halo, expressions.results)),
-            Filling(grid, len(expressions.results)),
-        )
+        elif function.uses_network:
+            lines += [f"y{c} = {precision}(0)" for c in range(len(function.outputs))]
+        ending, values = source.statements(substitute(list(function.results.values()), known))
+        lines += ending + [f"{name}[n] = {value}" for name, value in zip(function.results, values, strict=True)]
+        self._launch = source.kernel("closure", fixed, self.field_names, [CELL_INDEX, *lines], None, constants)
+        self._fill = Filling(gpu, grid, len(self.filled))
 
-    def __call__(self, velocity: list[Array], eddy_viscosity: Array, fallen: Array) -> None:
-        self._kernel(*velocity, eddy_viscosity)
-        self._fill([self._fields.get(name, eddy_viscosity) for name in self._expressions.results], self._rules)
+    def __call__(self, **given: Field) -> None:
+        self._launch(*self._arguments(given))
+        self._fill.fields(self._named(self.filled, given))
 
-    def collect(self, fallen: Array) -> None:
-        if self._fallen:
-            fallen[0] += int(self._fallen()[0].item())
-            self._fallen.parts.clear()
+    def take_fallbacks(self) -> int:
+        if not self._fallen:
+            return 0
+        fallen = int(self._fallen()[0].item())
+        self._fallen.parts.clear()
+        return fallen

@@ -11,7 +11,7 @@ import numba_cuda
 from cuda.bindings import nvjitlink
 from numba import cuda, types
 
-from solver.backends.cuda.launching import Function
+from solver.backends.cuda.gpu import Function
 from surrogate_net.codegen.cache import cache_folder, read_checked, write_checked
 
 Capability = tuple[int, int]

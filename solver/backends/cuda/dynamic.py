@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from numba import cuda
 
-from solver.backends.cpu.source import CELL_INDEX
-from solver.backends.cuda.launching import Kernel, gpu_of
+from solver.backends.cuda.gpu import Gpu, Launch
 from solver.backends.cuda.source import CudaSource
-from solver.grid.stencil import Stencils
-from solver.physics.closures.dynamic import MeanRatio, coefficient
+from solver.backends.source import CELL_INDEX
+from solver.grid.backend import Backend
+from solver.grid.stencil import Cell
 from surrogate_net.arrays import Array
-from surrogate_net.symbolic.expr import variable
+from surrogate_net.symbolic.expr import Expr, substitute, variable, variables
 
 
 # fmt: off
@@ -28,22 +30,26 @@ def average(
         above[n], below[n] = first, second
 
 
-class CudaMeanRatio(MeanRatio):
-    def __init__(self, s: Stencils, axes: tuple[int, ...]) -> None:
-        grid, gpu, left, self._means = s.grid, gpu_of(s.grid), list(s.grid.shape), []
+class KernelOfMeans:
+    def __init__(self, backend: Backend, gpu: Gpu, axes: Sequence[int], target: str, value: Expr) -> None:
+        grid, left, self._means = backend.grid, list(backend.grid.shape), []
+        cells = [key for key in variables([value]) if isinstance(key, Cell)]
+        names = [*(cell.field for cell in cells), target]
+        self._fields = backend.fields.each(names)
         for place, axis in enumerate(grid.order):
             if axis in axes:
                 left[place], weights = 1, gpu.array(grid.widths(axis) / grid.size[axis])
                 along, extents = (grid.cells[axis], grid.strides[axis], weights), tuple(left[::-1])
-                self._means.append(Kernel(gpu, average, extents, *extents, *grid.layout[3:], *along))
+                self._means.append(Launch(gpu, average, extents, *extents, *grid.layout[3:], *along))
         terms = zip(grid.order, ("k * plane", "j * pitch", "i"), strict=True)
         mean = " + ".join(["origin", *(term for axis, term in terms if axis not in axes)])
-        source = CudaSource(s, grid.precision)
-        lines, (value,) = source.packs([coefficient(variable(f"above[{mean}]"), variable(f"below[{mean}]"))])
-        body = [CELL_INDEX, *lines, f"out[n] = {value}"]
-        self._ratio = source.kernel("coefficient", {}, ["above", "below", "out"], body)
+        source = CudaSource(gpu, backend.stencils)
+        means = {variable(cell): variable(f"{cell.field}[{mean}]") for cell in cells}
+        lines, (text,) = source.statements(substitute([value], means))
+        self._launch = source.kernel("of_means", {}, names, [CELL_INDEX, *lines, f"{target}[n] = {text}"])
 
-    def __call__(self, above: Array, below: Array, out: Array) -> None:
+    def __call__(self) -> None:
+        first, second, target = (field.memory for field in self._fields)
         for mean in self._means:
-            mean(above, below)
-        self._ratio(above, below, out)
+            mean(first, second)
+        self._launch(first, second, target)

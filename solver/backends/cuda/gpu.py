@@ -1,27 +1,99 @@
-"""A GPU as a device: which class does each job there, and the little that is asked of the card and its libraries."""
+"""A GPU's memory, and the launching of kernels on it."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
+from numpy.typing import ArrayLike, DTypeLike
 
-from solver.backends.cuda.bodies import CudaBodies
-from solver.backends.cuda.closure import CudaLoop
-from solver.backends.cuda.diffusion import CudaDiffusion
-from solver.backends.cuda.dynamic import CudaMeanRatio
-from solver.backends.cuda.halo import CudaHalo
-from solver.backends.cuda.kernels import CudaAccumulation, CudaReduction, CudaSweep
-from solver.backends.cuda.launching import Function, Kernel, Launcher
-from solver.backends.cuda.memory import DeviceArray
-from solver.backends.cuda.pressure import CudaPoisson, Matrices, Step
-from solver.grid.backend import Device
 from surrogate_net.arrays import Array
 
-_PARTS = CudaAccumulation, CudaBodies, CudaDiffusion, CudaHalo, CudaLoop, CudaMeanRatio, CudaPoisson, CudaReduction
-_INSTEAD: dict[Any, Any] = {part.__base__: part for part in (*_PARTS, CudaSweep)}
+Extents = tuple[int, ...]
+Function = Callable[..., None]
+Launcher = Callable[[Extents, Extents, tuple[Any, ...]], None]  # takes the blocks, the threads of each, and arguments
+
+_BLOCK, _LINE_BLOCK = (32, 4, 2), 64
+_MOST_THREADS = 256
+Step = Callable[[], object]
+
+
+class Matrices(NamedTuple):
+    """A `number` of them, `stride` elements apart, each with its rows `pitch` apart."""
+
+    memory: Any
+    rows: int
+    columns: int
+    pitch: int
+    number: int = 1
+    stride: int = 0
+
+
+class DeviceArray:
+    """It has no arithmetic. Reading it gives a NumPy copy, and a slice counts its elements as if it were flat."""
+
+    def __init__(self, gpu: Gpu, memory: Any, shape: tuple[int, ...] | None = None) -> None:
+        self._gpu, self.memory, self.shape, self.dtype = gpu, memory, shape or memory.shape, memory.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def copy(self) -> Array:
+        return self._gpu.download(self.memory).reshape(self.shape)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        """Read-only unless a copy is asked for, so that a write which would be lost fails."""
+        values = self.copy().astype(dtype or self.dtype, copy=False)
+        values.flags.writeable = bool(copy)
+        return values
+
+    def __getitem__(self, places: slice | int | Array) -> Any:
+        if isinstance(places, slice):
+            return self._gpu.download(self.memory[places])
+        if isinstance(places, np.ndarray):
+            return self._gpu.gather(self, places)
+        return self[places : places + 1][0]
+
+    def __setitem__(self, places: slice, values: ArrayLike) -> None:
+        memory = self.memory[places]
+        self._gpu.upload(memory, np.ascontiguousarray(np.broadcast_to(np.ravel(values), memory.shape), self.dtype))
+
+    def clear(self) -> None:
+        self.memory.fill(0)
+
+
+def _block(extents: Extents) -> Extents:
+    """A small brick, whose threads share their neighbours in cache. Rows that a flat grid lacks go to planes."""
+    if len(extents) == 1:
+        return (min(extents[0], _LINE_BLOCK),)
+    wide, high = min(extents[0], _BLOCK[0]), min(extents[1], _BLOCK[1])
+    return (wide, high, min(extents[-1], _MOST_THREADS // (_BLOCK[0] * high)))[: len(extents)]
+
+
+class Launch:
+    """A launch covers `extents` with threads, and perhaps more. The `fixed` arguments, arrays and integers, go first.
+
+    The kernel sees each array as a bare pointer, and each number of a call as a float64.
+    """
+
+    def __init__(self, gpu: Gpu, function: Function, extents: Extents, *fixed: Any) -> None:
+        self._gpu, self._function, self._threads = gpu, function, _block(extents)
+        self._blocks = tuple(-(-int(size) // threads) for size, threads in zip(extents, self._threads, strict=True))
+        self._fixed = tuple(value.memory if type(value) is DeviceArray else int(value) for value in fixed)
+        self._launch: Launcher | None = None
+
+    def __call__(self, *arguments: Any) -> None:
+        given = self._fixed + tuple([a.memory if type(a) is DeviceArray else float(a) for a in arguments])
+        if self._launch is None:
+            self._launch = self._gpu.launcher(self._function, signature_of(given))
+        self._launch(self._blocks, self._threads, given)
+
+
+def signature_of(arguments: tuple[Any, ...]) -> tuple[str, ...]:
+    return tuple({int: "int64", float: "float64"}.get(type(a)) or f"{a.dtype}*" for a in arguments)
 
 
 def gather(count: int, values: Array, places: Array, found: Array) -> None:
@@ -30,13 +102,8 @@ def gather(count: int, values: Array, places: Array, found: Array) -> None:
         found[m] = values[places[m]]
 
 
-class Gpu(Device, ABC):
-    """Work is queued in order, and only a download waits for it. `memory` is a flat array of the card's library."""
-
-    name = "cuda"
-
-    def build(self, kind: Any, *args: Any, **kwargs: Any) -> Any:
-        return _INSTEAD[kind](*args, **kwargs)
+class Gpu(ABC):
+    """The little that is asked of a card and its libraries. `memory` is a flat array of the card's library."""
 
     def zeros(self, length: int, dtype: Any = "float64") -> Any:
         return DeviceArray(self, self.allocate(int(length), dtype))
@@ -46,14 +113,14 @@ class Gpu(Device, ABC):
         made[:] = values
         return made
 
-    def fields(self, count: int, length: int, precision: str) -> list[Array]:
-        return [self.zeros(length, precision) for _ in range(count)]
-
     def gather(self, values: DeviceArray, places: Array) -> Array:
         found = self.zeros(places.size, values.dtype)
         if places.size:
-            Kernel(self, gather, (places.size,), places.size)(values, self.array(places.astype(np.int64)), found)
+            Launch(self, gather, (places.size,), places.size)(values, self.array(places.astype(np.int64)), found)
         return found.copy().reshape(places.shape)
+
+    @abstractmethod
+    def synchronise(self) -> None: ...
 
     @abstractmethod
     def allocate(self, length: int, dtype: Any) -> Any:

@@ -1,67 +1,50 @@
-"""Point functions as GPU kernels: to write fields, to reduce them, and to accumulate averages."""
+"""Expressions as GPU kernels: to write fields, to reduce them, and to accumulate averages."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from solver.backends.cpu.kernels import Accumulation, Reduction, Sweep, empty_sums
-from solver.backends.cpu.source import CELL_INDEX
-from solver.backends.cpu.thread_pool import ThreadPool
+from solver.backends.cuda.gpu import Gpu
 from solver.backends.cuda.halo import Filling
-from solver.backends.cuda.launching import gpu_of
 from solver.backends.cuda.source import CudaSource
 from solver.backends.cuda.totals import Totals
-from solver.grid.halo import Halo
-from solver.grid.stencil import Stencils
-from surrogate_net.arrays import Array
+from solver.backends.source import CELL_INDEX
+from solver.grid.backend import Accumulation, Assignments, Backend, Kernel, Reduction
+from solver.grid.fields import Field
 from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import Expr
 
 REDUCING_THREADS = 2**17  # enough to fill a large card
 
 
-class CudaSweep(Sweep):
-    def __init__(
-        self,
-        name: str,
-        stencils: Stencils,
-        pool: ThreadPool,
-        arguments: Sequence[str],
-        results: Mapping[str, Expr],
-        halos: Sequence[str] = (),
-        only_if: Mapping[str, str] | None = None,
-        shared: Sequence[Expr] = (),  # each thread works out its own
-    ) -> None:
-        source = CudaSource(stencils, stencils.grid.precision)
-        lines, values = source.packs(list(results.values()))
+class CudaKernel(Kernel):
+    """Each thread works out its own shared fluxes."""
+
+    def __init__(self, backend: Backend, gpu: Gpu, assignments: Assignments) -> None:
+        super().__init__(backend, assignments)
+        (name, results, only_if, _, _), source = assignments, CudaSource(gpu, backend.stencils)
+        lines, values = source.statements(list(results.values()))
         for target, value in zip(results, values, strict=True):
             store = [f"{target}[n] = {value}"]
-            lines += block(f"if {only_if[target]}", store) if only_if and target in only_if else store
-        self._kernel = source.kernel(name, {}, arguments, [CELL_INDEX, *lines])
-        self._filled, self._fill = [arguments.index(target) for target in halos], Filling(stencils.grid, len(halos))
+            lines += block(f"if {only_if[target]}", store) if target in only_if else store
+        self._launch = source.kernel(name, {}, self.field_names + self.number_names, [CELL_INDEX, *lines])
+        self._fill = Filling(gpu, backend.grid, len(self.filled))
 
-    def __call__(self, *arguments: Array | float, halos: Sequence[Halo] = ()) -> None:
-        self._kernel(*arguments)
-        self._fill([arguments[place] for place in self._filled], halos)
+    def __call__(self, **given: Field | float) -> None:
+        self._launch(*self._arguments(given))
+        self._fill.fields(self._named(self.filled, given))
 
 
 class CudaReduction(Reduction):
     """A thread takes one row and column of several planes, and sums in float64."""
 
-    def __init__(
-        self,
-        name: str,
-        stencils: Stencils,
-        pool: ThreadPool,
-        arguments: Sequence[str],
-        means: Sequence[Expr],
-        maxima: Sequence[Expr],
-    ) -> None:
-        self._grid, (planes, rows, columns) = stencils.grid, stencils.grid.shape
+    def __init__(self, backend: Backend, gpu: Gpu, name: str, means: Sequence[Expr], maxima: Sequence[Expr]) -> None:
+        super().__init__(backend, [*means, *maxima])
+        self._grid, (planes, rows, columns) = backend.grid, backend.grid.shape
         deep = min(planes, -(-REDUCING_THREADS // (rows * columns)))
-        self._rows = Totals(gpu_of(self._grid), len(means), len(maxima), deep * rows * columns)
-        source = CudaSource(stencils, self._grid.precision)
-        lines, values = source.packs([*means, *maxima])
+        self._rows = Totals(gpu, len(means), len(maxima), deep * rows * columns)
+        source = CudaSource(gpu, backend.stencils)
+        lines, values = source.statements([*means, *maxima])
         names = [f"total{n}" for n in range(len(values))]
         for n, (total, value) in enumerate(zip(names, values, strict=True)):
             update = f"{total} + value" if n < len(means) else f"cuda.selp({total} < value, value, {total})"
@@ -71,10 +54,10 @@ class CudaReduction(Reduction):
             *block("for k in range(share * planes // deep, (share + 1) * planes // deep)", [CELL_INDEX, *lines]),
             *(f"totals[(({n} * deep + share) * rows + j) * columns + i] = {total}" for n, total in enumerate(names)),
         ]
-        self._kernel = source.kernel(name, {"totals": self._rows.parts}, arguments, body, (columns, rows, deep))
+        self._launch = source.kernel(name, {"totals": self._rows.parts}, self.field_names, body, (columns, rows, deep))
 
-    def start(self, *arguments: Array) -> None:
-        self._kernel(*arguments)
+    def start(self) -> None:
+        self._launch(*self._arguments({}))
 
     def results(self) -> list[float]:
         sums, maxima = self._rows()
@@ -82,18 +65,10 @@ class CudaReduction(Reduction):
 
 
 class CudaAccumulation(Accumulation):
-    def __init__(
-        self,
-        name: str,
-        stencils: Stencils,
-        pool: ThreadPool,
-        arguments: Sequence[str],
-        values: Sequence[Expr],
-        over_rows: bool,
-    ) -> None:
-        self._grid, source = stencils.grid, CudaSource(stencils, stencils.grid.precision)
-        self.sums = empty_sums(self._grid, len(values), over_rows)
-        lines, texts = source.packs(values)
+    def __init__(self, backend: Backend, gpu: Gpu, values: Sequence[Expr], over_rows: bool) -> None:
+        super().__init__(backend, values, over_rows)
+        source = CudaSource(gpu, backend.stencils)
+        lines, texts = source.statements(values)
         lines += [f"total{n} += {text}" for n, text in enumerate(texts)]
         body = [
             f"m = {len(values)} * pitch * (k * high + j) + i",
@@ -102,7 +77,7 @@ class CudaAccumulation(Accumulation):
             *(f"sums[m + {n} * pitch] += weight * total{n}" for n in range(len(values))),
         ]
         extents = self._grid.shape[2], self.sums.shape[1], self._grid.shape[0]
-        self._kernel = source.kernel(name, {"sums": self.sums}, ["weight", *arguments], body, extents)
+        self._launch = source.kernel("averages", {"sums": self.sums}, ["weight", *self.field_names], body, extents)
 
-    def add(self, weight: float, *arguments: Array) -> None:
-        self._kernel(weight, *arguments)
+    def add(self, weight: float, **given: Field) -> None:
+        self._launch(weight, *self._arguments(given))

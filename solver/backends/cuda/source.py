@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from solver.backends.cpu.source import LAYOUT, KernelSource
-from solver.backends.cuda.launching import Extents, Kernel, gpu_of
+from solver.backends.cuda.gpu import Extents, Gpu, Launch
+from solver.backends.source import LAYOUT, KernelSource, cell_name
 from solver.grid.stencil import Argument, Cell, Stencils
 from surrogate_net.codegen.cache import load_module
 from surrogate_net.codegen.cuda import HEADER, ThreadPrinter
@@ -14,33 +14,30 @@ from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import Expr, variable, variables
 
 
-def _name(key: Cell) -> str:
-    """u_p0m is u one cell further along x, and one back along z."""
-    return f"{key.field}_" + "".join("p" * cells + "m" * -cells or "0" for cells in key.offset)
-
-
 class CudaSource(KernelSource):
-    def __init__(self, stencils: Stencils, precision: str) -> None:
-        super().__init__(stencils, precision)
-        self.printer = ThreadPrinter(precision)
+    def __init__(self, gpu: Gpu, stencils: Stencils, precision: str | None = None) -> None:
+        super().__init__(stencils, precision or stencils.grid.precision)
+        self._gpu, self.printer = gpu, ThreadPrinter(self.precision)
 
     def _line_at(self, start: str) -> Expr:
         return variable(f"lines[{start}]")
 
     def _leaf(self, key: Cell | Argument | str) -> str:
-        return _name(key) if isinstance(key, Cell) else super()._leaf(key)
+        if isinstance(key, Cell):
+            return cell_name(key)
+        return key if isinstance(key, str) else key.name
 
     def _precision_of(self, key: Cell | Argument | str) -> str | None:
         if isinstance(key, Cell):
             return self._stencils.grid.precision
         return None if isinstance(key, Argument) else self.precision
 
-    def packs(self, roots: Sequence[Expr], written: Iterable[str] = ()) -> tuple[list[str], list[str]]:
-        """A pack is one value here. All the loads come first."""
+    def statements(self, roots: Sequence[Expr]) -> tuple[list[str], list[str]]:
+        """The lines that must come first, starting with all the loads, and the text of each root."""
         folded = self._fold(roots)
         cells = [key for key in variables(folded) if isinstance(key, Cell)]
         lines, values = self.printer.values(folded, self._leaf, self._precision_of)
-        return [f"{_name(key)} = {key.field}[{self._index(key)}]" for key in cells] + lines, values
+        return [f"{cell_name(key)} = {key.field}[{self._index(key)}]" for key in cells] + lines, values
 
     def kernel(
         self,
@@ -50,9 +47,9 @@ class CudaSource(KernelSource):
         body: list[str],
         extents: Extents | None = None,
         constants: Iterable[str] = (),
-    ) -> Kernel:
+    ) -> Launch:
         """`extents` replaces the numbers of columns, rows and planes that have a thread."""
-        grid, gpu, (numbers, lines) = self._stencils.grid, gpu_of(self._stencils.grid), self._tables()
+        grid, gpu, (numbers, lines) = self._stencils.grid, self._gpu, self._tables()
         extents = extents or grid.shape[::-1]
         given = dict(zip(("wide", "high", "deep", *LAYOUT), (*extents, *grid.layout), strict=True))
         given |= {"numbers": gpu.array(numbers), "lines": gpu.array(lines), "line_length": lines.shape[1]} | fixed
@@ -60,4 +57,4 @@ class CudaSource(KernelSource):
         function = block(f"def {name}({', '.join([*given, *arguments])})", head + self._reading_numbers() + body)
         parts = [f'"""The {name} kernel for a GPU, in {self.precision}."""', HEADER, *constants]
         module = load_module(f"cuda_{name}", "\n\n".join([*parts, "\n" + "\n".join(function)]) + "\n")
-        return Kernel(gpu, getattr(module, name), extents, *given.values())
+        return Launch(gpu, getattr(module, name), extents, *given.values())

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numba import cuda
 
-from solver.backends.cuda.launching import Kernel
+from solver.backends.cuda.gpu import Gpu, Launch
 from surrogate_net.arrays import Array
-
-if TYPE_CHECKING:
-    from solver.backends.cuda.gpu import Gpu
 
 FOLD, SHORT = 32, 512  # values to a thread, and the length of row that the host finishes
 
@@ -36,7 +31,7 @@ class Totals:
             short = -(-length // FOLD)
             folded = gpu.zeros(self._rows * short)
             sizes = self._rows, sums, length, short
-            self._folds.append(Kernel(gpu, fold, (short, self._rows), self._last, folded, *sizes))
+            self._folds.append(Launch(gpu, fold, (short, self._rows), self._last, folded, *sizes))
             self._last, length = folded, short
 
     def __call__(self) -> tuple[Array, Array]:

@@ -43,8 +43,10 @@ def thomas(
                     field[start + (end + step * (done + n)) * plane] = last
 
 
-def ring(planes: int, rows: int, width: int, plane: int, pitch: int, origin: int, tables: Array, field: Array) -> None:
-    """The two recursions of `solver.backends.cpu.cyclic_tridiagonal`. The first one also sums up where the second must start.
+def cyclic(
+    planes: int, rows: int, width: int, plane: int, pitch: int, origin: int, tables: Array, field: Array
+) -> None:
+    """The two recursions of `cpu.cyclic_tridiagonal`. The first one also sums up where the second must start.
 
     The mean mode has r = 1, and each recursion sums its departures from their mean.
     """

@@ -21,7 +21,8 @@ def _fits(grid: Grid, tiling: Tiling) -> bool:
     (slow, middle, _), cells = grid.order, grid.cells
     by_rows = tiling.whole_along(middle, cells)
     lines = by_rows, by_rows.whole_along(slow, cells), tiling.whole_along(slow, cells)
-    thick = all(count == 1 or n >= _LEAST_CELLS * count for n, count in zip(cells, tiling.counts, strict=True))
+    least = max(_LEAST_CELLS, grid.halo_depth)
+    thick = all(count == 1 or n >= least * count for n, count in zip(cells, tiling.counts, strict=True))
     return thick and all(n >= count for one in lines for n, count in zip(cells, one.counts, strict=True))
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solver.grid.backend import Points
 from solver.grid.grid import AXES, Grid
 from solver.physics.bodies.shapes import Shape
 from surrogate_net.arrays import Array
@@ -32,15 +33,6 @@ class Contacts(NamedTuple):
 
     def only(self, kept: Array) -> Contacts:
         return Contacts(*(column[kept] for column in self))
-
-
-class Points(NamedTuple):
-    """Of one velocity component, in and beside one body."""
-
-    indices: Array
-    drag: Array  # of all the bodies together
-    volumes: Array  # times this body's share of the force
-    applied: int  # how many, from the first, it slows. A later body slows the rest, so all measure the same change.
 
 
 def lattice(lines: list[Array]) -> Array:

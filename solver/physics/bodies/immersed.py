@@ -7,36 +7,17 @@ neighbour, is applied implicitly. The force on the body is the momentum that all
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 
 from solver.case.case import Case
-from solver.grid.grid import AXES, AXIS_NAMES, Grid
-from solver.grid.halo import Halo
-from solver.physics.bodies.forcing import Contacts, Points, contacts, lattice, united
+from solver.grid.backend import Backend
+from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY, Grid
+from solver.physics.bodies.forcing import Contacts, contacts, lattice, united
 from solver.physics.bodies.passages import open_passages
 from solver.physics.bodies.shapes import Shape, shape_of
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import at, kernel
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
-
-
-@numba.njit(inline="always")  # which lets a GPU's kernel use it too
-def slowed(before: float, drag: float, span: float) -> float:
-    return 0.0 if drag == np.inf else before / (1 + span * drag)
-
-
-@kernel
-def _slow_down(field: Array, indices: Array, drag: Array, volumes: Array, applied: int, span: float) -> float:
-    removed = 0.0
-    for n in range(len(indices)):
-        before = field[at(indices[n])]
-        after = slowed(before, drag[n], span)
-        if n < applied:
-            field[at(indices[n])] = after
-        removed += volumes[n] * (before - after)
-    return removed
 
 
 def _distances(surface: Array, points: Array, period: Array | None = None) -> Array:
@@ -72,8 +53,8 @@ def _check(shape: Shape, grid: Grid) -> None:
 
 
 class Bodies:
-    def __init__(self, case: Case, grid: Grid, halos: list[Halo]) -> None:
-        self._grid, self._halos, self._forces = grid, halos, np.zeros((len(case.bodies), 3))
+    def __init__(self, case: Case, backend: Backend) -> None:
+        self._grid = grid = backend.grid
         self.shapes: list[Shape] = []
         touching: list[list[Contacts]] = []
         for number, keys in enumerate(case.bodies):
@@ -85,30 +66,27 @@ class Bodies:
             self.shapes.append(shape)
         self._openings = open_passages(case, grid, self)
         by_component = [united(list(bodies), grid) for bodies in zip(*touching, strict=True)]
-        self._points: list[tuple[Points, ...]] = list(zip(*by_component, strict=True))
-        ends = [(p.indices.min(), p.indices.max()) for body in self._points for p in body if len(p.indices)]
-        planes = (np.array(ends) - grid.layout[5]) // grid.layout[3]
-        self._planes = (int(planes.min()), int(planes.max()) + 1) if ends else (0, 0)
-        if self._openings:  # whose values change on every plane
-            self._planes = 0, grid.shape[0]
+        self._velocity = backend.fields.each(VELOCITY)
+        self._drag = backend.point_drag(self._velocity, list(zip(*by_component, strict=True)))
 
     @property
     def forces(self) -> Array:
         """(bodies, 3): the mean force over the density in the last step."""
-        return self._grid.ranks.sum(self._forces) if self.shapes else self._forces
+        return self._grid.ranks.sum(self._drag.removed()) if self.shapes else np.zeros((0, 3))
 
     def clear_forces(self) -> None:
-        self._forces.fill(0)
+        self._drag.clear()
 
-    def hold(self, velocity: list[Array], span: float, step: float = 0.0) -> None:
-        """Apply the bodies for a time `span`, which is a part of `step`."""
+    def hold(self, span: float, step: float = 0.0, restart: bool = False) -> None:
+        """Apply the bodies for a time `span`, which is a part of `step`. With `restart`, it is the first part."""
+        if restart:
+            self.clear_forces()
         if self._openings:
-            self._openings.balance(self._halos)
-        for i in AXES if self.shapes else ():
-            for force, points in zip(self._forces, self._points, strict=True):
-                removed = _slow_down(velocity[i], *points[i], span)
-                force[i] += removed / step if step else 0.0
-            self._halos[i].fill(velocity[i], *self._planes)
+            self._openings.balance([u.boundary for u in self._velocity])
+            for u in self._velocity:
+                u.fill_halo()
+        if self.shapes:
+            self._drag.apply(span, 1 / step if step else 0.0)
 
     @property
     def area(self) -> float:

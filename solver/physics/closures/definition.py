@@ -14,10 +14,11 @@ import numpy as np
 from solver.case.files import locate, read_toml
 from solver.case.values import Real
 from solver.grid.grid import Grid
+from solver.grid.point_function import PointFunction
 from solver.grid.stencil import Cell, Stencils
-from solver.physics.closures.formulas import Expressions, Formulas
-from solver.physics.closures.gradients import DIAGONAL
+from solver.physics.closures.formulas import Formulas
 from solver.physics.closures.point import Walls, point_on
+from solver.physics.fields import DIAGONAL, DYNAMIC, network_outputs
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import reading
@@ -91,7 +92,7 @@ class Closure:
         return _rebuilt, (self.name, self.formulas, model and native.dumps(model))
 
     @cached_property
-    def _anywhere(self) -> Expressions:
+    def _anywhere(self) -> PointFunction:
         return self.formulas.expressions(_ANY_POINT)
 
     @cached_property
@@ -99,14 +100,16 @@ class Closure:
         return Cell("dynamic_coefficient") in variables([*self._anywhere.inputs, *self._anywhere.results.values()])
 
     @property
-    def more_fields(self) -> int:
-        """How many it stores beside ν_t."""
-        count = len(self._anywhere.results) - 1
+    def fields(self) -> list[str]:
+        """Those that it writes beside ν_t."""
+        names = list(self._anywhere.results)[1:]
         if self.formulas.smoothing:
-            count += len(self.formulas.outputs)
+            names += network_outputs(len(self.formulas.outputs))
         if self.formulas.gradient != "staggered":
-            count += len(DIAGONAL)
-        return count
+            names += DIAGONAL
+        if self.is_dynamic:
+            names += DYNAMIC
+        return names
 
     @property
     def ranges(self) -> dict[str, Array]:

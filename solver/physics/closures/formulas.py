@@ -3,57 +3,25 @@
 from __future__ import annotations
 
 import keyword
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 from pydantic import Field
 
 from solver.case.values import Flag, FormulaText, Positive
+from solver.grid.point_function import Output, PointFunction
 from solver.physics.closures.gradients import GradientForm
 from solver.physics.closures.point import Point
 from solver.physics.closures.quantities import at_point
 from solver.physics.closures.tensors import tensors
 from solver.physics.equations import STRESS
+from solver.physics.fields import MAX_NETWORK_OUTPUTS
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import reading
 from surrogate_net.schema import Schema
-from surrogate_net.symbolic.expr import ZERO, Expr, call, parts_before, substitute, total, variable, variables, walk
-from surrogate_net.symbolic.formula import Formula, input_variables
+from surrogate_net.symbolic.expr import ZERO, Expr, call, total, variable, walk
 from surrogate_net.symbolic.parse import parse
 
-MAX_NAMES, MAX_OPERATIONS = 1000, 20_000
+MAX_NAMES, MAX_OPERATIONS = MAX_NETWORK_OUTPUTS, 20_000
 _YIELDING = ("q_criterion",)  # quantities newer than the format, whose names a file may already have defined
-
-
-class Output(NamedTuple):
-    """The variable for one of the network's outputs."""
-
-    column: int
-
-
-@dataclass(frozen=True)
-class Expressions:
-    inputs: list[Expr]
-    outputs: list[Expr]  # variables
-    results: dict[str, Expr]  # "nu_t", and then any stress
-    definitions: dict[str, Expr]
-
-    @property
-    def uses_network(self) -> bool:
-        return any(isinstance(key, Output) for key in variables(self.results.values()))
-
-    @cached_property
-    def parts(self) -> list[Expr]:
-        """The largest parts of the results that do not need the network, constants aside."""
-        return parts_before(list(self.results.values()), lambda node: isinstance(node.value, Output))
-
-    @cached_property
-    def ending(self) -> Formula:
-        """From the parts, and then the network's outputs, to the results."""
-        known = self.parts + self.outputs
-        columns = dict(zip(known, input_variables(len(known)), strict=True))
-        return Formula(len(known), tuple(substitute(list(self.results.values()), columns)))
 
 
 class Scales(Schema):
@@ -107,8 +75,13 @@ class Formulas(ViscosityFormulas):
     smoothing: Flag = False
     scales: Scales = Scales()
 
-    def expressions(self, point: Point) -> Expressions:
-        """The inputs and the definitions are in the closure's units, and the results in those of `point`."""
+    def definitions_at(self, point: Point) -> dict[str, Expr]:
+        """In the closure's units."""
+        names, _ = self._names(point.scaled(self.scales.length, self.scales.velocity))
+        return {name: names[name] for name in self.definitions}
+
+    def expressions(self, point: Point) -> PointFunction:
+        """The inputs are in the closure's units, and the results in those of `point`."""
         length, speed = self.scales.length, self.scales.velocity
         names, inputs = self._names(own := point.scaled(length, speed))
         viscosity = _read("viscosity", self.viscosity or "0", names) / (length * speed)
@@ -124,7 +97,7 @@ class Formulas(ViscosityFormulas):
         if (size := len(walk([*inputs, *results.values()]))) > MAX_OPERATIONS:
             raise InputError(f"its formulas come to {size:,} operations, past the limit of {MAX_OPERATIONS:,}")
         outputs = [names[name] for name in self.outputs]
-        return Expressions(inputs, outputs, results, {name: names[name] for name in self.definitions})
+        return PointFunction(inputs, outputs, results, names | dict(zip(self.inputs, inputs, strict=True)))
 
 
 def _read(place: str, text: str, names: dict[str, Expr]) -> Expr:

@@ -17,13 +17,13 @@ from __future__ import annotations
 
 from typing import Literal
 
-from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY
+from solver.grid.grid import AXES
 from solver.grid.stencil import Stencils, field
 from solver.physics.equations import PAIRS, U
+from solver.physics.fields import DIAGONAL
 from surrogate_net.symbolic.expr import Expr, call, total
 
 GradientForm = Literal["staggered", "central", "consistent"]
-DIAGONAL = tuple(f"d{u}d{x}" for u, x in zip(VELOCITY, AXIS_NAMES, strict=True))
 
 
 def _central_slope(s: Stencils, value: Expr, axis: int) -> Expr:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import xarray
 
-from solver.backends.cpu.kernels import Accumulation
+from solver.grid.backend import Accumulation
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.grid.parts import Part
 from solver.grid.spectra import Shells, line_spectrum, line_wavenumbers
 from solver.grid.stencil import field
 from solver.physics import equations
 from solver.physics.equations import U
+from solver.physics.homogeneity import has_shell_spectra
 from solver.runs.simulation import Simulation
 from solver.runs.statistics.drift import bulk_drift
 from solver.runs.statistics.sampling import SamplingError, sampling_error, series_error
@@ -35,7 +36,8 @@ def _expressions(simulation: Simulation) -> dict[str, Expr]:
         found |= {name: s.to_centre(U[i], i), f"{name}_lower": U[i], name + name: s.to_centre(U[i] * U[i], i)}
     for name, (i, j) in _PAIRS.items():
         stress = -equations.to_edge(s, simulation.nu_t, i, j) * equations.deformation(s, i, j)
-        stress += equations.given_stress(s, i, j) * bool(simulation.closure.stress)
+        if simulation.closure.has_stress:
+            stress += equations.given_stress(s, i, j)
         if i != j:
             found[name] = s.to_centre(s.to_centre(equations.advective_flux(s, i, j), i), j)
             stress = s.to_centre(s.to_centre(stress, i), j)
@@ -59,17 +61,14 @@ class Averages:
         # Every rank has the whole of a profile, and only its own block of anything larger.
         self._joined = self._kept if len(self._axes) > 1 else []
         self._grid = grid.whole if len(self._axes) > 1 else grid
-        self._shells = Shells(grid) if simulation.case.is_homogeneous else None
+        self._shells = Shells(grid) if has_shell_spectra(simulation.case) else None
         self._lines = [a for a in self._axes if grid.is_plain(a) and not grid.is_flat(a) and not self._shells]
         # The weights of the samples and of those with spectra, and the number of samples.
         self._state: dict[str, Array] = {"weights": np.zeros(3)}
         self._sums: Accumulation | None = None
         if self._keys.start is not None:
             self._names, over_rows = _expressions(simulation), grid.order[1] in self._axes
-            values, arguments = list(self._names.values()), [*VELOCITY, *simulation.closure.results, "p"]
-            self._sums = grid.device.build(
-                Accumulation, "averages", simulation.stencils, simulation.pool, arguments, values, over_rows
-            )
+            self._sums = simulation.backend.accumulation(list(self._names.values()), over_rows)
             self._rows = grid.whole.shape[1] if over_rows else 1
 
     def _axes_of(self, name: str) -> list[int | None]:
@@ -113,7 +112,7 @@ class Averages:
             and simulation.time >= (self._keys.start or 0)
             and simulation.steps % self._keys.every == 0
         ):
-            self._sums.add(dt, *simulation.velocity, *simulation.modelled, simulation.current_pressure())
+            self._sums.add(dt, p=simulation.current_pressure())
             with_spectra = weights[2] % _SPECTRA_EVERY == 0
             for name, values in self._spectra().items() if with_spectra else ():
                 self._state[name] = self._state.get(name, 0) + dt * values

@@ -96,7 +96,7 @@ def wall_resolution(simulation: Simulation) -> dict[str, dict[str, float]]:
     """For each wall at the end of the run, y⁺ of the first centre and of the place where any wall model reads."""
     case, walls, found = simulation.case, simulation.walls, {}
     if walls.faces and case.fluid.viscosity:
-        for wall, u_tau in walls.friction_velocities(simulation.velocity).items():
+        for wall, u_tau in walls.friction_velocities().items():
             y_plus = heights_above(simulation.grid, *wall) * u_tau / case.fluid.viscosity
             found[name := case.boundaries.name(*wall)] = {"first_cell_y_plus": float(y_plus[0])}
             if (layer := walls.layers.get(wall)) is not None:

@@ -64,7 +64,7 @@ class Monitors:
         simulation, forces = self._simulation, self._simulation.bodies.forces
         row = {f"force_{AXIS_NAMES[i]}": float(simulation.forcing.force[i]) for i in simulation.forcing.axes}
         if simulation.boundaries.walls:
-            row["wall_shear"] = simulation.walls.shear(simulation.velocity)
+            row["wall_shear"] = simulation.walls.shear()
         parts = {"": forces.sum(axis=0)} | ({f"_{n}": f for n, f in enumerate(forces)} if len(forces) > 1 else {})
         for suffix, force in parts.items() if len(forces) else ():
             row |= zip((name + suffix for name in FORCE_COEFFICIENTS), (force / self._force_unit).tolist(), strict=True)

@@ -12,11 +12,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from solver.case.case import Case, load_case
-from solver.grid.backend import Device, open_device
+from solver.grid.backend import Device
 from solver.physics.closures.definition import Closure, load_closure
-from solver.physics.closures.model import FREE_NETWORK, ClosureKernel
+from solver.physics.closures.model import FREE_NETWORK, ClosureModel
+from solver.physics.fields import RATES
 from solver.runs import folders, output
 from solver.runs.audit import Sample, random_nodes, sample
+from solver.runs.devices import open_device
 from solver.runs.march import March
 from solver.runs.progress import Bars
 from solver.runs.series import columns
@@ -71,7 +73,7 @@ class _Study:
     def __init__(self, case: Case, closure: Closure, threads: int | None, device: Device, bars: Bars) -> None:
         self._bars = bars
         self.seconds: dict[str, dict[str, float | None]] = {"compile": {}, "fit": {}}
-        self.kernels: dict[str, ClosureKernel] = {}
+        self.kernels: dict[str, ClosureModel] = {}
         start = perf_counter()
         with bars.working("Compiling the solver"):
             self.simulation = Simulation(case.with_settings({"closure.mode": "exact"}), threads, closure, device=device)
@@ -79,7 +81,6 @@ class _Study:
         self.result = Comparison(case, {"exact": closure}, Plane(self.simulation))
         self.kernels["exact"] = self.simulation.closure
         self._start = self.chosen = self.simulation.copy_state()
-        (self._spare,) = self.simulation.grid.zeros(1)
 
     def add(self, name: str, closure: Closure, mode: str) -> None:
         start = perf_counter()
@@ -103,10 +104,10 @@ class _Study:
     def results(self, name: str) -> Array:
         """That kernel's ν_t and any stress on the present flow, whose own closure is left as it was."""
         simulation, kernel = self.simulation, self.kernels[name]
-        kernel.update(simulation.velocity, out=self._spare)
-        found = np.array([simulation.grid.view(values) for values in (self._spare, *kernel.stress.values())])
+        kernel.update(nu_t=(spare := simulation.state[RATES[0]].with_halo(simulation.eddy_viscosity.halo)))
+        found = np.array([simulation.grid.view(values) for values in (spare, *kernel.stress.values())])
         if simulation.closure.stress or simulation.closure.unsmoothed:  # the kernels share those fields
-            simulation.update_closure()
+            simulation.closure.update()
         return found
 
     def _restart(self, name: str) -> March:

@@ -7,9 +7,11 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from solver.case.field_files import fields_on_disk
 from solver.grid.spectra import Shells
+from solver.physics.homogeneity import has_shell_spectra
 from solver.runs.simulation import Simulation
-from solver.runs.stored import Result, fields_on_disk
+from solver.runs.stored import Result
 from solver.studies.reports.page import write_page
 from solver.studies.reports.run_figures import FIGURES, shell_spectra, spectra
 from solver.studies.reports.slices import Plane, write_animation
@@ -20,7 +22,7 @@ from surrogate_net.notebook import png_address
 def write_run_report(result: Result, simulation: Simulation, folder: Path) -> None:
     """The first rank draws, and reads from the folder only the cells that it shows."""
     grid, spectrum = simulation.grid, None
-    if simulation.case.is_homogeneous:
+    if has_shell_spectra(simulation.case):
         shells = Shells(grid)
         spectrum = shells.wavenumbers, shells(map(grid.view, simulation.velocity))
 

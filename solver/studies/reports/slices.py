@@ -10,10 +10,10 @@ import xarray
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from solver.case.field_files import fields_on_disk
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.physics.bodies.shapes import Section
 from solver.runs.simulation import Simulation
-from solver.runs.stored import fields_on_disk
 from surrogate_net.arrays import Array
 from surrogate_net.files import replacing
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from time import perf_counter
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
-from solver.physics.closures.model import FREE_NETWORK, ClosureKernel
+from solver.physics.closures.model import FREE_NETWORK, ClosureModel
 from solver.runs.audit import audit
 from solver.runs.progress import Bars
 from solver.runs.simulation import Simulation
@@ -27,13 +28,13 @@ LABELS = {
 }
 ROUNDS = 21
 _UPDATES_PER_ROUND, _GPU_GAIN = 1_500_000, 100
-Start = tuple[Simulation, Mapping[str, Array], ClosureKernel]
+Start = tuple[Simulation, Mapping[str, Array], ClosureModel]
 
 
-def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: ClosureKernel) -> None:
+def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: ClosureModel) -> None:
     simulation.restore(state)
     simulation.closure = kernel
-    simulation.update_closure()
+    simulation.closure.update()
 
 
 def _parts(simulation: Simulation, dt: float) -> dict[str, float]:
@@ -41,13 +42,25 @@ def _parts(simulation: Simulation, dt: float) -> dict[str, float]:
     seconds: dict[str, float] = defaultdict(float)
     times = [perf_counter()]
 
-    def after(part: str) -> None:
-        simulation.pool.finish()
-        simulation.device.wait()
+    def ending(part: str) -> None:
+        simulation.backend.synchronise()
         times.append(perf_counter())
         seconds[part] += times[-1] - times[-2]
 
-    simulation.advance(dt, after)
+    def timed(before: str, part: str, method: Callable[..., None]) -> Callable[..., None]:
+        def call(*arguments: float) -> None:
+            ending(before)
+            method(*arguments)
+            ending(part)
+
+        return call
+
+    pressure, closure = simulation.pressure, simulation.closure
+    with (
+        patch.object(pressure, "project", timed("momentum", "pressure", pressure.project)),
+        patch.object(closure, "update", timed("closure", "closure", closure.update)),
+    ):
+        simulation.advance(dt)
     return seconds
 
 

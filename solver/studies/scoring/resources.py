@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from solver.backends.cpu.thread_pool import check_threads
-from solver.grid.backend import open_device
+from solver.runs.devices import open_device
 from solver.runs.progress import Bars
 
 

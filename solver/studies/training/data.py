@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solver.physics.closures.formulas import Output, ViscosityFormulas
+from solver.grid.point_function import Output
+from solver.physics.closures.formulas import ViscosityFormulas
 from solver.physics.closures.point import point_of_columns
 from solver.physics.closures.tensors import contract
 from solver.studies.scoring.resources import Resources

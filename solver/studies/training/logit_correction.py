@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from solver.grid.point_function import PointFunction
 from solver.grid.stencil import Setting
 from solver.physics.closures.definition import ClosureFile
-from solver.physics.closures.formulas import Expressions
 from solver.physics.closures.point import Point
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -64,10 +64,10 @@ class TiltedFile(ClosureFile):
             variable(Setting(name, self.constants[name])) if name in self.constants else super()._defined(name, names)
         )
 
-    def expressions(self, point: Point) -> Expressions:
+    def expressions(self, point: Point) -> PointFunction:
         expressions = super().expressions(point)
         if not self.terms:
-            return said
+            return expressions
         (output,) = expressions.outputs
         terms = terms_of(self.terms, [*self.inputs, *self.outputs], [*expressions.inputs, output])
         weights = [variable(Setting(f"weight_{n}", weight)) for n, weight in enumerate(self.weights)]

@@ -17,9 +17,9 @@ from solver.physics.closures.gradients import GradientForm
 from solver.physics.closures.point import columns_of
 from solver.physics.initial import resampled
 from solver.runs.audit import random_nodes
-from solver.runs.running import run
 from solver.runs.simulation import Simulation
 from solver.studies.filtering import subgrid_dissipation
+from solver.studies.running import run
 from solver.studies.scoring.resources import Resources
 from solver.studies.scoring.store import key_of, key_of_run
 from solver.studies.training.recipe import DataKeys

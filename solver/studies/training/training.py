@@ -101,7 +101,7 @@ def _train(
     def write(model: Network | Surrogate, **more: float) -> None:
         model.save(model_file)
         expressions = closure.formulas.model_dump(include=set(ViscosityFormulas.model_fields))
-        file = {"version": 1, "description": plan.description, "network": model_file.name, **said}
+        file = {"version": 1, "description": plan.description, "network": model_file.name, **expressions}
         write_text(closure_file, tomli_w.dumps(file | {"training": more | record}))
 
     # The network is the dear part, so it is safe on disk before anything else is tried.

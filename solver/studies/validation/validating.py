@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from solver.case.case import Case, dotted, load_case
 from solver.case.files import locate, read_toml, shipped_names
 from solver.runs import folders, output
-from solver.runs.running import run
 from solver.runs.stored import Result
 from solver.studies.plotting.panels import panels
+from solver.studies.running import run
 from solver.studies.validation.checks import Check, Plan, Verdict, judge
 from surrogate_net.errors import unknown
 from surrogate_net.files import protecting_inputs, write_figure

@@ -7,7 +7,7 @@ import pytest
 
 import solver
 from solver.case.files import shipped_names
-from solver.physics.homogeneity import geometric_axes, homogeneous_axes
+from solver.physics.homogeneity import geometric_axes, has_shell_spectra, homogeneous_axes
 
 BOX = {"grid": {"cells": [24, 30, 20], "origin": ["-pi", "-pi", "-pi"], "size": ["2*pi", "2*pi", "2*pi"]}}
 JET, BLOB = "0.5 - 0.5 * tanh(5 * (abs(y) - 1))", "exp(-2 * (x**2 + y**2))"
@@ -63,7 +63,7 @@ def test_an_axis_is_homogeneous_only_if_the_start_is(case, name, cells):
     keys, initial, expected = STARTS[name]
     made = case(grid=BOX["grid"] | {"cells": cells}, **keys, initial=initial)
     assert letters(made) == expected
-    assert made.is_homogeneous == (expected == "xyz" and made.is_plain_box)
+    assert has_shell_spectra(made) == (expected == "xyz" and made.is_plain_box)
 
 
 @pytest.mark.parametrize(

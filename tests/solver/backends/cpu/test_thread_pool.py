@@ -61,7 +61,7 @@ def test_the_threads_end_with_their_team():
     pool = ThreadPool(3, 0)
     threads = set(threading.enumerate()) - before
     assert len(threads) == 2
-    del team
+    del pool
     gc.collect()
     for thread in threads:
         thread.join(30)

@@ -39,7 +39,7 @@ def simulation(gpu, case):
 
 def assert_gives(simulation, closure, mode, outputs, tolerance=1e-12):
     simulation.use_closure(closure, mode)
-    simulation.update_closure()
+    simulation.closure.update()
     seen = sample(simulation, nodes := random_nodes(simulation, simulation.grid.count, 0))
     found = simulation.grid.view(simulation.eddy_viscosity)[nodes]
     np.testing.assert_allclose(found, seen.results(outputs(seen.inputs))[0], rtol=tolerance)
@@ -79,7 +79,7 @@ def test_offsets_are_subtracted_before_the_products(simulation, closure_file):
 def test_smoothed_outputs_give_a_stress(simulation, closure_file):
     text = TEXT + "    smoothing = true\n    stress = { gg = 'a' }\n"
     simulation.use_closure(load_closure(closure_file(text, Network.random([2, 3, 2]))), "exact")
-    simulation.update_closure()
+    simulation.closure.update()
     expressions, grid, state = simulation.closure.expressions, simulation.grid, simulation.state
     inputs = np.reshape(simulation.stencils.evaluate(expressions.inputs, state), (2, -1)).T
     outputs = simulation.closure.closure.network.predict(inputs).T.reshape(2, *grid.cells)

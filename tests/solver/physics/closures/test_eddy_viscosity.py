@@ -95,7 +95,7 @@ def test_the_network_gives_zero_at_rest_and_in_laminar_shear(flow, mode, viscosi
 def test_a_surrogate_runs_in_two_dimensions_and_falls_back_where_it_was_not_fitted(flow, strain_closure):
     closure = strain_closure(reach=0.8)
     fast, exact = (flow((40, 30, 1), closure, closure__mode=m, time__steps=5, **ROUGH) for m in ("surrogate", "exact"))
-    fast.update_closure()
+    fast.closure.update()
     found, expected = fast.fields()["nu_t"], exact.fields()["nu_t"]
     assert 0 < viscosity_error(found, expected, 0) < 0.005
     assert 0.05 < fast.closure.fallback_fraction == np.mean(found == expected) < 0.95

@@ -9,10 +9,9 @@ from typing import Any
 import cupy
 import numpy as np
 
+from solver.backends.cuda.backend import CudaDevice
 from solver.backends.cuda.compiling import compiled
-from solver.backends.cuda.gpu import Gpu
-from solver.backends.cuda.launching import Function, Launcher
-from solver.backends.cuda.pressure import Matrices, Step
+from solver.backends.cuda.gpu import Function, Launcher, Matrices, Step
 from surrogate_net.arrays import Array
 
 
@@ -21,7 +20,7 @@ def _loaded(function: Function, signature: tuple[str, ...], capability: tuple[in
     return cupy.RawModule(path=str(compiled(function, signature, capability))).get_function(function.__name__)
 
 
-class CudaDevice(Gpu):
+class CupyDevice(CudaDevice):
     def __init__(self) -> None:
         about = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
         self.gpu, self._capability = about["name"].decode(), (about["major"], about["minor"])
@@ -32,7 +31,7 @@ class CudaDevice(Gpu):
         cupy.get_default_memory_pool().free_all_blocks()
         return min(cupy.cuda.runtime.memGetInfo()[0], super().free_bytes())
 
-    def wait(self) -> None:
+    def synchronise(self) -> None:
         cupy.cuda.runtime.deviceSynchronize()
 
     def allocate(self, length: int, dtype: Any) -> Any:
@@ -75,4 +74,4 @@ class CudaDevice(Gpu):
         return step
 
 
-first_device = cache(CudaDevice)
+first_device = cache(CupyDevice)

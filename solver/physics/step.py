@@ -1,0 +1,145 @@
+"""The state of a flow, and the step that advances it. docs/numerics.md derives the scheme."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from functools import cache, partial
+
+import numpy as np
+
+from solver.case.case import Case
+from solver.grid.backend import Backend
+from solver.grid.fields import Field
+from solver.grid.grid import VELOCITY, Grid
+from solver.grid.stencil import field
+from solver.physics.bodies.immersed import Bodies
+from solver.physics.boundaries import Boundaries
+from solver.physics.closures.context import ClosureContext
+from solver.physics.closures.definition import Closure
+from solver.physics.closures.model import ClosureModel
+from solver.physics.fields import PREDICTED, RATES
+from solver.physics.forcing import Forcing
+from solver.physics.measures import Measures, measuring
+from solver.physics.momentum import ADVECTION_LIMIT, RK3_STAGES, Momentum, Stage, Terms
+from solver.physics.prescribed import PrescribedVelocity
+from solver.physics.pressure import Pressure
+from solver.physics.walls import Walls
+from surrogate_net.arrays import Array
+from surrogate_net.symbolic.expr import ZERO
+
+_PROJECTIONS_AROUND_BODIES = 10  # at the start, since each puts a little flow back into them
+
+
+def implicit_axis(case: Case, grid: Grid) -> int | None:
+    """The one across which diffusion is Crank–Nicolson: the planes' axis, if it is stretched and has a wall."""
+    axis = grid.order[0]
+    return axis if case.time.implicit_diffusion and axis in grid.walled and axis in grid.stretched else None
+
+
+def needed_fields(case: Case, grid: Grid, closure: Closure) -> list[str]:
+    names = ["phi", "nu_t", *VELOCITY, *PREDICTED, *RATES, *closure.fields]
+    if case.bodies or implicit_axis(case, grid) is not None:
+        names.append("p")
+    return names
+
+
+class Flow:
+    def __init__(self, case: Case, backend: Backend, closure: Closure) -> None:
+        self.case, self.backend, self.grid, self.stencils = case, backend, backend.grid, backend.stencils
+        self.time, self.steps = 0.0, 0
+        self.state = backend.fields  # by the names that expressions use
+        self.state.allocate(needed_fields(case, self.grid, closure))
+        self.velocity, self.eddy_viscosity = self.state.each(VELOCITY), self.state["nu_t"]
+
+        self.bodies = Bodies(case, backend)
+        self.boundaries = Boundaries(case, self.velocity, PrescribedVelocity(case, self.grid, self.bodies.contains))
+        self.walls = Walls(case, self.velocity, self.eddy_viscosity, self.bodies.contains)
+        self.forcing = Forcing(case.forcing, backend, self.bodies)
+        self.context = ClosureContext(case, backend, self.bodies, self.boundaries.prescribed)
+        self.use_closure(closure, case.closure.mode)
+        self.nu_t = ZERO if self.closure.is_absent else field("nu_t")
+        terms = Terms(self.nu_t, self.forcing, implicit_axis(case, self.grid), "p" in self.state)
+        self.momentum, self.pressure = Momentum(backend, terms), Pressure(backend, self.forcing)
+        self._measuring = cache(partial(measuring, backend, terms))
+
+    def advance(self, dt: float) -> Measures:
+        """One RK3 step."""
+        for stage in RK3_STAGES:
+            self.take_stage(stage, dt)
+        return self.measure()
+
+    def take_stage(self, stage: Stage, dt: float) -> None:
+        """Afterwards the velocity is divergence-free, and the closure's fields belong to it."""
+        span = stage.fraction * dt
+        self.boundaries.advance(self.time + stage.end * dt, span)
+        self.momentum.predict(stage, dt, self.closure.has_stress)
+        self.bodies.hold(span, dt, restart=stage.is_first)
+        self.pressure.project(span)
+        if stage.is_last:
+            self.time, self.steps = self.time + dt, self.steps + 1
+            self.update_slow_models()
+        self.closure.update()
+
+    def update_slow_models(self) -> None:
+        """The wall model and the dynamic coefficient change slowly enough to be worked out once a step."""
+        self.walls.model()
+        self.context.move_walls(self.time)
+        self.closure.prepare()
+
+    def use_closure(self, closure: Closure, mode: str) -> None:
+        """Take effect from the next stage. A flow that was set up without eddy viscosity cannot gain one."""
+        self.closure = ClosureModel(closure, mode, self.case.closure.precision or self.case.precision, self.context)
+
+    def measure(self) -> Measures:
+        reduction, prescribed = self._measuring(self.closure.has_stress), self.boundaries.prescribed
+        reduction.start()
+        measures = Measures(*reduction.results())
+        self.forcing.speed = math.sqrt(2 * measures.kinetic_energy)
+        cfl_rate = max(measures.advective_cfl_rate, prescribed.cfl_rate(np.array([self.time])))
+        measures = measures._replace(advective_cfl_rate=cfl_rate, driving_rate=self.forcing.rate)
+        if prescribed.unsteady and not self.case.time.dt and measures.stable_step > 0:
+            step = prescribed.longest_step(self.time, measures.stable_step, ADVECTION_LIMIT)
+            return measures._replace(driving_rate=1 / step)
+        return measures
+
+    def set_velocity(self, components: Iterable[Array]) -> None:
+        """Take the part of u, v and w, each indexed [x, y, z], that is divergence-free and fits the boundaries."""
+        for target, values in zip(self.velocity, components, strict=True):
+            target.put(values)
+        self.boundaries.start()
+        self.restart_pressure()
+
+    def restart_pressure(self) -> None:
+        """Project the velocity, and forget the pressure that is carried from stage to stage."""
+        for _ in range(_PROJECTIONS_AROUND_BODIES if self.case.bodies else 1):
+            self.bodies.hold(0.0)
+            self.pressure.project(0.0)
+        self.update_slow_models()
+        self.closure.update()
+        if "p" in self.state:
+            start = 0 if self.case.bodies else np.asarray(self._solved_pressure())
+            with self.state["p"].editing() as pressure:
+                pressure[:] = start
+
+    def adopt(self, lower: list[Array], centres: list[Array], time: float) -> None:
+        """Take a stored velocity as it is: on each cell's lower faces, and at the centres, which give the outflows."""
+        for target, values in zip(self.velocity, lower, strict=True):
+            target.put(values)
+        self.time = time
+        self.boundaries.adopt(lower, centres, time)
+        self.update_slow_models()
+        self.closure.update()
+
+    def acceleration(self) -> list[Field]:
+        """∂u/∂t without the pressure gradient, in fields that the next step overwrites."""
+        return self.momentum.acceleration(self.boundaries.accelerations(self.time), self.closure.has_stress)
+
+    def _solved_pressure(self) -> Field:
+        return self.pressure.solve(self.acceleration())
+
+    def current_pressure(self) -> Field:
+        """Up to a constant, in a field that the next step overwrites: the last stage's if that is kept."""
+        if "p" not in self.state or (self.boundaries.prescribed.unsteady and not self.case.bodies):
+            return self._solved_pressure()
+        return self.state["p"]
