@@ -1,5 +1,7 @@
 import gc
+import runpy
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +10,10 @@ import solver
 import surrogate_net
 from solver.case.case import Case, overridden
 from solver.cli import main
+from solver.grid.stencil import Stencils
 from solver.physics.closures.quantities import quantities
+from solver.physics.fields import FIELDS
+from solver.runs.devices import open_device
 
 pytest_plugins = ["pytester", "solver.testing"]
 gc.set_threshold(100_000)  # hundreds of compiled kernels make each collection slow
@@ -72,6 +77,21 @@ def case():
         return Case.parse(overridden({"name": "test"}, base | {k.replace("__", "."): v for k, v in settings.items()}))
 
     return make
+
+
+@pytest.fixture(scope="session")
+def backend():
+    """Make a back end with a flow's fields, or with others, and no flow."""
+
+    def make(grid, device="cpu", threads=1, specs=FIELDS, faces=()):
+        return open_device(device).backend(Stencils(grid, 0), specs, dict(faces), threads)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def wide_advection():
+    return runpy.run_path(str(Path(__file__).with_name("wide_stencil.py")))["advection_with_hyperviscosity"]
 
 
 @pytest.fixture

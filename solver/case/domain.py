@@ -96,6 +96,11 @@ class BoundaryKeys(Schema):
     def name(axis: int, side: int) -> str:
         return f"{'xyz'[axis]}_{('low', 'high')[side]}"
 
+    @property
+    def bounded_faces(self) -> dict[tuple[int, int], str]:
+        """The kind of each, by its axis and side."""
+        return {face: self.face(*face).kind for face in self.of_kind("wall", "slip", "inflow", "outflow")}
+
     def of_kind(self, *kinds: str) -> list[tuple[int, int]]:
         """(axis, side) of each such face."""
         return [(axis, side) for axis in range(3) for side in (0, 1) if self.face(axis, side).kind in kinds]

@@ -22,6 +22,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -224,6 +225,11 @@ class Grid:
         shape = [count + 2 * self.halo_depth * (count > 1) for count in self.cells]
         first = self.layout[5] - self.halo_depth * self.strides.sum()
         return as_strided(values[first:], shape, tuple(self.strides * values.itemsize))
+
+    @staticmethod
+    def put(field: Any, cells: ArrayLike) -> None:
+        """Set the cells of a `Field`, on any device."""
+        field.put(cells)
 
     def indices(self, nodes: Sequence[Array]) -> Array:
         """The places in a field of the cells with these x, y and z indices."""

@@ -60,8 +60,7 @@ class Simulation(Flow):
         whole = grid_of(case, halo_depth)
         grid = block_of(whole, self.ranks, implicit_axis(case, whole) is not None)
         require_memory(case, grid, closure, self.device)
-        faces = {(axis, side): case.boundaries.face(axis, side).kind for axis in grid.bounded for side in (0, 1)}
-        return self.device.backend(Stencils(grid, case.fluid.viscosity), FIELDS, faces, threads)
+        return self.device.backend(Stencils(grid, case.fluid.viscosity), FIELDS, case.boundaries.bounded_faces, threads)
 
     def _set_up(
         self, case: Case, threads: int | None, closure: Closure, saved: Mapping[str, Array] | None, halo_depth: int

@@ -40,7 +40,7 @@ class CpuNetworkKernel(NetworkKernel):
         self._source = source = CpuSource(backend.stencils, precision, libm)
         used = set(walk([*function.inputs, *function.results.values()]))
         names = readable_names(function.names, [*_LOCALS, *self.field_names])
-        self._names = {value: name for name, value in names.items() if value in used}
+        self._names = {value: name for name, value in reversed(names.items()) if value in used}  # dudx, not sxx
         self.program = program = model.program(precision, columns=True) if model else None
 
         body = self._in_blocks() if function.uses_network else source.over_plane(self._storing({}))
@@ -79,7 +79,7 @@ class CpuNetworkKernel(NetworkKernel):
 
         lanes, inputs = self._source.lanes, self._function.inputs
         early = inputs + self._function.carried
-        names = {value: f"x{c}" for c, value in enumerate(early)} | self._names
+        names = {value: f"part{c}" for c, value in enumerate(self._function.carried)} | self._names
         before, values = self._source.statements(early, names=names)
         before += [f"store(inputs, {STRIDE * c} + m, {value})" for c, value in enumerate(values)]
         known = {part: stored("inputs", c) for c, part in enumerate(self._function.carried, len(inputs))}

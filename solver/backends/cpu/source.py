@@ -22,7 +22,7 @@ from surrogate_net.symbolic.operations import OPERATIONS
 _FETCHED_AHEAD = 1024  # bytes
 _RESERVED = {*LAYOUT, *RANGE, *"ijkmn", "layout", "numbers", "lines", "line_length", "fill_plane", "unpack", "slots"}
 _RESERVED |= {"own_slots", "range", "min", "max", "abs", *keyword.kwlist, *OPERATIONS, *re.findall(r"\w+", HEADER)}
-_GENERATED = re.compile(r"[ctx]\d+|\w+_(type|rules|values|([pm]\d?|0){3})")
+_GENERATED = re.compile(r"(c|t|part)\d+|\w+_(type|rules|values|([pm]\d?|0){3})")
 
 
 def grid_lanes(precision: str) -> int:

@@ -82,6 +82,6 @@ def test_second_order_on_a_manufactured_solution_with_varying_eddy_viscosity(flo
     errors = []
     for n in (1, 2, 4):
         simulation = flow((27 * n, 30 * n, 24 * n), closure, fluid__viscosity=0.1, **initial)
-        found = simulation.momentum.acceleration(simulation.velocity, simulation.modelled)
+        found = simulation.acceleration()
         errors.append(largest_error(simulation, found, exact))
     np.testing.assert_allclose(orders(errors), 2, atol=0.1)

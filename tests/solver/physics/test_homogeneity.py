@@ -95,7 +95,7 @@ def test_a_formula_may_be_singular_between_the_grids_points(case):
 def test_given_axes_decide(case):
     assert letters(case(**BOX, initial__u=JET, statistics__axes=["y", "x"])) == "xy"
     assert letters(case(grid__cells=[4, 5, 1], statistics__axes=[])) == "z"
-    assert not case(statistics__axes=["x", "z"]).is_homogeneous
+    assert not has_shell_spectra(case(statistics__axes=["x", "z"]))
 
 
 def test_a_jet_is_not_averaged_across_in_its_run_its_dump_or_a_run_that_starts_from_it(case, tmp_path):

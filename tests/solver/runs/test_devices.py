@@ -6,7 +6,7 @@ import pytest
 
 @pytest.mark.parametrize("words", [("run", "taylor_green"), ("compare", "taylor_green"), ("validate", "cavity")])
 def test_cuda_without_the_extra_says_how_to_install_it(command, monkeypatch, tmp_path, words):
-    monkeypatch.delitem(sys.modules, "solver.backends.cuda.device", raising=False)
+    monkeypatch.delitem(sys.modules, "solver.backends.cuda.cupy_device", raising=False)
     monkeypatch.setitem(sys.modules, "cupy", None)
     status, printed = command(*words, "--device", "cuda")
     assert (status, printed.count("\n")) == (2, 1)

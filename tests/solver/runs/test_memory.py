@@ -5,6 +5,7 @@ import pytest
 import solver
 from solver.grid.meshing import grid_of
 from solver.physics.closures.definition import load_closure
+from solver.runs.devices import open_device
 from solver.runs.memory import needed_bytes
 
 AVERAGED = {"statistics.start": 0, "statistics.every": 1}
@@ -30,4 +31,4 @@ def test_a_run_takes_no_more_than_was_checked_and_not_far_less(name, tmp_path):
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < needed_bytes(case, grid_of(case), load_closure("none")) < 3.5 * peak
+    assert peak < needed_bytes(case, grid_of(case), load_closure("none"), open_device("cpu")) < 3.5 * peak

@@ -96,15 +96,15 @@ def test_implicit_diffusion_follows_an_impulsive_start(case):
 
 
 def test_a_step_that_turns_out_too_long_is_taken_again(case, monkeypatch):
-    tried, advance = [], Simulation.advance
-    monkeypatch.setattr(Simulation, "advance", lambda self, dt, *more: tried.append(dt) or advance(self, dt, *more))
+    tried, measure = [], Simulation.measure
+    monkeypatch.setattr(Simulation, "measure", lambda self: tried.append(self.steps) or measure(self))
     wall = [{"shape": "box", "size": [1, 3.4], "centre": [1, -0.3]}]  # the flow is seven times as fast in the gap
     start = case(**PLANE, boundaries=stream("t"), bodies=wall, fluid__viscosity=1e-3, time__end=1)
     rows, found = marched(start)
-    assert len(tried) > len(rows) - 1
+    assert any(tried.count(row["step"]) > 1 for row in rows[1:])
     again = Simulation(start, 1)
     for row in rows[1:]:
-        advance(again, row["dt"])
+        again.advance(row["dt"])
     np.testing.assert_allclose(again.fields()["u"], found[0], atol=1e-12)
 
 

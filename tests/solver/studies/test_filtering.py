@@ -11,7 +11,7 @@ CHANNEL = {"boundaries__y": "wall", "grid__stretch__y": "tanh(1.5 * (2*s - 1))"}
 @pytest.mark.parametrize("cells", [(6, 12, 18), (4, 8, 12), (5, 7, 10)])
 def test_filtered_fluxes_give_exactly_the_change_of_the_filtered_velocity(flow, cells):
     fine, coarse = flow((12, 24, 36), fluid__viscosity=0, initial__noise=1), flow(cells).grid
-    rates = fine.momentum.acceleration(fine.velocity, fine.modelled)
+    rates = fine.acceleration()
     for i in range(3):
         expected = 0
         for j in range(3):

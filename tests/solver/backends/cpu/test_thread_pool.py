@@ -3,57 +3,68 @@ import multiprocessing
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from solver.backends.cpu.kernels import Sweep
 from solver.backends.cpu.thread_pool import ThreadPool
 from solver.backends.cpu.workers import Spinning
+from solver.grid.backend import Assignments
+from solver.grid.fields import FieldSpec
 from solver.grid.grid import Grid
-from solver.grid.halo import Halo
-from solver.grid.stencil import Stencils, argument, field
+from solver.grid.stencil import argument, field
+
+SPECS = dict.fromkeys("ab", FieldSpec())
 
 
-def smoothing(grid, pool):
-    s = Stencils(grid, 0)
-    result = argument("scale") * (s.shift(field("a"), 2, -1) + 2 * s.shift(field("a"), 2, 1))
-    return Sweep("smoothing", s, pool, ["a", "b", "scale"], {"b": result}, ["b"])
+def smoothing(backend, reach=1):
+    s, a = backend.stencils, field("a")
+    return backend.kernel(
+        Assignments("smoothing", {"b": argument("scale") * (s.shift(a, 2, -reach) + 2 * s.shift(a, 2, reach))})
+    )
+
+
+def of_ones(backend, planes, threads):
+    made = backend(Grid((4, 3, planes), (1, 1, 1)), threads=threads, specs=SPECS)
+    a, b = made.fields.each("ab")
+    a.put(1)
+    a.fill_halo()
+    return made, a, b
 
 
 @pytest.mark.parametrize(("threads", "batch"), [(1, 1), (2, 1), (2, 4), (3, 2), (7, 1)])
 @pytest.mark.parametrize("planes", [3, 29])
-def test_a_chain_gives_what_its_sweeps_give_in_turn(threads, batch, planes):
-    """Each sweep overwrites what the one before it read, and one of them comes twice."""
-    grid, pool = Grid((4, 3, planes), (1, 1, 1)), ThreadPool(threads, 0, batch)
-    sweeps, fields, halo = [smoothing(grid, pool) for _ in range(5)], grid.zeros(2), Halo(grid)
-    grid.put(fields[0], expected := np.random.default_rng(0).normal(size=grid.cells))
-    halo.fill(fields[0])
-    with pool.chaining():
-        for n, sweep in enumerate([*sweeps, sweeps[2]], 1):
-            sweep(*fields, n, halos=[halo])
-            fields.reverse()
-            expected = n * (np.roll(expected, 1, 2) + 2 * np.roll(expected, -1, 2))
-    np.testing.assert_array_equal(grid.view(fields[0]), expected)
+@pytest.mark.parametrize("reaches", [(1, 1, 1, 1, 1), (3, 0, 2, 1, 3)])
+def test_a_chain_gives_what_its_kernels_give_in_turn(backend, monkeypatch, threads, batch, planes, reaches):
+    """Each kernel overwrites what the one before it read, and one of them comes twice."""
+    monkeypatch.setattr(Grid, "batch", batch)
+    made = backend(grid := Grid((4, 3, planes), (1, 1, 1), halo_depth=max(reaches)), threads=threads, specs=SPECS)
+    kernels, (a, b) = [(smoothing(made, reach), reach) for reach in reaches], made.fields.each("ab")
+    a.put(expected := np.random.default_rng(0).normal(size=grid.cells))
+    a.fill_halo()
+    for n, (kernel, reach) in enumerate([*kernels, kernels[2]], 1):
+        kernel(scale=n)
+        a.swap(b)
+        expected = n * (np.roll(expected, reach, 2) + 2 * np.roll(expected, -reach, 2))
+    np.testing.assert_array_equal(grid.view(a), expected)
 
 
-def test_workers_that_have_gone_to_sleep_wake_for_more():
-    grid = Grid((4, 3, 6), (1, 1, 1))
-    sweep, (a, b), halo = smoothing(grid, ThreadPool(3, 0)), grid.zeros(2), Halo(grid)
-    a[:] = 1
+def test_workers_that_have_gone_to_sleep_wake_for_more(backend):
+    made, _, b = of_ones(backend, 6, 3)
+    kernel = smoothing(made)
     for pause in np.linspace(0, 0.04, 20):
         time.sleep(pause)
-        sweep(a, b, pause, halos=[halo])
-        assert (grid.view(b) == 3 * pause).all()
+        kernel(scale=pause)
+        assert (made.grid.view(b) == 3 * pause).all()
 
 
-def test_an_argument_of_another_type_is_refused():
-    grid = Grid((4, 3, 6), (1, 1, 1))
-    sweep, (a, b), halo = smoothing(grid, ThreadPool(1, 0)), grid.zeros(2), Halo(grid)
-    sweep(a, b, 1, halos=[halo])
-    for wrong in (a.astype(np.float32), a[::2], 1.0):
+def test_an_argument_of_another_type_is_refused(backend):
+    made, a, _ = of_ones(backend, 6, 1)
+    (kernel := smoothing(made))(scale=1)
+    for wrong in (a.memory.astype(np.float32), a.memory[::2], 1.0):
         with pytest.raises(TypeError):
-            sweep(wrong, b, 1, halos=[halo])
+            kernel(a=replace(a, memory=wrong), scale=1)
 
 
 def test_the_threads_end_with_their_team():
@@ -69,16 +80,14 @@ def test_the_threads_end_with_their_team():
 
 
 @pytest.mark.parametrize("yields", [0, 3])
-def test_threads_that_sleep_at_each_wait_miss_no_wake_up(monkeypatch, yields):
+def test_threads_that_sleep_at_each_wait_miss_no_wake_up(backend, monkeypatch, yields):
     monkeypatch.setattr(Spinning, "yields", yields)
-    grid, pool = Grid((4, 3, 20), (1, 1, 1)), ThreadPool(5, 0)
-    sweeps, (a, b), halo = [smoothing(grid, pool) for _ in range(2)], grid.zeros(2), Halo(grid)
-    a[:] = 1
-    with pool.chaining():
-        for _ in range(200):
-            sweeps[0](a, b, 1, halos=[halo])
-            sweeps[1](b, a, 1 / 8, halos=[halo])
-    np.testing.assert_allclose(grid.view(a), (9 / 8) ** 200)
+    made, a, b = of_ones(backend, 20, 5)
+    there, back = smoothing(made), smoothing(made)
+    for _ in range(200):
+        there(scale=1)
+        back(a=b, b=a, scale=1 / 8)
+    np.testing.assert_allclose(made.grid.view(a), (9 / 8) ** 200)
 
 
 def test_threads_spin_long_on_free_cores_and_briefly_on_shared_ones():

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 import scipy.fft
 
-from solver.backends.cpu.modes import couplings, modes_along
+from solver.backends.cpu.modes import modes_along
 from solver.backends.cpu.thread_pool import ThreadPool
 from solver.backends.cpu.transforms import Transforms
 from solver.grid.grid import Grid
+from surrogate_net.arrays import aligned_zeros
 
+POOL = ThreadPool(1, 0)
 # Single butterflies, two and three passes, odd radices, a large prime alone and with a factor, and two large factors.
 LENGTHS = [2, 3, 13, 14, 16, 35, 45, 64, 66, 128, 250, 17, 68, 143]
 # Those that go by a convolution: a prime alone and with factors, and two large factors.
@@ -16,7 +18,7 @@ LENGTHS += [401, 12 * 409, 23 * 29]
 def transformed(grid):
     """Random values, their modes, and what comes back, each indexed [plane, row, column]."""
     middle, fast = (modes_along(grid, axis) for axis in grid.order[1:])
-    transforms, (field,) = Transforms(grid, ThreadPool(1, 0), middle, fast), grid.zeros(1)
+    transforms, field = Transforms(grid, POOL, middle, fast), aligned_zeros(grid.field_length, grid.precision)
     transforms.eigenvalues, transforms.gain = (
         np.add.outer(middle.eigenvalues, fast.eigenvalues),
         middle.gain * fast.gain,
@@ -26,6 +28,7 @@ def transformed(grid):
     found = [cells.astype(float)]
     for step in (transforms.forward, transforms.backward):
         step(field)
+        POOL.finish()
         found.append(cells.astype(float))
     return transforms, *found
 
@@ -42,10 +45,15 @@ def test_a_periodic_plane_gets_hartleys_transform(length):
 
 
 def laplacian(grid, values):
+    """Within the planes, as differences of the fluxes between neighbouring centres."""
     total = 0
-    for place in (1, 2):
-        below, above = (weights.reshape(-1, *[1] * (2 - place)) for weights in couplings(grid, grid.order[place]))
-        total += below * (np.roll(values, 1, place) - values) + above * (np.roll(values, -1, place) - values)
+    for place, axis in enumerate(grid.order[1:], 1):
+        edges, lines = grid.edges(axis), np.moveaxis(values, place, -1)
+        centres, period = (edges[1:] + edges[:-1]) / 2, edges[-1] - edges[0]
+        fluxes = np.diff(lines, append=lines[..., :1]) / np.diff(centres, append=centres[0] + period)
+        if axis in grid.bounded:
+            fluxes[..., -1] = 0
+        total += np.moveaxis(np.diff(fluxes, prepend=fluxes[..., -1:]) / np.diff(edges), -1, place)
     return total
 
 
@@ -68,8 +76,9 @@ def test_the_laplacian_is_diagonal_in_the_modes(cells, bounded, stretch, precisi
     transforms, values, modes, back = transformed(grid)
     limit = 500 * np.finfo(precision).eps
     np.testing.assert_allclose(back / transforms.gain, values, atol=limit)
-    (field,), expected = grid.zeros(1), laplacian(grid, values)
+    field, expected = aligned_zeros(grid.field_length, precision), laplacian(grid, values)
     grid.view(field).transpose(grid.order)[:] = -transforms.eigenvalues * modes / transforms.gain
     transforms.backward(field)
+    POOL.finish()
     np.testing.assert_allclose(grid.view(field).transpose(grid.order), expected, atol=limit * np.abs(expected).max())
     assert transforms.eigenvalues[0, 0] == 0 < np.sort(transforms.eigenvalues.ravel())[1]

@@ -9,10 +9,9 @@ pytest.importorskip("numba_cuda")
 from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
 from numba.cuda.simulator.kernel import FakeCUDAKernel
 
-from solver.backends.cuda import kernels as sweep
-from solver.backends.cuda import totals
+from solver.backends.cuda import kernels, totals
+from solver.backends.cuda.backend import CudaDevice
 from solver.backends.cuda.compiling import compiled
-from solver.backends.cuda.gpu import Gpu
 
 
 def as_array(matrices):
@@ -21,13 +20,16 @@ def as_array(matrices):
     return as_strided(memory, (number, rows, columns), np.array([stride, pitch, 1]) * memory.itemsize)
 
 
-class Simulator(Gpu):
+class Simulator(CudaDevice):
     """Each kernel runs in numba's simulator, and is also compiled for an H100, since the simulator checks no types.
 
     NumPy stands in for cuFFT and cuBLAS.
     """
 
     gpu = "numba's simulator"
+
+    def synchronise(self):
+        pass
 
     def allocate(self, length, dtype):
         return np.zeros(length, dtype)
@@ -92,5 +94,5 @@ def gpu(monkeypatch):
     """Its reductions take several passes even on a tiny grid."""
     monkeypatch.setattr(totals, "SHORT", 8)
     monkeypatch.setattr(totals, "FOLD", 4)
-    monkeypatch.setattr(sweep, "REDUCING_THREADS", 30)
+    monkeypatch.setattr(kernels, "REDUCING_THREADS", 30)
     return Simulator()

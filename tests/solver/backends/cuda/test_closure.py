@@ -10,7 +10,7 @@ from solver.physics.closures.definition import load_closure
 from solver.physics.closures.model import FREE_NETWORK
 from solver.runs.audit import random_nodes, sample
 from surrogate_net import Network
-from surrogate_net.codegen import threads
+from surrogate_net.codegen import cuda
 from surrogate_net.codegen.blocks import Shortcut
 from surrogate_net.simplifier.guard import Guard
 from surrogate_net.simplifier.surrogate import Surrogate
@@ -63,7 +63,7 @@ def test_the_exact_network_in_constant_memory_and_beyond_it(simulation, closure_
     assert_gives(simulation, closure, "exact", NETWORK.predict)
     assert_gives(simulation, closure, "libm", NETWORK.predict)
     assert_gives(simulation, closure, FREE_NETWORK, np.zeros_like)
-    monkeypatch.setattr(threads, "_CONSTANT_BYTES", 0)
+    monkeypatch.setattr(cuda, "_CONSTANT_BYTES", 0)
     simulation.case = simulation.case.with_settings({"closure.precision": "float32"})
     assert_gives(simulation, closure, "exact", NETWORK.predict, 1e-5)
     assert simulation.closure.fallback_fraction == 0

@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
 
-from solver.backends.cpu.thread_pool import ThreadPool
 from solver.grid.meshing import grid_of
-from solver.grid.stencil import Stencils
-from solver.physics.boundaries import Boundaries
+from solver.physics.forcing import Forcing
 from solver.physics.pressure import Pressure
 
 WAVY = "s + 0.1 * sin(2 * pi * s)"
@@ -17,13 +15,13 @@ BOXES = {
 
 
 @pytest.mark.parametrize("name", BOXES)
-def test_a_projection_leaves_no_divergence(gpu, case, name):
-    grid = grid_of(box := case(**BOXES[name]), gpu)
-    (potential, *velocity), halos = grid.zeros(4), Boundaries(box, grid).velocity
-    for u, halo, values in zip(velocity, halos, np.random.default_rng(0).normal(size=(3, *grid.cells)), strict=True):
-        grid.put(u, values)
-        halo.fill(u)
-    pressure = Pressure(Stencils(grid, 0), ThreadPool(1, 0), halos, potential, None, [])
-    pressure.project(velocity, 1.0, list)
+def test_a_projection_leaves_no_divergence(gpu, case, backend, name):
+    grid = grid_of(box := case(**BOXES[name]))
+    velocity = (own := backend(grid, gpu, faces=box.boundaries.bounded_faces)).fields.each("uvw")
+    for u, values in zip(velocity, np.random.default_rng(0).normal(size=(3, *grid.cells)), strict=True):
+        u.put(values)
+        u.fill_halo()
+    pressure = Pressure(own, Forcing(box.forcing, own, None))
+    pressure.project(1.0)
     assert np.abs(grid.view(pressure.divergence(velocity))).max() < 1e-11
     assert grid.view(velocity[0]).std() > 0.5

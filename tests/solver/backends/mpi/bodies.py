@@ -6,10 +6,12 @@ from mpi4py import MPI
 from solver import InputError
 from solver.backends.mpi.splitting import block_of
 from solver.case.case import Case
-from solver.grid.halo import Halo
 from solver.grid.meshing import grid_of
-from solver.grid.ranks import ALONE, open_ranks
+from solver.grid.ranks import ALONE
+from solver.grid.stencil import Stencils
 from solver.physics.bodies.immersed import Bodies
+from solver.physics.fields import FIELDS
+from solver.runs.devices import open_device, open_ranks
 
 STREAM = {"boundaries": {"x_low": {"kind": "inflow", "u": 1}, "x_high": "outflow", "y": "wall", "z": "slip"}}
 BULK = {"boundaries": {"y": "wall", "z": "slip"}, "forcing": {"bulk_velocity": [1, 0, 0]}}
@@ -26,18 +28,18 @@ def outcome(keys, bodies, ranks):
         {"name": "test", "grid": grid, "fluid": {"viscosity": 1}, "time": {"steps": 1}, "bodies": bodies} | keys
     )
     block = block_of(grid_of(case), ranks, False)
-    halos, velocity = [Halo(block) for _ in range(3)], block.zeros(3)
+    backend = open_device("cpu").backend(Stencils(block, 1), FIELDS, case.boundaries.bounded_faces, 1)
+    velocity = backend.fields.each("uvw")
     x, y, _ = np.ix_(*block.positions(None))
     for side in (0, 1) if keys is STREAM else ():
-        halos[0].fix(0, side, on_face=True)
-        halos[0].set(0, side, y ** (1 + side))
+        velocity[0].halo.set(0, side, y ** (1 + side))
     for field in velocity:
-        block.put(field, x + y)
+        field.put(x + y)
     try:
-        found = Bodies(case, block, halos)
+        found = Bodies(case, backend)
     except InputError as error:
         return str(error)
-    found.hold(velocity, 0.1, 0.1)
+    found.hold(0.1, 0.1)
     return np.round([*found.forces.ravel(), ranks.sum(np.sum(block.view(velocity[0], (1, 0, 0)) ** 2))], 8).tolist()
 
 

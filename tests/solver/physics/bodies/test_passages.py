@@ -25,10 +25,10 @@ SLAB = {"shape": "box", "size": [0.5, 2, 2]}
 
 
 @pytest.fixture
-def bodies(case):
+def bodies(case, backend):
     def build(keys, listed):
         made = case(**keys, bodies=listed)
-        return Bodies(made, grid_of(made), [])
+        return Bodies(made, backend(grid_of(made), "numpy", faces=made.boundaries.bounded_faces))
 
     return build
 
