@@ -18,6 +18,7 @@ RUNS = [
     ["growth"],
     ["networks", "closures"],
     ["per_neuron"],
+    ["sampling_errors"],
 ]
 
 for name, *arguments in [["cales", *sys.argv[1:]]] * (len(sys.argv) > 1) + RUNS:

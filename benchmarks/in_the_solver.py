@@ -86,9 +86,9 @@ def timed(simulation, start, kernel):
 
 
 def whole_steps(simulation, start, closure, batch):
-    around, cells = simulation.context, simulation.grid.cells[0]
-    kernels = {m: ClosureModel(closure, m, "float32", around) for m in ("surrogate", "exact", "libm", FREE_NETWORK)}
-    kernels["ONNX Runtime"] = BatchedClosure(closure, around, batch)
+    context, cells = simulation.context, simulation.grid.cells[0]
+    kernels = {m: ClosureModel(closure, m, "float32", context) for m in ("surrogate", "exact", "libm", FREE_NETWORK)}
+    kernels["ONNX Runtime"] = BatchedClosure(closure, context, batch)
     simulation.restore(start)
     errors = {}
     for name in ("surrogate", "ONNX Runtime"):
@@ -135,7 +135,7 @@ def main(kept=None):
             if name not in results:
                 results[name] = {"alone": report(name, alone(simulation, closure)), "steps": {}}
                 batches[name] = best_batch(simulation, start, closure)
-            found = whole_steps(simulation, start, closure, batches[name]) | {"threads": simulation.pool.size}
+            found = whole_steps(simulation, start, closure, batches[name]) | {"threads": simulation.backend.threads}
             results[name]["steps"][cells] = report(f"{name} at {cells}³", found)
     figure, grids = Figure((11, 3.8), layout="constrained"), sorted(ROUNDS)
     for axes, baseline in zip(figure.subplots(1, 3, sharey=True), BASELINES, strict=True):

@@ -21,6 +21,7 @@ from surrogate_net.timing import spread as quartiles
 
 CELLS, ROUNDS = 128, 21
 _WIDTH = 8 * grid_lanes("float64")  # eight registers
+_FUNCTIONS = ("sqrt", "abs", "maximum", "minimum", "max_or_first", "floor", "select")
 
 
 @kernel
@@ -42,7 +43,15 @@ def operations(routine):
             return 0
         if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") in ("n", "m", "line_length"):
             return 0
-        own = isinstance(node, ast.BinOp) or name in ("sqrt", "abs", "maximum", "minimum", "floor", "select")
+        own = isinstance(node, ast.BinOp) or name in (
+            "sqrt",
+            "abs",
+            "maximum",
+            "minimum",
+            "max_or_first",
+            "floor",
+            "select",
+        )
         return own + sum(map(count, node.args[2:] if name == "store" else ast.iter_child_nodes(node)))
 
     return count(ast.parse(routine.source))
@@ -51,31 +60,32 @@ def operations(routine):
 def main():
     settings = {"grid.cells": [CELLS] * 3, "initial.noise": 0.1}
     s = solver.Simulation(solver.load_case("taylor_green", settings), 1)
-    pressure, poisson, phi, count = s.pressure, s.pressure._poisson, s.grid.zeros(1)[0], s.grid.count
+    pressure, poisson, phi, count = s.pressure, s.pressure._poisson, s.state["phi"].memory, s.grid.count
     transforms, (source, target), values = poisson._transforms, np.ones((2, 2**26)), np.full(_WIDTH, 0.5)
     kernels = {  # the call, the fields that it moves, and its operations on each cell in float64
         "momentum": (
-            lambda: s.momentum.predict(s.velocity, s.modelled, RK3_STAGES[1], 1e-9),
+            lambda: s.momentum.predict(RK3_STAGES[1], 1e-9, False),
             13,
-            operations(s.momentum._sweep(False)._routine),
+            operations(s.momentum._kernel(False).routine),
         ),
-        "divergence": (lambda: pressure.divergence(s.velocity), 4, operations(pressure._divergence._routine)),
+        "divergence": (lambda: pressure.divergence(s.velocity), 4, operations(pressure._divergence.routine)),
         "transform, one way": (lambda: transforms.forward(phi), 2, 5 * math.log2(CELLS)),
         "across the planes": (lambda: poisson._across.solve(phi), 2, 9),
         "correction": (
-            lambda: pressure._correct(*s.velocity, phi, phi, 0.0, halos=pressure._halos),
+            pressure._correct,
             7,
-            operations(pressure._correct._routine),
+            operations(pressure._correct.routine),
         ),
         # It works in float32, at twice the rate. The table takes 40 more operations.
-        "closure": (s.update_closure, 4, (operations(s.closure._loops[0]._routine) + 40) / 2),
-        "measures": (s.measure, 4, operations(s._measuring(False)._routine)),
+        "closure": (s.closure.update, 4, (operations(s.closure.kernels[0].routine) + 40) / 2),
+        "measures": (s.measure, 4, operations(s._measuring(False).routine)),
     }
 
     def timer(function, units):
         def timed():
             start = perf_counter()
             function()
+            s.backend.wait()
             return 1e9 * (perf_counter() - start) / units
 
         return timed

@@ -6,10 +6,12 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from solver.backends.cpu.kernels import Sweep
-from solver.grid.grid import VELOCITY
+from solver.backends.cpu.kernels import CpuKernel
+from solver.grid.backend import Assignments
+from solver.grid.fields import Field
 from solver.grid.stencil import field
 from solver.physics.closures.model import ClosureModel
+from solver.physics.fields import network_outputs
 from surrogate_net.symbolic.expr import substitute
 from surrogate_net.timing import interleaved, per_row
 
@@ -96,46 +98,42 @@ class BatchedClosure(ClosureModel):
     Each thread has a session of its own. The grid's sides and `batch` must be powers of two.
     """
 
-    def __init__(self, closure, around, batch):
-        super().__init__(closure, "exact", "float32", around)
-        expressions, s, self._pool, grid = self.expressions, around.stencils, around.pool, around.stencils.grid
-        names = [f"column_{n}" for n in range(len(expressions.inputs) + len(expressions.parts))]
-        storage = np.zeros((len(names) + 1, grid.field_bytes // np.dtype(grid.precision).itemsize), np.float32)
-        self._columns, self._halo = list(storage), around.halo("nu_t")
-        first = dict(zip(names, expressions.inputs + expressions.parts, strict=True))
-        self._before = Sweep("inputs", s, around.pool, [*VELOCITY, *names], first, precision="float32")
-        known = dict(
-            zip(
-                expressions.parts + expressions.outputs,
-                map(field, [*names[len(expressions.inputs) :], "c"]),
-                strict=True,
-            )
-        )
-        last = {"nu_t": substitute([expressions.results["nu_t"]], known)[0]}
-        self._after = Sweep("ending", s, around.pool, [*names, "c", "nu_t"], last, ["nu_t"], precision="float32")
+    def __init__(self, closure, context, batch):
+        super().__init__(closure, "exact", "float32", context)
+        expressions, backend = self.expressions, context.backend
+        grid, self._pool = backend.grid, backend.queue.pool
+        early = expressions.inputs + expressions.parts
+        names = network_outputs(len(early) + 1)  # the last takes the network's output
+        storage = np.zeros((len(names), grid.field_length), np.float32)
+        self._columns = {name: Field(grid, row, None, backend.wait) for name, row in zip(names, storage, strict=True)}
+        first = Assignments("inputs", dict(zip(names, early, strict=False)), fills_halos=False)
+        stored = map(field, names[len(expressions.inputs) :])
+        known = dict(zip(expressions.parts + expressions.outputs, stored, strict=True))
+        last = Assignments("ending", {"nu_t": substitute([expressions.results["nu_t"]], known)[0]})
+        self._before, self._after = (CpuKernel(backend, backend.queue, part, "float32") for part in (first, last))
         _, rows, columns, plane, pitch, origin = grid.layout.tolist()
         strides = [4 * n for n in (storage.shape[1], plane, pitch, 1)]
         self._cells = np.lib.stride_tricks.as_strided(storage[0, origin:], (len(storage), *grid.shape), strides)
         self._block = max(batch // (rows * columns), 1), min(batch // columns, rows), columns
-        self._buffers, self._threads = [], ThreadPoolExecutor(around.pool.size)
-        for _ in range(around.pool.size):
+        self._buffers, self._threads = [], ThreadPoolExecutor(self._pool.size)
+        for _ in range(self._pool.size):
             x, y = np.zeros((len(expressions.inputs), *self._block), np.float32), np.zeros(self._block, np.float32)
             run = _bound(*_session(closure.network, columns=True), x.reshape(len(x), -1), y.reshape(-1, 1))
             self._buffers.append((x, y, run))
 
-    def update(self, velocity, out):
+    def update(self):
         cells, (planes, rows, _) = self._cells, self._block
 
-        def job(member, first, last):
-            x, y, run = self._buffers[member]
+        def job(thread_id, first, last):
+            x, y, run = self._buffers[thread_id]
             for k in range(first * planes, last * planes, planes):
                 for j in range(0, cells.shape[2], rows):
                     x[:] = cells[: len(x), k : k + planes, j : j + rows]
                     run()
                     cells[-1, k : k + planes, j : j + rows] = y
 
-        self._before(*velocity, *self._columns[:-1])
+        self._before(**self._columns)
         self._pool.finish()
         ends = np.linspace(0, cells.shape[1] // planes, self._pool.size + 1).astype(int).tolist()
         list(self._threads.map(job, range(self._pool.size), ends, ends[1:]))
-        self._after(*self._columns, out, halos=[self._halo])
+        self._after(**self._columns)

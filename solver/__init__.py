@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from solver.errors import RunError
+from solver.version import __version__
 from surrogate_net.errors import InputError
 from surrogate_net.lazy import lazy_names
 
@@ -20,11 +21,11 @@ if TYPE_CHECKING:
     from solver.studies.training.training import train
     from solver.studies.validation.validating import validate
 
-__version__ = "0.1.0"
 __all__ = [
     "InputError",
     "RunError",
     "Simulation",
+    "__version__",
     "compare",
     "diff",
     "diff_statistics",

@@ -29,6 +29,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem not in long)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_surrogates(tmp_path_factory):
+    """No test finds a surrogate that an earlier run fitted. Compiled kernels are still shared."""
+    folder = tmp_path_factory.mktemp("surrogates")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("solver.runs.surrogates.cache_folder", lambda: folder)
+        yield
+
+
 @pytest.fixture
 def command(capsys, tmp_path, monkeypatch):
     """Run the command line in an empty folder, and give its exit status and all that it printed."""

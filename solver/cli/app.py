@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from solver import __version__
 from solver.backends.mpi import launch
 from solver.cli import closures, flows, library, models, results
 from solver.errors import RunError
+from solver.version import __version__
 from surrogate_net.errors import InputError
 
 _EXPECTED = InputError, RunError, OSError, MemoryError

@@ -20,7 +20,7 @@ def diff(
         float | None, typer.Option(metavar="T", help="On a field's largest difference over its RMS; by default 1e-9.")
     ] = None,
     statistics: Annotated[
-        bool, typer.Option("--statistics", help="Compare averages. T is then in standard errors; by default 4.")
+        bool, typer.Option("--statistics", help="Compare averages. T is then in standard errors: 3, or 4 for profiles.")
     ] = False,
 ) -> None:
     """Compare the fields of two runs, or their statistics. Exits with 1 past the tolerance."""

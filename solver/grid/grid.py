@@ -182,7 +182,7 @@ class Grid:
 
     @property
     def batch(self) -> int:
-        """So many planes are worth a call, and fit in the cache. Those of one row are transformed a vector at a time."""
+        """So many planes are worth a call, and fit in the cache. Those of one row are transformed in SIMD lanes."""
         _, rows, columns = self.shape
         return -(-_BATCH_CELLS // (rows * columns)) if rows > 1 else MAX_LANES
 

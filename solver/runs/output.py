@@ -15,12 +15,12 @@ import xarray
 from llvmlite.binding import get_host_cpu_name
 from xarray.backends import H5NetCDFStore
 
-from solver import __version__
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY, Grid
 from solver.grid.parts import Part
 from solver.physics.fields import FIELDS, WRITTEN
 from solver.runs.netcdf import new_netcdf
 from solver.runs.simulation import Simulation
+from solver.version import __version__
 from surrogate_net.errors import InputError
 from surrogate_net.files import write_text
 

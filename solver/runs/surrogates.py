@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from solver import __version__
 from solver.case.case import Case
 from solver.case.fingerprints import NUMERICS_VERSION, file_hashes
 from solver.grid.ranks import ALONE, Ranks
@@ -19,6 +18,7 @@ from solver.runs.audit import Sample, random_nodes, sample
 from solver.runs.march import March, Row
 from solver.runs.progress import Bars
 from solver.runs.simulation import Simulation
+from solver.version import __version__
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.cache import cache_folder, read_checked, write_checked
 from surrogate_net.errors import InputError

@@ -42,7 +42,7 @@ class ThreadPool:
         self._actions: list[tuple[int, Callable[[], None]]] = []  # each with the number of routines before it
 
     def run(self, routine: Routine, *arguments: Array | float, reach: int | None) -> None:
-        """Add it to the work that `finish` does. It reads up to `reach` planes away, or None if it does not go by planes.
+        """Add it to the work of `finish`. It reads up to `reach` planes away; None if it does not go by planes.
 
         In a chain, it lags far enough to read only finished planes, and to overwrite none that are still to be read.
         """

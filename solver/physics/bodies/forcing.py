@@ -12,7 +12,7 @@ import numpy as np
 
 from solver.grid.backend import Points
 from solver.grid.grid import AXES, Grid
-from solver.physics.bodies.shapes import Shape
+from solver.physics.bodies.base import Shape
 from surrogate_net.arrays import Array
 
 _BISECTIONS = 9

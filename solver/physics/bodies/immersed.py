@@ -12,21 +12,14 @@ import numpy as np
 from solver.case.case import Case
 from solver.grid.backend import Backend
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY, Grid
-from solver.physics.bodies.forcing import Contacts, contacts, lattice, united
+from solver.physics.bodies.base import Shape
+from solver.physics.bodies.forcing import Contacts, contacts, united
 from solver.physics.bodies.passages import open_passages
-from solver.physics.bodies.shapes import Shape, shape_of
+from solver.physics.bodies.shapes import shape_of
+from solver.physics.bodies.union import BodyUnion, distances
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
-
-
-def _distances(surface: Array, points: Array, period: Array | None = None) -> Array:
-    """To the nearest point of the surface, within 1%. Along an axis whose period is 0, nothing repeats."""
-    import scipy.spatial
-
-    is_outline = surface.shape[1] == 2  # around a surface in space, a plain tree is ten times faster
-    tree = scipy.spatial.KDTree(surface, balanced_tree=is_outline, compact_nodes=is_outline, boxsize=period)
-    return tree.query(points, eps=0.01)[0]
 
 
 def _check(shape: Shape, grid: Grid) -> None:
@@ -43,7 +36,7 @@ def _check(shape: Shape, grid: Grid) -> None:
             )
     trial = np.random.default_rng(0).uniform(shape.bounds[0], shape.bounds[1], (4000, shape.dimensions))
     inside = trial[shape.contains(trial)]
-    depths = _distances(shape.surface(), inside) if len(inside) else np.zeros(1)
+    depths = distances(shape.surface(), inside) if len(inside) else np.zeros(1)
     middle = inside[depths.argmax()] if len(inside) else shape.bounds.mean(axis=0)
     cell = min(np.interp(middle[axis], grid.centres(axis), grid.widths(axis)) for axis in axes)
     if 2 * depths.max() < cell:
@@ -52,10 +45,9 @@ def _check(shape: Shape, grid: Grid) -> None:
         )
 
 
-class Bodies:
+class Bodies(BodyUnion):
     def __init__(self, case: Case, backend: Backend) -> None:
-        self._grid = grid = backend.grid
-        self.shapes: list[Shape] = []
+        super().__init__(grid := backend.grid)
         touching: list[list[Contacts]] = []
         for number, keys in enumerate(case.bodies):
             with reading(f"bodies.{number} ({keys.shape})"):
@@ -87,51 +79,3 @@ class Bodies:
                 u.fill_halo()
         if self.shapes:
             self._drag.apply(span, 1 / step if step else 0.0)
-
-    @property
-    def area(self) -> float:
-        """That the force coefficients refer to: the first body's."""
-        return self.shapes[0].area * (self._grid.size[2] if self.shapes[0].dimensions == 2 else 1)
-
-    def contains(self, points: Array) -> Array:
-        """Whether each row of x, y and z lies in a body or on its surface."""
-        inside = np.zeros(len(points), bool)
-        for shape in self.shapes:
-            own, (low, high) = points[:, : shape.dimensions], shape.reach
-            near = np.all((own >= low) & (own <= high), axis=1)
-            inside[near] |= shape.contains(points[near])
-        return inside
-
-    def _solid_at(self, lines: list[Array]) -> Array:
-        """The same for the lattice of these rising coordinates: [x, y, z]."""
-        inside = np.zeros([len(line) for line in lines], bool)
-        for shape in self.shapes:
-            near = tuple(slice(*np.searchsorted(lines[axis], ends)) for axis, ends in enumerate(shape.reach.T))
-            places = lattice([line[near[a] if a < len(near) else slice(1)] for a, line in enumerate(lines)])
-            inside[near] |= shape.contains(places.reshape(-1, 3)).reshape(places.shape[:-1])
-        return inside
-
-    def solid(self, component: int | None) -> Array:
-        """Whether each of the block's points of a velocity component, or each centre, lies in a body: [x, y, z]."""
-        return self._solid_at(self._grid.positions(component))
-
-    def covers(self, axis: int, side: int, component: int | None) -> Array:
-        """The same on a face of the box, with one entry along `axis`."""
-        lines = self._grid.positions(component)
-        lines[axis] = self._grid.whole.edges(axis)[[-side]]
-        return self._solid_at(lines)
-
-    def distance(self) -> Array:
-        """From each cell's centre to the nearest body, also across periodic faces, and 0 within one: [x, y, z]."""
-        grid, fluid = self._grid, ~self.solid(None)
-        found, periodic = np.where(fluid, np.inf, 0.0), [axis not in grid.bounded for axis in AXES]
-        for dimensions in {shape.dimensions for shape in self.shapes}:
-            origin, period = (np.where(periodic, values, 0)[:dimensions] for values in (grid.origin, grid.size))
-            surface = np.vstack([shape.surface() for shape in self.shapes if shape.dimensions == dimensions])
-            wanted = fluid if dimensions == 3 else fluid.any(axis=2, keepdims=True)
-            centres = lattice([grid.centres(a)[: None if a < dimensions else 1] for a in AXES])
-            distance = np.zeros(wanted.shape)
-            points = centres[wanted][:, :dimensions] - origin
-            distance[wanted] = _distances(surface - origin, points, period if period.any() else None)
-            np.minimum(found, distance, out=found)
-        return found

@@ -14,8 +14,8 @@ import manifold3d
 import numpy as np
 import trimesh
 
+from solver.physics.bodies.base import SURFACE_POINTS, Shape
 from solver.physics.bodies.orientation import closed_parts, cone_volumes
-from solver.physics.bodies.shapes import SURFACE_POINTS, Shape
 from solver.physics.bodies.stitching import stitched
 from solver.physics.bodies.stl import read_triangles
 from surrogate_net.arrays import Array

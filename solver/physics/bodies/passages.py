@@ -7,7 +7,6 @@ forced through the solid, and the pressure there grows without bound.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,12 +15,10 @@ from solver.case.values import formula_in
 from solver.grid.grid import AXES, AXIS_NAMES, Grid
 from solver.grid.halo import Halo
 from solver.physics.bodies.graphs import components
+from solver.physics.bodies.union import BodyUnion
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.symbolic.evaluate import evaluate
-
-if TYPE_CHECKING:
-    from solver.physics.bodies.immersed import Bodies
 
 Face = tuple[int, int]  # its axis and side
 
@@ -78,7 +75,7 @@ class _Regions:
 class Openings:
     """The inflow and outflow faces, as the bodies leave them: each point is covered, or opens into one region."""
 
-    def __init__(self, case: Case, grid: Grid, bodies: Bodies, regions: _Regions) -> None:
+    def __init__(self, case: Case, grid: Grid, bodies: BodyUnion, regions: _Regions) -> None:
         self._case, self._grid, self._outflows = case, grid, case.boundaries.of_kind("outflow")
         labels, is_open, self._covers_an_outflow = {}, {}, False
         for face in case.boundaries.of_kind("inflow", "outflow"):
@@ -144,7 +141,7 @@ class Openings:
                 halos[axis].set(axis, side, (2 * side - 1) * speeds)
 
 
-def _near_a_face(grid: Grid, bodies: Bodies) -> bool:
+def _near_a_face(grid: Grid, bodies: BodyUnion) -> bool:
     """If none is, the outermost cells join all the faces."""
     return any(
         low <= grid.edges(axis)[1] or high >= grid.edges(axis)[-2]
@@ -153,7 +150,7 @@ def _near_a_face(grid: Grid, bodies: Bodies) -> bool:
     ) or (2 in grid.bounded and any(shape.dimensions == 2 for shape in bodies.shapes))
 
 
-def open_passages(case: Case, grid: Grid, bodies: Bodies) -> Openings | None:
+def open_passages(case: Case, grid: Grid, bodies: BodyUnion) -> Openings | None:
     """Refuse a blocked flow. Give the openings if they must be balanced before each projection."""
     driven = [axis for axis, speed in enumerate(case.forcing.bulk_velocity or ()) if speed and axis not in grid.bounded]
     is_open = bool(case.boundaries.of_kind("inflow", "outflow"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -26,6 +26,7 @@ from solver.runs.simulation import Simulation
 from solver.runs.surrogates import fit_surrogate, sampled
 from solver.studies.reports import timing
 from solver.studies.reports.figures import runtime
+from solver.studies.reports.findings import Findings
 from solver.studies.reports.slices import Plane
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -36,20 +37,7 @@ _FILES = r"report\.html|compare\.json|(runtime|history|viscosity)\.png"
 _ERROR_CHECKS = 200  # over a run, at most
 
 
-@dataclass
-class Comparison(Shown):
-    """`summary` is what compare.json holds. The rest is what the figures are drawn from."""
-
-    case: Case
-    closures: dict[str, Closure]
-    plane: Plane = field(repr=False)
-    summary: dict[str, Any] = field(default_factory=dict)
-    series: dict[str, dict[str, Array]] = field(default_factory=dict, repr=False)
-    errors: dict[str, list[tuple[float, float]]] = field(default_factory=dict, repr=False)  # (time, error)
-    chosen_time: float = 0.0  # when dissipation peaks in a decaying flow, and otherwise the end
-    shown: str = "nu_t"
-    viscosity: dict[str, Array] = field(default_factory=dict, repr=False)  # that field, on the exact flow at that time
-
+class Comparison(Findings, Shown):
     def __str__(self) -> str:
         summary = self.summary
         lines = [f"{'':<26}ns per cell per step   speed over exact"]

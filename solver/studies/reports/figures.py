@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from solver.studies.plotting.panels import new_panel, panels
+from solver.studies.reports.findings import Findings
 from solver.studies.reports.timing import LABELS
-
-if TYPE_CHECKING:
-    from solver.studies.reports.comparing import Comparison
 
 _PARTS = {
     "pressure": ("Pressure", "#9aa5b1"),
@@ -26,7 +24,7 @@ _LINES: dict[str, dict[str, Any]] = {
 }
 
 
-def runtime(result: Comparison) -> Figure:
+def runtime(result: Findings) -> Figure:
     figure = Figure((9, 3.6), layout="constrained")
     axes, runs = new_panel(figure), [result.summary["runs"][name] for name in LABELS]
     left = np.zeros(len(runs))
@@ -45,7 +43,7 @@ def runtime(result: Comparison) -> Figure:
     return figure
 
 
-def history(result: Comparison) -> Figure:
+def history(result: Findings) -> Figure:
     titles = ("Kinetic energy", "Dissipation, viscous and modelled", "Error in $\\nu_t$ on the same flow (%)")
     figure = panels(*titles, xlabel="time")
     energy, dissipation, error = figure.axes
@@ -62,7 +60,7 @@ def history(result: Comparison) -> Figure:
     return figure
 
 
-def viscosity(result: Comparison) -> Figure:
+def viscosity(result: Findings) -> Figure:
     plane = result.plane
     exact, surrogate = (plane.cut(result.viscosity[name]) for name in ("exact", "surrogate"))
     top, gap = float(np.abs(exact).max()), float(np.abs(surrogate - exact).max())

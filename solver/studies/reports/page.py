@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import base64
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jinja2
 
 from solver.studies.reports import figures
+from solver.studies.reports.findings import Findings
 from solver.studies.reports.timing import LABELS
 from surrogate_net.files import write_figure, write_text
 from surrogate_net.simplifier.table import Table
 
-if TYPE_CHECKING:
-    from solver.studies.reports.comparing import Comparison
 
-
-def write_report(result: Comparison, folder: Path) -> None:
+def write_report(result: Findings, folder: Path) -> None:
     images = {}
     for draw in (figures.runtime, figures.history, figures.viscosity):
         write_figure(draw(result), path := folder / f"{draw.__name__}.png")

@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from solver import __version__
 from solver.case.case import Case, overridden
 from solver.case.files import SHIPPED
 from solver.case.fingerprints import NUMERICS_VERSION, file_hashes
 from solver.physics.closures.definition import Closure, load_closure
 from solver.runs.output import require_known_format, write_json
+from solver.version import __version__
 from surrogate_net.codegen.cache import cache_folder
 from surrogate_net.errors import InputError
 from surrogate_net.files import naming

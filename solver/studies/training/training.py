@@ -16,7 +16,6 @@ from typing import Any
 
 import tomli_w
 
-from solver import __version__
 from solver.physics.closures.definition import Closure, ClosureFile
 from solver.physics.closures.formulas import ViscosityFormulas
 from solver.runs import folders, output
@@ -29,6 +28,7 @@ from solver.studies.training.data import Table, gather
 from solver.studies.training.fitting import Trial, choose, fit, split, typical_rows
 from solver.studies.training.recipe import Recipe, load_recipe
 from solver.studies.training.snapshots import check_source
+from solver.version import __version__
 from surrogate_net.files import protecting_inputs, reading, require_not_input, write_text
 from surrogate_net.formats import native
 from surrogate_net.formats.loading import network_of

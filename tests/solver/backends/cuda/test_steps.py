@@ -1,4 +1,4 @@
-"""Whole steps in the simulator, against the CPU."""
+"""Whole steps in the simulator, against NumPy and the CPU."""
 
 import numpy as np
 import pytest
@@ -44,10 +44,10 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize("name", ["periodic", "body"])
-def test_a_run_matches_the_cpu(gpu, stirred, name):
-    found, expected = (solver.run(stirred(name), device=device) for device in (gpu, "cpu"))
+def test_a_run_matches_the_plain_back_end(gpu, stirred, name):
+    found, expected = (solver.run(stirred(name), device=device) for device in (gpu, "numpy"))
     assert_same(found, expected)
-    assert (found.summary["device"], expected.summary["device"]) == ("cuda", "cpu")
+    assert (found.summary["device"], expected.summary["device"]) == ("cuda", "numpy")
     assert found.summary["audit_error"] == pytest.approx(expected.summary["audit_error"])
 
 
@@ -55,3 +55,10 @@ def test_a_channel_goes_on_across_devices(gpu, stirred, tmp_path):
     for steps, device in enumerate((gpu, "cpu", gpu), 1):
         found = solver.run(stirred("channel", steps), device=device, out=tmp_path, resume=True)
     assert_same(found, solver.run(stirred("channel", 3)))
+
+
+def test_a_wider_stencil_gives_what_the_plain_back_end_does(gpu, case, monkeypatch, wide_advection):
+    monkeypatch.setattr("solver.physics.equations.advective_flux", wide_advection)
+    keys = {"grid__cells": [4, 5, 3], "boundaries__y": {"kind": "wall", "u": "1 + 0.1 * x"}, "initial__noise": 1}
+    found, expected = (solver.run(case(**keys, time={"steps": 1, "dt": 0.01}), device=one) for one in (gpu, "numpy"))
+    assert solver.diff(found, expected, 1e-11).passed

@@ -8,6 +8,7 @@ import pytest
 import xarray
 
 import solver
+from solver.physics import equations
 from solver.runs.stored import open_run
 from surrogate_net import Network
 
@@ -39,8 +40,8 @@ def job(name, out, **more):
 
 @pytest.fixture(scope="module")
 def on_ranks(mpiexec):
-    def run(ranks, jobs):
-        process = mpiexec(ranks, "-m", "mpi4py", Path(__file__).with_name("runs.py"), json.dumps(jobs))
+    def run(ranks, jobs, *options):
+        process = mpiexec(ranks, "-m", "mpi4py", Path(__file__).with_name("runs.py"), json.dumps(jobs), *options)
         assert process.returncode == 0, process.stderr
 
     return run
@@ -120,9 +121,28 @@ def test_ranks_start_from_a_run_on_another_grid_and_draw_its_report(serial, on_r
     assert one == four == 4
 
 
-def test_ranks_fit_a_surrogate_together(on_ranks, closure_file, tmp_path):
+def test_ranks_fit_a_surrogate_together(on_ranks, closure_file, tmp_path, monkeypatch):
     text = 'outputs = ["c"]\ninputs.a = "ww / (ss + ww + 1e-20)"\nviscosity = "0.02 * c * delta**2 * strain"'
     settings = {"closure.name": closure_file(text, Network.random([1, 24, 1])), "time.steps": 3}
-    on_ranks(2, [job("periodic", tmp_path / "two", settings=settings)])
+    on_ranks(2, [job("periodic", tmp_path / "two", settings=settings)], "--surrogates", tmp_path / "of_two")
+    monkeypatch.setattr("solver.runs.surrogates.cache_folder", lambda: tmp_path / "of_one")
     solver.run(**job("periodic", tmp_path / "one", settings=settings))
+    assert [len(list((tmp_path / name).rglob("*.json"))) for name in ("of_one", "of_two")] == [1, 1]
     assert_same(tmp_path / "two", tmp_path / "one")
+
+
+@pytest.mark.parametrize("name", [*MAIN, "duct"])
+def test_ranks_give_the_fields_of_the_plain_back_end(shared, name):
+    expected = solver.run(**job(name, None) | {"out": None}, device="numpy")
+    assert solver.diff(shared(name, (2, 2)), expected, 1e-10).passed
+
+
+def test_a_wider_stencil_is_exchanged_in_full(on_ranks, tmp_path, monkeypatch, wide_advection):
+    settings = {"closure.name": "none", "time.steps": 4}
+    runs = [(name, split) for name in ("periodic", "channel") for split in ([2, 1], [1, 2])]
+    jobs = [job(name, tmp_path / f"{name}{split}", settings=settings, split=split) for name, split in runs]
+    on_ranks(2, jobs, "--wide")
+    monkeypatch.setattr(equations, "advective_flux", wide_advection)
+    for (name, _), done in zip(runs, jobs, strict=True):
+        expected = solver.run(**job(name, None, settings=settings) | {"out": None}, device="numpy")
+        assert solver.diff(done["out"], expected, 1e-10).passed

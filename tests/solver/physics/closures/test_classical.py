@@ -100,3 +100,13 @@ def test_a_fast_stream_does_not_change_the_dynamic_coefficient_in_float32(case):
         found.append(simulation.fields()["nu_t"])
     np.testing.assert_allclose(found[1], found[0], atol=5e-7)  # a few roundings of u, times the size of a cell
     assert found[0].max() > 2e-5
+
+
+def test_y_plus_is_relative_to_a_wall_whose_speed_is_a_formula(case, closure_file):
+    keys = {"boundaries__y": {"kind": "wall", "u": "t * sin(pi * z / 2)"}, "fluid__viscosity": 1, "time__dt": 1e-6}
+    simulation = Simulation(case(**keys, closure__name=closure_file('viscosity = "1e-9 * y_plus**2"')), device="numpy")
+    simulation.time = 2.0
+    simulation.advance(1e-9)
+    _, y, z = np.ix_(*simulation.grid.positions(None))
+    expected = np.minimum(y, 2 - y) * np.abs(2 * np.sin(np.pi * z / 2))  # in the viscous sublayer, y⁺² = u y / ν
+    np.testing.assert_allclose(1e9 * simulation.fields()["nu_t"], np.broadcast_to(expected, (12, 10, 14)), atol=1e-5)
