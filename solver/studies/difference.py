@@ -33,7 +33,7 @@ Tolerance = float | Mapping[str, float]
 
 @dataclass(frozen=True)
 class Difference(Shown):
-    """`fields` holds each one's difference, in the `measure`. `problem` says why there are none."""
+    """`fields` holds each field's difference, in the unit `measure`. `problem` says why none could be taken."""
 
     measure: str
     fields: dict[str, float] = field(default_factory=dict)
@@ -91,7 +91,7 @@ class _Statistic(NamedTuple):
 
 
 def _figures_freedom(run: Record) -> dict[str, float]:
-    """A figure that is no column of the series is derived from some that are, and takes the least of theirs."""
+    """Degrees of freedom of each headline figure's error. One derived from several columns takes the least."""
     start, names = (
         run.summary["case"]["statistics"].get("start", run.summary["time"] / 2),
         run.summary["sampling_errors"],

@@ -28,7 +28,7 @@ from surrogate_net.files import protecting_inputs, reading, replacing
 from surrogate_net.symbolic.expr import Expr, variables
 from surrogate_net.symbolic.parse import parse
 
-_CHUNK = 32_768  # nodes at a time, so that a formula's intermediate values take little memory
+_CHUNK = 32_768  # cells at a time, so that a formula's intermediate values take little memory
 
 
 def _simulation(fields: xarray.Dataset, closure: str | Path | None, threads: int | None) -> Simulation:

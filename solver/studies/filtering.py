@@ -1,4 +1,4 @@
-"""What a coarse grid sees of a fine flow, and the energy that a closure on it ought to remove.
+"""Filtering a fine flow to a coarse grid, and the subgrid dissipation that a closure there should give.
 
 The mean of u_i over a coarse control volume changes by the fine fluxes through that volume's faces. The
 subgrid stress is the mean fine flux less the coarse scheme's own, so it includes the scheme's error.
@@ -19,7 +19,7 @@ from solver.runs.simulation import Simulation
 from surrogate_net.arrays import Array
 
 _FLUXES = list(combinations_with_replacement(AXES, 2))
-_LAPS = 2  # of a periodic axis, on either side, which a spline needs to forget its ends
+_PERIODIC_IMAGES = 2  # on either side of a periodic axis, so that the spline's end conditions have no effect
 
 
 def _volumes(grid: Grid, axis: int, on_face: bool) -> tuple[Array, Array]:
@@ -34,16 +34,17 @@ def _spline(given: Array, values: Array, wanted: Array) -> Array:
 
 
 @lru_cache(256)
-def _weights(fine: Grid, coarse: Grid, axis: int, on_face: bool, spread: bool) -> Array:
-    """[coarse, fine]: for the mean over each coarse control volume or, without `spread`, the value in its middle.
+def _weights(fine: Grid, coarse: Grid, axis: int, on_face: bool, averaged: bool) -> Array:
+    """[coarse, fine]: for the mean over each coarse control volume or, without `averaged`, the value in its middle.
 
     Values and running integrals follow the same cubic spline. So the coarse fluxes give exactly the change of the
     coarse velocity, even where the grids share no faces.
     """
-    shifts = fine.size[axis] * (np.zeros(1) if axis in fine.bounded else np.arange(-_LAPS, _LAPS + 1))[:, None]
+    images = np.zeros(1) if axis in fine.bounded else np.arange(-_PERIODIC_IMAGES, _PERIODIC_IMAGES + 1)
+    shifts = fine.size[axis] * images[:, None]
     each = np.tile(np.eye(fine.cells[axis]), (len(shifts), 1))
     given, wanted = (grid.faces(axis) if on_face else grid.centres(axis) for grid in (fine, coarse))
-    if not spread:
+    if not averaged:
         return _spline((given + shifts).ravel(), each, wanted)
     (low, high), (start, end) = _volumes(fine, axis, on_face), _volumes(coarse, axis, on_face)
     integrals = np.cumsum(each * (high - low), axis=0)
@@ -54,9 +55,9 @@ def _weights(fine: Grid, coarse: Grid, axis: int, on_face: bool, spread: bool) -
     return weights
 
 
-def _restrict(values: Array, fine: Grid, coarse: Grid, on_faces: Sequence[int], unspread: int | None) -> Array:
+def _restrict(values: Array, fine: Grid, coarse: Grid, on_faces: Sequence[int], interpolated_axis: int | None) -> Array:
     for axis in fine.order:
-        weights = _weights(fine, coarse, axis, axis in on_faces, axis != unspread).astype(values.dtype)
+        weights = _weights(fine, coarse, axis, axis in on_faces, axis != interpolated_axis).astype(values.dtype)
         values = np.moveaxis(np.tensordot(weights, values, (1, axis)), 0, axis)
     return values
 
@@ -78,7 +79,7 @@ def filter_velocity(fine: Simulation, coarse: Sequence[Simulation]) -> None:
 
 
 def _at_centres(values: Array, i: int, j: int, grid: Grid) -> Array:
-    """Edges on a wall count for nothing, since ν_t is zero there."""
+    """Average from where flux ij lies. Edges on a wall are left out, since ν_t is zero there."""
     for axis in {i, j} if i != j else ():
         values = values * grid.along(axis, np.arange(grid.cells[axis]) >= (axis in grid.bounded))
         values = 0.5 * (values + np.roll(values, -1, axis))

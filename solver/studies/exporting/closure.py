@@ -1,4 +1,4 @@
-"""`export` of a whole closure: its surrogate, its exact twin, and the vectors that check them."""
+"""`export` of a whole closure: with its surrogate, with its exact network, and test vectors for both."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-START_UP = 0.02  # the share of a run that is left out of view: the jolt of an impulsive start would flatten the rest
+START_UP = 0.02  # the share of a run that is left out of view: an impulsive start's spike would flatten the rest
 
 
 def new_panel(figure: Figure, *place: int, **settings: Any) -> Axes:

@@ -55,7 +55,7 @@ _KNOWN = {*PANELS, *(panel.along for panel in PANELS.values())} - {""}
 
 
 def reference_curves(path: Path) -> list[Curve]:
-    """A header that names a panel counts for more than the file's name."""
+    """Read a reference file. A header that names a panel takes precedence over the file's name."""
     with reading(path):
         table = read_table(read_text(path, _MAX_BYTES), 2, lambda name: _key(name).removesuffix("_error") in _KNOWN)
         if curves := list(_own(table)):

@@ -56,7 +56,7 @@ class Comparison(Findings, Shown):
 
 
 class _Study:
-    """One simulation serves for every run and round, with one kernel after another in it."""
+    """One simulation serves for every run and timing, with each closure's kernel swapped in by turns."""
 
     def __init__(self, case: Case, closure: Closure, threads: int | None, device: Device, bars: Bars) -> None:
         self._bars = bars
@@ -115,7 +115,7 @@ class _Study:
         return samples
 
     def run(self, name: str, checked: tuple[str, ...] = ()) -> March:
-        """Along the run, measure the `checked` kernels against the exact one, at every node of the same flow."""
+        """Along the run, measure the `checked` kernels against the exact one, at every cell of the same flow."""
         march, rows, done = self._restart(name), [], -1
         for row in self._bars.follow(f"Running: {name}", march):
             rows.append(row)

@@ -108,7 +108,7 @@ def spectra(result: Result, simulation: Simulation) -> Figure | None:
 
 
 def shell_spectra(result: Result, simulation: Simulation, k: Array, final: Array) -> Figure:
-    """What a periodic, uniform box has instead."""
+    """Spectra over shells of wavenumber, for a periodic, uniform box."""
     case, statistics = simulation.case, result.statistics
     figure = panels("Over shells of wavenumber", xlabel="k", ylabel="E(k)")
     (axes,) = figure.axes

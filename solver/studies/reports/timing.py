@@ -38,7 +38,7 @@ def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: Closu
 
 
 def _parts(simulation: Simulation, dt: float) -> dict[str, float]:
-    """The seconds of each part of one step, in which each ends before the next begins. A run overlaps them."""
+    """The seconds of each part of one step, timed one after another. A real run fuses them."""
     seconds: dict[str, float] = defaultdict(float)
     times = [perf_counter()]
 

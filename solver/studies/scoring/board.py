@@ -30,7 +30,7 @@ class Profile(Schema):
 
 
 class Flow(Schema):
-    """A case, and what its runs are held against. The spectra measured at its stations always count."""
+    """A case, and the references for its runs. Any spectra measured at its stations are references too."""
 
     case: str
     settings: dict[str, Any] = {}

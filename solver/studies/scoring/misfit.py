@@ -27,7 +27,7 @@ class Misfit(NamedTuple):
     left_surrogate: bool
 
     def joined(self, part: int = 0) -> Array:
-        """The residuals in one vector, whose length is the case's error. Part 1 is their standard errors."""
+        """The residuals in one vector, whose norm is the case's error. With `part` 1, their standard errors."""
         found = [pair[part] / np.sqrt(len(pair[0]) * len(self.measures)) for pair in self.measures.values()]
         return np.concatenate(found)
 

@@ -1,4 +1,4 @@
-"""The energy of a fine run as coarse grids see it, which is what a perfect closure would leave on them."""
+"""The kinetic energy of a fine run, filtered to coarse grids: the reference for closures on those grids."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ INTERVALS = 40
 
 
 def at_intervals(time: Array, energy: Array) -> Array:
-    """At the ends of equal parts of the run."""
+    """The energy, interpolated to equally spaced times from the start to the end."""
     return CubicSpline(time, energy)(np.linspace(0, time[-1], INTERVALS + 1))
 
 

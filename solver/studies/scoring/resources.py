@@ -1,4 +1,4 @@
-"""What a long job of many runs may use."""
+"""The threads, device and progress bars that a job of many runs uses."""
 
 from __future__ import annotations
 

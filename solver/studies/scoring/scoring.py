@@ -100,8 +100,8 @@ def _run(wanted: Sequence[tuple[Contender, Entry]], store: Store, resources: Res
     next(found, None)  # which finishes the bar
 
 
-def _runs(start: Start) -> bool:
-    """A closure that blows up has no cost."""
+def _can_be_timed(start: Start) -> bool:
+    """Whether it takes a round of steps without blowing up, and so can be timed."""
     try:
         timed_from(start)
     except NotFiniteError:
@@ -110,7 +110,7 @@ def _runs(start: Start) -> bool:
 
 
 def _costs(contenders: Mapping[str, Contender], entry: Entry, bars: Bars) -> dict[str, dict[str, float]]:
-    """In interleaved rounds on one thread, from the flow that this case has after a few steps with no closure."""
+    """The time of a step over that with no closure, in interleaved rounds on one thread, from one early flow."""
     plain = Simulation(entry.case, 1)
     for _ in islice(March(plain), _STEPS_BEFORE_TIMING):
         pass
@@ -119,7 +119,7 @@ def _costs(contenders: Mapping[str, Contender], entry: Entry, bars: Bars) -> dic
         simulations[name] = Simulation(case := contender.case(entry), 1, ready_closure(case, 1, bars))
     flow = plain.copy_state()
     starts = {name: (s, s.copy_state() | flow, s.closure) for name, s in simulations.items()}
-    times = time_steps({name: start for name, start in starts.items() if _runs(start)}, bars)
+    times = time_steps({name: start for name, start in starts.items() if _can_be_timed(start)}, bars)
     return {name: spread(times[name]["total"] / times[""]["total"]) for name in contenders if name in times}
 
 

@@ -29,14 +29,14 @@ class Standings(Shown):
         return list(dict.fromkeys(entry.group for entry in self.entries))
 
     def _floored(self, closure: str, entry: Entry) -> float:
-        """No error counts as less than what the runs and the reference can resolve."""
+        """The error, raised to the combined sampling error and uncertainty of the reference."""
         score = self.scores[closure][entry.name]
         if score["error"] is None:
             return math.inf
         return max(score["error"], math.hypot(score["sampling_error"], entry.flow.uncertainty))
 
     def scale(self, entry: Entry) -> float:
-        """The median classical closure's error. Having no closure is a rival, but not a closure."""
+        """The median of the rivals' errors, without the rival `none`."""
         classical = [name for name in self.rivals if name != "none"] or self.rivals
         return float(np.median([self._floored(name, entry) for name in classical]))
 
@@ -94,11 +94,11 @@ class Standings(Shown):
         for axes, group in zip(figure.axes, self.groups, strict=True):
             for number, (name, cost) in enumerate(self.costs.items()):
                 error, noise = self.mean(name, group)
-                reach = [[cost["median"] - cost["low"]], [cost["high"] - cost["median"]]]
+                quartiles = [[cost["median"] - cost["low"]], [cost["high"] - cost["median"]]]
                 label = plain(name) if axes is figure.axes[0] else None
                 shape, size = ("o", 6) if name in self.rivals else ("*", 13)
                 shown = error if math.isfinite(error) else math.nan
-                axes.errorbar(cost["median"], shown, noise, reach, shape, color=f"C{number}", ms=size, label=label)
+                axes.errorbar(cost["median"], shown, noise, quartiles, shape, color=f"C{number}", ms=size, label=label)
             axes.set_ylim(bottom=0)
         figure.axes[0].set_ylabel("mean error, over the median classical one")
         figure.legend(loc="outside right center", frameon=False)

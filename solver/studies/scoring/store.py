@@ -24,7 +24,7 @@ _INCIDENTAL: Any = {"name": True, "output": True, "closure": {"name"}}
 
 
 def _deciding(case: Case) -> dict[str, Any]:
-    """Files count by their contents. Keys with default values do not count, so new keys leave old results valid."""
+    """The keys that decide a result, with files by their hashes. Defaults are left out, so new keys change no hash."""
     keys = case.model_dump(mode="json", exclude=_INCIDENTAL, exclude_defaults=True)
     return overridden(keys, file_hashes(case))
 
@@ -47,7 +47,7 @@ def closure_contents_of(case: Case) -> list[object]:
 
 
 def key_of_run(case: Case, *parts: object) -> str:
-    """With the contents of the case's closure, whose name alone counts for nothing."""
+    """A key that covers the contents of the case's closure, and not its name."""
     return key_of(case, *parts, *closure_contents_of(case))
 
 

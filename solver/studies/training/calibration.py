@@ -37,10 +37,10 @@ from surrogate_net.simplifier.search import simplify
 from surrogate_net.simplifier.surrogate import Surrogate
 from surrogate_net.symbolic.parse import parse
 
-# A member's surrogate need only be near its network, and its seeds must not be those that are scored.
+# An ensemble member's surrogate need only be roughly right, and its seeds must differ from the scoreboard's.
 _MEMBER_SETTINGS = {"closure.mode": "surrogate", "closure.tolerance": 1.0, "closure.audit_every": 10**9}
 _FIRST_SEED, _ROUGH_TOLERANCE = 1000, 0.03
-Tilt = Callable[[Array], Closure]
+_ClosureOfMember = Callable[[Array], Closure]
 
 
 def _constants(formulas: ViscosityFormulas, names: Sequence[str]) -> Array:
@@ -60,7 +60,7 @@ def _rough_surrogate(network: Network, rows: Array, work: Path, resources: Resou
 
 
 class Calibration:
-    """Making one checks its keys, and runs nothing."""
+    """One stage of calibration. The constructor checks its keys, and `run` does the work."""
 
     def __init__(self, recipe: Recipe, keys: CalibrationKeys) -> None:
         self._recipe, self._keys, self._names = recipe, keys, [*recipe.closure.inputs, *recipe.closure.outputs]
@@ -88,12 +88,12 @@ class Calibration:
             weights, changes = np.split(member, [len(basis)])
             return (basis @ weights).tolist(), dict(zip(keys.constants, (start + changes).tolist(), strict=True))
 
-        def tilt(member: Array) -> Closure:
+        def closure_of(member: Array) -> Closure:
             weights, constants = values(member)
             file = TiltedFile(**formulas.model_dump(), terms=keys.terms, weights=weights, constants=constants)
             return replace(fast, formulas=file)
 
-        best, errors = self._invert(closure, tilt, work, resources)
+        best, errors = self._invert(closure, closure_of, work, resources)
         weights, constants = values(best)
         record: dict[str, Any] = {"errors": errors}
         if keys.terms:
@@ -118,9 +118,9 @@ class Calibration:
         return case.with_settings({"initial.run": str(path)})
 
     def _invert(
-        self, closure: Closure, tilt: Tilt, work: Path, resources: Resources
+        self, closure: Closure, closure_of: _ClosureOfMember, work: Path, resources: Resources
     ) -> tuple[Array, list[dict[str, float]]]:
-        """The best member, and each iteration's mean errors. Finished iterations are kept in `work`."""
+        """The ensemble's final mean, and each iteration's mean errors. Finished iterations are kept in `work`."""
         keys, entries = self._keys, list(self._cases)
         energy = energies(entries, Store(self._board), resources)
         measures = [entry.flow.model_dump(include={"figures", "profile", "fine"}) for entry in entries]
@@ -133,10 +133,10 @@ class Calibration:
                 cases = {}
                 for n, entry in enumerate(entries):
                     before, flow = (work / f"{stem}_{number + step}_start_{n}.nc" for step in (-1, 0))
-                    start = self._start(entry, tilt(ensemble.mean), before, flow, resources)
+                    start = self._start(entry, closure_of(ensemble.mean), before, flow, resources)
                     cases[entry] = start.with_settings({"seed": _FIRST_SEED + number})
                 members = ensemble.members(keys.members, np.random.default_rng([self._recipe.seed, number]))
-                jobs = [Job(e, case, c, energy[e.name]) for c in map(tilt, members) for e, case in cases.items()]
+                jobs = [Job(e, case, c, energy[e.name]) for c in map(closure_of, members) for e, case in cases.items()]
                 found = list(misfits(f"Calibrating, {number + 1} of {keys.iterations}", jobs, resources))
                 output.write_json(self._finished(members, found), path)
             with reading(path):
@@ -146,15 +146,13 @@ class Calibration:
         return ensemble.mean, errors
 
     def _finished(self, members: Array, found: list[Misfit | str]) -> dict[str, Any]:
-        """Members with a run that failed are left out."""
+        """The record of an iteration: parameters, scaled residuals and errors, without members whose run failed."""
         count, names = len(self._cases), self._keys.cases
         runs = [[run for run in found[n : n + count] if isinstance(run, Misfit)] for n in range(0, len(found), count)]
         good = [n for n, own in enumerate(runs) if len(own) == count]
         if len(good) <= members.shape[1]:
             failure = next(run for run in found if isinstance(run, str))
-            raise RunError(
-                f"too many members failed to calibrate; try a lower calibration.spread. One expressions: {failure}"
-            )
+            raise RunError(f"too many members failed to calibrate; try a lower calibration.spread. One said: {failure}")
         cases = {name: np.array([runs[n][c].joined() for n in good]) for c, name in enumerate(names)}
         return {
             "members": members[good].tolist(),

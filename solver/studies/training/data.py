@@ -1,4 +1,4 @@
-"""The table that a network is trained on: the recipe's formulas, worked out on the rows of each source."""
+"""The table that a network is trained on: the recipe's formulas, evaluated on the rows of each source."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ from surrogate_net.samples import load_columns
 from surrogate_net.symbolic.evaluate import evaluate
 from surrogate_net.symbolic.expr import Expr, as_expr, substitute, variable, variables
 
-_BLOCKS = 16  # a table's rows are held out in so many runs of neighbours
+_BLOCKS = 16  # a table is cut into this many blocks of consecutive rows, which are held out like snapshots
 
 
 class Table(NamedTuple):
-    """With output c, the closure dissipates c · capacity at a node, where the fine flow dissipates `dissipation`."""
+    """`capacity` is the closure's dissipation per unit of its output, and `dissipation` the target subgrid one."""
 
     inputs: Array
     capacity: Array
@@ -54,9 +54,9 @@ def read_table(path: str, formulas: ViscosityFormulas) -> Columns:
 
 
 def table_of(columns: Columns, formulas: ViscosityFormulas, keys: DataKeys) -> Table:
-    """Scaled so that its capacity sums to the source's weight, whatever its units.
+    """The training rows, scaled so that `capacity` sums to the source's weight, whatever its units.
 
-    Whole snapshots are held out, since neighbouring nodes of one snapshot are alike.
+    Whole snapshots are held out, since neighbouring cells of one snapshot are alike.
     """
     roots = _expressions(formulas, columns)
     if missing := set(variables(roots)) - set(columns):

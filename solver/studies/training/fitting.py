@@ -1,7 +1,7 @@
 """Fitting a network to the mean subgrid dissipation, given its inputs.
 
-The dissipation Π at a node is mostly noise, and a least-squares fit of the stress dissipates too little.
-With K the closure's dissipation per unit of output c, the loss Σ K (c − Π/K)² is least when, among the nodes
+The dissipation Π at a cell is mostly noise, and a least-squares fit of the stress dissipates too little.
+With K the closure's dissipation per unit of output c, the loss Σ K (c − Π/K)² is least when, among the cells
 with any given inputs, Σ K c = Σ Π: the closure then removes the right energy on average.
 """
 
@@ -19,7 +19,7 @@ from surrogate_net.errors import InputError
 from surrogate_net.network.network import Network
 from surrogate_net.network.training import train
 
-_AS_GOOD = 0.002
+_LOSS_TOLERANCE = 0.002  # relative: a validation loss this close to the best counts as equal
 _TYPICAL_ROWS = 400_000
 
 
@@ -44,7 +44,7 @@ def split(table: Table) -> tuple[Table, Table]:
 
 
 def typical_rows(table: Table, seed: int) -> Array:
-    """Inputs, half drawn evenly, and half by their capacity."""
+    """A sample of the inputs: half drawn uniformly, and half in proportion to the dissipation per unit of output."""
     chances = 0.5 / len(table.capacity) + 0.5 * table.capacity / table.capacity.sum()
     return np.random.default_rng(seed).choice(table.inputs, min(_TYPICAL_ROWS, 4 * len(chances)), p=chances)
 
@@ -76,7 +76,7 @@ def fit(recipe: Recipe, hidden: Sequence[int], fitting: Table, validation: Table
 def choose(trials: Sequence[Trial]) -> Network:
     """The cheapest network whose validation loss is as good as the best."""
     best = min(trial.validation_loss for trial in trials)
-    good = [trial.network for trial in trials if trial.validation_loss <= best + _AS_GOOD * abs(best)]
+    good = [trial.network for trial in trials if trial.validation_loss <= best + _LOSS_TOLERANCE * abs(best)]
     return min(good, key=lambda network: network.cost)
 
 

@@ -5,8 +5,9 @@ mean, the covariance C and θ move by
 
     C⁻¹ ← (C⁻¹ + GᵀG + 1/spread²) / 2,    θ ← θ − C (Gᵀ r̄ + θ / spread²) / 2.
 
-So C tends to the posterior's, and does not collapse. Members are drawn afresh in each iteration, in opposite pairs. The
-mean of a wide ensemble is not the result at its centre, so later ones are narrower, and use earlier ones' slopes too.
+So C tends to the posterior's, and does not collapse. Members are drawn afresh in each iteration, in antithetic pairs.
+A wide ensemble's mean residual is biased where r is curved, so later ensembles are narrower, and G is fitted to the
+earlier ones too.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ class Ensemble(NamedTuple):
         return cls(np.zeros(size), spread**2 / 2 * np.eye(size))
 
     def members(self, count: int, rng: np.random.Generator) -> Array:
-        """At first they have exactly twice the covariance. That needs a pair for each parameter, or more."""
+        """Draw parameters. In the first iterations their sample covariance is exactly 2 C, given a pair for each."""
         width = np.clip(_NARROWING ** (len(self.past) - 1), _NARROWEST, 1)
         left, _, right = np.linalg.svd(rng.normal(size=(count // 2, len(self.mean))), full_matrices=False)
         steps = width * np.sqrt(count) * left @ right @ np.linalg.cholesky(self.covariance).T

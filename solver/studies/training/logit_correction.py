@@ -1,4 +1,4 @@
-"""The few parameters that calibration moves: the odds c / (1 − c) of the output are multiplied by exp(Σ θ_k term_k)."""
+"""The correction that calibration fits: Σ θ_k term_k is added to the logit ln(c / (1 − c)) of the network's output."""
 
 from __future__ import annotations
 
@@ -20,21 +20,21 @@ from surrogate_net.symbolic.parse import parse
 
 
 def terms_of(texts: Sequence[str], names: Sequence[str], values: Sequence[Expr]) -> list[Expr]:
-    """The formulas in the network's inputs and output."""
+    """Parse the terms, which are formulas in the network's inputs and output."""
     with reading("calibration.terms"):
         return [parse(text, dict(zip(names, values, strict=True))) for text in texts]
 
 
-def tilted(output: Expr, terms: Sequence[Expr], weights: Sequence[Expr | float]) -> Expr:
-    against = call("exp", -total(weight * term for weight, term in zip(weights, terms, strict=True)))
-    return output / (output + (1 - output) * against)
+def _corrected(output: Expr, terms: Sequence[Expr], weights: Sequence[Expr | float]) -> Expr:
+    inverse_gain = call("exp", -total(weight * term for weight, term in zip(weights, terms, strict=True)))
+    return output / (output + (1 - output) * inverse_gain)
 
 
 def tilt_formula(texts: Sequence[str], names: Sequence[str], weights: Sequence[float] | None) -> Formula:
     """From the network's inputs and output to the calibrated output or, without `weights`, to the terms."""
     known = input_variables(len(names))
     terms = terms_of(texts, names, known)
-    return Formula(len(names), tuple(terms) if weights is None else (tilted(known[-1], terms, weights),))
+    return Formula(len(names), tuple(terms) if weights is None else (_corrected(known[-1], terms, weights),))
 
 
 def whitening(texts: Sequence[str], names: Sequence[str], rows: Array) -> Array:
@@ -53,7 +53,7 @@ def whitening(texts: Sequence[str], names: Sequence[str], rows: Array) -> Array:
 
 
 class TiltedFile(ClosureFile):
-    """The weights and constants are not compiled in, so every member of an ensemble runs the same kernel."""
+    """A closure with the correction. Its parameters are not compiled in, so a whole ensemble runs one kernel."""
 
     terms: list[str]
     weights: list[float]
@@ -71,5 +71,5 @@ class TiltedFile(ClosureFile):
         (output,) = expressions.outputs
         terms = terms_of(self.terms, [*self.inputs, *self.outputs], [*expressions.inputs, output])
         weights = [variable(Setting(f"weight_{n}", weight)) for n, weight in enumerate(self.weights)]
-        results = substitute(list(expressions.results.values()), {output: tilted(output, terms, weights)})
+        results = substitute(list(expressions.results.values()), {output: _corrected(output, terms, weights)})
         return replace(expressions, results=dict(zip(expressions.results, results, strict=True)))

@@ -1,4 +1,4 @@
-"""Rows of training data from snapshots of a fine flow: what a closure could know at a coarse node, and what it owes."""
+"""Training rows from snapshots of a fine flow: a coarse cell's resolved quantities, and its subgrid dissipation."""
 
 from __future__ import annotations
 
@@ -96,9 +96,9 @@ def _filtered(
     for number in resources.bars.count(f"Filtering {case.name}", len(files)):
         fine.set_velocity(read_velocity(files[number], fine.grid))
         for target, found, fields in zip(coarse, parts, subgrid_dissipation(fine, coarse), strict=True):
-            target.steps = number  # so that each snapshot samples other nodes
+            target.steps = number  # so that each snapshot samples other cells
             nodes = random_nodes(target, rows, stream=5)
-            target.context.update_gradient(form, target.velocity)
+            target.context.update_gradient(form)
             known = columns_of(target.context.point(form))
             values = target.stencils.evaluate(list(known.values()), target.state, nodes)
             values += [fields[0][nodes], fields[1][nodes], np.full(len(nodes[0]), number)]

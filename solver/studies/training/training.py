@@ -100,11 +100,11 @@ def _train(
 
     def write(model: Network | Surrogate, **more: float) -> None:
         model.save(model_file)
-        expressions = closure.formulas.model_dump(include=set(ViscosityFormulas.model_fields))
-        file = {"version": 1, "description": plan.description, "network": model_file.name, **expressions}
+        formula_keys = closure.formulas.model_dump(include=set(ViscosityFormulas.model_fields))
+        file = {"version": 1, "description": plan.description, "network": model_file.name, **formula_keys}
         write_text(closure_file, tomli_w.dumps(file | {"training": more | record}))
 
-    # The network is the dear part, so it is safe on disk before anything else is tried.
+    # The network took most of the time, so it is saved before the surrogate is fitted.
     assert closure.network
     unfinished.touch()
     write(closure.network)

@@ -1,4 +1,4 @@
-"""What a validation file asks: runs of a shipped case, and published figures to hold them against."""
+"""The keys of a validation file: runs of a shipped case, and published figures to compare them with."""
 
 from __future__ import annotations
 
