@@ -70,7 +70,7 @@ class StepControl:
         if self._keys.dt or tolerance == math.inf:
             return simulation.advance(dt)
         speed = math.sqrt(2 * before.kinetic_energy)
-        if dt > _ABRUPT * history.last_step and simulation.pressure.total is not None:
+        if dt > _ABRUPT * history.last_step and "p" in simulation.state:
             simulation.restart_pressure()  # that of a sudden change would act for far longer than the change took
         settled = dt <= _SETTLED * history.settled_step
         settled &= self._prescribed.change(simulation.time, dt) <= (_SETTLED - 1) * speed / 2
