@@ -19,6 +19,7 @@ RUNS = [
     ["networks", "closures"],
     ["per_neuron"],
     ["sampling_errors"],
+    ["own_parts"],
 ]
 
 for name, *arguments in [["cales", *sys.argv[1:]]] * (len(sys.argv) > 1) + RUNS:

@@ -43,15 +43,7 @@ def operations(routine):
             return 0
         if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") in ("n", "m", "line_length"):
             return 0
-        own = isinstance(node, ast.BinOp) or name in (
-            "sqrt",
-            "abs",
-            "maximum",
-            "minimum",
-            "max_or_first",
-            "floor",
-            "select",
-        )
+        own = isinstance(node, ast.BinOp) or name in _FUNCTIONS
         return own + sum(map(count, node.args[2:] if name == "store" else ast.iter_child_nodes(node)))
 
     return count(ast.parse(routine.source))

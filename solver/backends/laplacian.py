@@ -85,12 +85,17 @@ def diffusion_couplings(grid: Grid, viscosity: float, component: int) -> Array:
 
 
 @kernel
-def factorise_diffusion(planes: int, couplings: Array, weight: float, signs: Array, work: Array) -> int:
-    """Set the rows of `work` to the links below and above, and the inverse pivots. Returns the first unknown plane."""
-    below, above, inverse = work[0], work[1], work[2]
-    bottom, top = int(signs[0] == 0), planes - 1  # a component normal to the wall is known in plane 0
-    for k in range(bottom, planes):
-        below[k], above[k] = weight * couplings[0, k], weight * couplings[1, k]
-        pivot = 1.0 + below[k] * (1 - signs[0] * (k == bottom)) + above[k] * (1 - signs[1] * (k == top))
+def factorise_diffusion(couplings: Array, weight: float, signs: Array, tables: Array) -> int:
+    """Set the rows of `tables` to the links below and above, the source's factors, and the inverse pivots.
+
+    Returns the first unknown plane. A halo plane holds sign · (its neighbour) + a known part, and the source's factor
+    takes the first of those out again.
+    """
+    below, above, scale, inverse = tables[0], tables[1], tables[2], tables[3]
+    bottom, top = int(signs[0] == 0), len(below) - 1  # a component normal to the wall is known in plane 0
+    for k in range(bottom, top + 1):
+        below[k], above[k] = -weight * couplings[0, k], -weight * couplings[1, k]
+        scale[k] = 1 + below[k] * signs[0] * (k == bottom) + above[k] * signs[1] * (k == top)
+        pivot = scale[k] - below[k] - above[k]
         inverse[k] = 1 / (pivot - below[k] * above[k - 1] * inverse[k - 1] if k > bottom else pivot)
     return bottom

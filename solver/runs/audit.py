@@ -24,7 +24,7 @@ AUDITED_NODES = 4096
 def viscosity_error(found: Array, exact: Array, viscosity: float) -> float:
     """RMS(Δν_t) / max(RMS(ν_t), 0.01ν). The floor spares a flow in which ν_t does not matter.
 
-    It is never NaN, which would pass for being within any tolerance. A node where neither value is finite is left out,
+    It is never NaN, which would pass for being within any tolerance. A cell where neither value is finite is left out,
     and one where only one is makes the error infinite.
     """
     finite = np.isfinite(exact)
@@ -38,7 +38,7 @@ def viscosity_error(found: Array, exact: Array, viscosity: float) -> float:
 
 
 class Sample(NamedTuple):
-    """What the closure sees at some nodes: the network's inputs, and the other parts of its results."""
+    """What the closure sees at some cells: the network's inputs, and the other parts of its results."""
 
     inputs: Array
     parts: Array
@@ -76,7 +76,7 @@ def sample(simulation: Simulation, nodes: tuple[Array, ...]) -> Sample:
 
 
 def audit(simulation: Simulation) -> float:
-    """The error of the stored results against the forward pass in float64, on some nodes, before any smoothing."""
+    """The error of the stored results against the forward pass in float64, on some cells, before any smoothing."""
     kernel, nodes = simulation.closure, random_nodes(simulation, AUDITED_NODES, stream=3)
     assert kernel.closure.network is not None
     seen, fields = sample(simulation, nodes), list(map(field, kernel.unsmoothed or kernel.results))

@@ -17,7 +17,7 @@ MOST = 0.5
 
 
 def extrapolation(simulation: Simulation, worst: dict[str, Any] | None) -> tuple[dict[str, Any], str | None]:
-    """The figures in `worst` raised to those of the present flow, and a finding if most nodes are far outside."""
+    """The figures in `worst` raised to those of the present flow, and a finding if most cells are far outside."""
     closure, ranges = simulation.closure.closure, simulation.closure.closure.ranges
     inputs = dict(zip(closure.formulas.inputs, simulation.closure.expressions.inputs, strict=True))
     nodes = random_nodes(simulation, _NODES, stream=6)
@@ -37,7 +37,7 @@ def extrapolation(simulation: Simulation, worst: dict[str, Any] | None) -> tuple
         return figures, None
     n = int(np.argmax(np.mean(reach > FAR, axis=1)))
     return figures, (
-        f"at step {simulation.steps}, {far:.0%} of the nodes give the network of {closure.name!r} inputs far outside "
+        f"at step {simulation.steps}, {far:.0%} of the cells give the network of {closure.name!r} inputs far outside "
         f"its training range. Most often it is {list(ranges)[n]!r}, which is typically "
         f"{np.median(values[n][reach[n] > FAR]):.3g} there, against {low[n, 0]:.3g} to {high[n, 0]:.3g}"
     )

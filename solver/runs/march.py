@@ -65,7 +65,7 @@ class March:
 
     @property
     def fallback_fraction(self) -> float:
-        """Of the nodes that the surrogate was asked for, the share that its guard sent to the exact network."""
+        """Of the cells that the surrogate was asked for, the share that its guard sent to the exact network."""
         return self._first_kernel.fallback_fraction
 
     def __iter__(self) -> Iterator[Row]:

@@ -32,7 +32,7 @@ class Record(Shown):
         summary, errors = self.summary, self.summary["sampling_errors"].items()
         found = [(name, f"{summary[name]:.4g}" + (f" ± {error:.2g}" if error else "")) for name, error in errors]
         if beyond := summary.get("extrapolation"):
-            text = "{outside:.1%} of nodes at worst, and {far_outside:.1%} far outside".format(**beyond)
+            text = "{outside:.1%} of cells at worst, and {far_outside:.1%} far outside".format(**beyond)
             found.append(("outside_training_range", text))
         return found
 

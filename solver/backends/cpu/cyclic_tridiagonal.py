@@ -5,7 +5,7 @@ undone by two recursions, y[k] = f[k] + r y[k−1] and z[k] = y[k] + r z[k+1]. O
 
     y[−1] = Σ rʲ f[−1−j],    z[n] = (r y[n−1] + Σ rʲ f[n+j]) / (1 − r²),
 
-where j runs from 0, around the ring for ever. A first lap gives each stretch of planes' share of those two sums, so
+where j runs from 0, around the period for ever. A first sweep gives each stretch of planes' share of those two sums, so
 ranks need exchange only two planes, and only r is stored.
 """
 
@@ -16,7 +16,7 @@ from typing import Any
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.runtime import at, kernel, load, point, prefetch, store
 
-STRIP = 512  # modes at a time, so that the later laps find their planes in cache
+STRIP = 512  # modes at a time, so that the later sweeps find their planes in cache
 
 
 @point
@@ -43,7 +43,7 @@ def _sum(field: Array, strip: int, layout: Array, ratio: Array, sums: Array) -> 
 def _recurring(lanes: int) -> Any:
     @point
     def recur(field: Array, start: int, m: int, layout: Array, table: Array, sums: Array, cold: bool) -> None:
-        """One pack of modes, which stays in registers, from mode m of the strip at `start`."""
+        """One vector of modes, which stays in registers, from mode m of the strip at `start`."""
         planes, plane = layout[0], layout[3]
         ratio, closing = load(table[0], m, lanes), load(table[1], m, lanes)
         last = closing * load(sums[0], m, lanes)
@@ -67,7 +67,7 @@ _recur_16, _recur_8 = _recurring(16), _recurring(8)
 
 @point
 def _recur(field: Array, strip: int, layout: Array, table: Array, sums: Array, cold: bool) -> None:
-    """`sums` are over one whole lap, from below the block and from above it. A row's length is a multiple of 8."""
+    """`sums` are over one whole period, from below the block and from above it. A row's length is a multiple of 8."""
     start, count = layout[5] + strip * STRIP, _count(layout, strip)
     for m in range(0, count - 8, 16):
         _recur_16(field, start, m, layout, table, sums, cold)
@@ -77,7 +77,7 @@ def _recur(field: Array, strip: int, layout: Array, table: Array, sums: Array, c
 
 @point
 def _integrate(field: Array, start: int, step: int, planes: int, sign: int) -> None:
-    """Replace values around a ring by the running sum of their departures from the mean."""
+    """Replace periodic values by the running sum of their departures from the mean."""
     mean, running = 0.0, 0.0
     for k in range(planes):
         mean += field[at(start + k * step)] / planes
@@ -95,7 +95,7 @@ def solve_mean(field: Array, start: int, step: int, planes: int) -> None:
 
 @point
 def solve(field: Array, first: int, last: int, layout: Array, tables: Array, scratch: Array) -> None:
-    """Strips first to last − 1 of a whole ring, in place. `tables` is shaped (strips, 3, STRIP)."""
+    """Strips first to last − 1 of a whole periodic axis, in place. `tables` is shaped (strips, 3, STRIP)."""
     for strip in range(first, last):
         _sum(field, strip, layout, tables[strip, 0], scratch)
         _recur(field, strip, layout, tables[strip], scratch, False)
@@ -105,7 +105,7 @@ def solve(field: Array, first: int, last: int, layout: Array, tables: Array, scr
 
 @point
 def begin(field: Array, first: int, last: int, layout: Array, tables: Array, sums: Array) -> None:
-    """For a part of a ring. `sums` is shaped (strips, 2, STRIP)."""
+    """For a part of a periodic axis. `sums` is shaped (strips, 2, STRIP)."""
     for strip in range(first, last):
         _sum(field, strip, layout, tables[strip, 0], sums[strip])
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from solver.backends import laplacian
+from solver.backends.cpu import tridiagonal
 from solver.backends.cpu.halo import fill_planes
 from solver.backends.cpu.queue import Queue, halo_arguments
 from solver.backends.cpu.routine import Routine
@@ -14,39 +15,18 @@ from solver.backends.laplacian import diffusion_couplings, factorise_diffusion
 from solver.backends.mpi.exchange import Transposition
 from solver.grid.fields import Field
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import point, prefetch
+from surrogate_net.codegen.runtime import point
 
-_STRIP = 512
-
-
-@point
-def _combine(values: Array, other: Array, own: float, factor: float, count: int) -> None:
-    for m in range(count):
-        values[m] = own * values[m] + factor * other[m]
+_shared_pivots = tridiagonal.thomas(shares_pivots=True)
 
 
 @point
 def _solve(
     field: Array, first: int, last: int, layout: Array, couplings: Array, weight: float, signs: Array, work: Array
 ) -> None:
-    """Thomas's algorithm, on strips first to last − 1. The halo planes hold sign · (their neighbour) + a known part."""
-    planes, plane, size = layout[0], layout[3], layout[1] * layout[4]
-    below, above, inverse, one = work[0], work[1], work[2], work.dtype.type(1)
-    bottom, top = factorise_diffusion(planes, couplings, weight, signs, work), planes - 1
-    for strip in range(first, last):
-        start, count = layout[5] + strip * _STRIP, min(_STRIP, size - strip * _STRIP)
-        for end, ghost, link in ((bottom, bottom - 1, below[bottom]), (top, planes, above[top])):
-            own = one - link * work.dtype.type(signs[int(end < ghost)])
-            _combine(field[start + end * plane :], field[start + ghost * plane :], own, link, count)
-        for k in range(bottom + 1, planes):
-            for m in range(0, count, 8):
-                prefetch(field, start + (k + 2) * plane + m)
-            _combine(
-                field[start + k * plane :], field[start + (k - 1) * plane :], one, below[k] * inverse[k - 1], count
-            )
-        for k in range(top, bottom - 1, -1):
-            link = above[k] * inverse[k] if k < top else one - one
-            _combine(field[start + k * plane :], field[start + (k + 1) * plane :], inverse[k], link, count)
+    """Each thread factorises for itself, which is quicker than waiting for one."""
+    bottom = factorise_diffusion(couplings, weight, signs, work[:, :, 0])
+    _shared_pivots(field, first, last, layout, bottom, work[:, :, 0], work[3:])
 
 
 class ImplicitDiffusion:
@@ -54,12 +34,14 @@ class ImplicitDiffusion:
         self._queue, grid = queue, velocity[0].grid
         self._lines = Transposition(grid, queue.pool.finish, grid.order[0], ends=True)
         layout = self._lines.grid.layout
-        work = list(np.zeros((queue.pool.size, 3, layout[0]), grid.precision))
-        strips, self._solves = -(-int(layout[1] * layout[4]) // _STRIP), []
+        work = list(np.zeros((queue.pool.size, 4, layout[0], 1), grid.precision))
+        strips, self._solves = -(-int(layout[1] * layout[4]) // tridiagonal.STRIP), []
         for i, u in enumerate(velocity):
             couplings, signs = diffusion_couplings(grid, viscosity, i), u.boundary.signs(grid.order[0])
             self._solves.append(
-                Routine.of(_solve, strips, laplacian, layout=layout, couplings=couplings, signs=signs, work=work)
+                Routine.of(
+                    _solve, strips, laplacian, tridiagonal, layout=layout, couplings=couplings, signs=signs, work=work
+                )
             )
         self._fills = [Routine.of(fill_planes, grid.shape[0], layout=grid.layout) for _ in velocity]
 

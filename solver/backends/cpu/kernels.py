@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from solver.backends.cpu.queue import Queue
-from solver.backends.cpu.shared_fluxes import Sharing
+from solver.backends.cpu.shared_fluxes import SharedFluxes
 from solver.backends.cpu.source import CpuSource, fill_halo, halo_parameters
 from solver.grid.backend import Accumulation, Assignments, Backend, Kernel, Reduction
 from solver.grid.fields import Field
@@ -21,7 +21,7 @@ class CpuKernel(Kernel):
         super().__init__(backend, assignments)
         self._queue, (name, results, only_if, shared, _) = queue, assignments
         source = CpuSource(backend.stencils, precision or backend.grid.precision)
-        sharing = Sharing(backend.stencils, source, list(results.values()), shared)
+        sharing = SharedFluxes(backend.stencils, source, list(results.values()), shared)
         buffers = [aligned_zeros(sharing.room, source.precision) for _ in range(queue.pool.size)]
         lines, values = source.statements(sharing.results, [name for name in results if name not in only_if])
         # A field may be updated in place, so all is read before anything is written.

@@ -1,4 +1,4 @@
-"""A kernel as a team runs it: compiled for the types of its first call, and from then on called by its address."""
+"""A kernel as a thread pool runs it: compiled for the types of its first call, and from then on called by its address."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from surrogate_net.arrays import Array
 from surrogate_net.codegen.cache import load_module
 from surrogate_net.codegen.python import define
 
-# `follows` is 1 where this member's last call ended at `first`, and nothing that it read has changed since.
+# `follows` is 1 where this thread's last call ended at `first`, and nothing that it read has changed since.
 RANGE = ("thread_id", "first", "last", "follows")
 _DECORATOR = "addressed('void(intp, intp, intp, intp, CPointer(int64), CPointer(int64))')"
 _IMPORTS = [
@@ -78,7 +78,7 @@ class _Slots:
 class Routine:
     """`body` deals with the items from `first` to `last` − 1, of `count`.
 
-    `fixed` holds the arguments that never change; a list has a value for each member of the pool. `module` makes the
+    `fixed` holds the arguments that never change; a list has a value for each thread of the pool. `module` makes the
     source from a function and some imports. `callees` hold the compiled functions that it calls.
     """
 

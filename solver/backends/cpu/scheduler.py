@@ -1,4 +1,4 @@
-"""How a team's threads run a program of kernels, with no Python between them."""
+"""How a pool's threads run a program of kernels, with no Python between them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from surrogate_net.codegen.runtime import at, invoke, kernel, loop, point
 ADDRESS, OWN, OWN_STRIDE, GIVEN, COUNT, BATCH, LAG, PARTS = range(8)
 NEW_CHAIN = -1
 FRONT, ENDS = 1, 2  # the parts of a routine's work that a program may ask for
-# The columns of a team's table, which has a row for each thread. Those after LOCK are used in the first row alone:
+# The columns of a pool's table, which has a row for each thread. Those after LOCK are used in the first row alone:
 # the program in hand, how often a thread yields its core before it sleeps, and two counts that threads wait on.
 _ASLEEP, LOCK, _PROGRAM, _LENGTH, _WIDTH, YIELDS, _POSTED, _ARRIVED = range(8)
 ROW = 16  # so that no two threads share a cache line

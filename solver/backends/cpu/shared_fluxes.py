@@ -1,7 +1,7 @@
 """Values that neighbouring cells share, such as the flux through the face between them, worked out once.
 
 A shared expression reads no cell above its own, and the results use it at their own cell and at the next one along any
-axis. One that is used in the next plane is worked out a plane ahead, and kept in a ring of rows, where each takes the
+axis. One that is used in the next plane is worked out a plane ahead, and kept in a circular buffer of rows, where each takes the
 place of one that is no longer needed. The others are worked out a row ahead, and kept for two rows.
 """
 
@@ -16,7 +16,7 @@ from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
 
 
-class Sharing:
+class SharedFluxes:
     """`results` read the shared values from the kernel's argument `shared`, which needs `room` for each thread."""
 
     def __init__(self, s: Stencils, source: CpuSource, results: list[Expr], shared: Sequence[Expr]) -> None:

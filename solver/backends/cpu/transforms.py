@@ -1,6 +1,6 @@
 """Transforms within the planes, in place, to the modes in which the Laplacian is diagonal.
 
-Along the rows' axis, a pack of columns goes through the passes as it lies. Along the columns' axis, a pack of rows is
+Along the rows' axis, a vector of columns goes through the passes as it lies. Along the columns' axis, a vector of rows is
 transposed first. Either way the line stays in the first cache, and no pass ever shuffles lanes.
 """
 
@@ -25,7 +25,7 @@ def _body(precision: str) -> list[str]:
     lanes, item = grid_lanes(precision), np.dtype(precision).itemsize
 
     def transposed(source: str, target: str) -> list[str]:
-        """A square of packs. Rows past the last one stand for the last."""
+        """A square of vectors. Rows past the last one stand for the last."""
         loads = [f"x{n} = load_across({source}, {n})" for n in range(lanes)]
         return loads + [f"store({target.format(n)}, x{n})" for n in range(lanes)]
 

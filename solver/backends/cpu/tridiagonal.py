@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from solver.backends.cpu import cyclic_tridiagonal
@@ -88,23 +90,44 @@ class DistributedCyclic:
             own[:] = line[grid.window[slow]]
 
 
+def thomas(shares_pivots: bool) -> Any:
+    """Thomas's algorithm in place on strips `first` to `last` − 1, with pivots for each line or the same for all."""
+
+    @point
+    def solve(field: Array, first: int, last: int, layout: Array, bottom: int, factors: Array, pivots: Array) -> None:
+        """`factors` has a row each for the links below, the links above and the source's factor.
+
+        `pivots` are inverted, and indexed [strip, plane, line]. The planes from `bottom` on are unknown. Where an end
+        has a link, the plane beyond it holds a known value.
+        """
+        planes, plane, size = layout[0], layout[3], layout[1] * layout[4]
+        for strip in range(first, last):
+            start, count = layout[5] + strip * STRIP, min(STRIP, size - strip * STRIP)
+            for k in range(bottom, planes):
+                values, below = field[start + k * plane :], field[start + (k - 1) * plane :]
+                link, scale, inverse = factors[0, k], factors[2, k], pivots[0 if shares_pivots else strip, k]
+                shared = inverse[0]
+                for m in range(0, count, 8):
+                    prefetch(values, 2 * plane + m)
+                for m in range(count):
+                    pivot = shared if shares_pivots else inverse[m]
+                    values[m] = (scale * values[m] - (link * below[m] if link else link)) * pivot
+            for k in range(planes - 1, bottom - 1, -1):
+                values, above = field[start + k * plane :], field[start + (k + 1) * plane :]
+                link, inverse = factors[1, k], pivots[0 if shares_pivots else strip, k]
+                shared = inverse[0]
+                for m in range(count if link else 0):
+                    values[m] -= link * (shared if shares_pivots else inverse[m]) * above[m]
+
+    return solve
+
+
+_own_pivots = thomas(shares_pivots=False)
+
+
 @point
 def _thomas(field: Array, first: int, last: int, layout: Array, factors: Array, pivots: Array) -> None:
-    planes, plane, size = layout[0], layout[3], layout[1] * layout[4]
-    for strip in range(first, last):
-        start, count = layout[5] + strip * STRIP, min(STRIP, size - strip * STRIP)
-        for k in range(planes):
-            values, below, inverse = field[start + k * plane :], field[start + (k - 1) * plane :], pivots[strip, k]
-            link, scale = factors[0, k], factors[2, k]
-            for m in range(0, count, 8):
-                prefetch(values, 2 * plane + m)
-            for m in range(count):
-                values[m] = (scale * values[m] - (link * below[m] if k else link)) * inverse[m]
-        for k in range(planes - 2, -1, -1):
-            values, above, inverse = field[start + k * plane :], field[start + (k + 1) * plane :], pivots[strip, k]
-            link = factors[1, k]
-            for m in range(count):
-                values[m] -= link * inverse[m] * above[m]
+    _own_pivots(field, first, last, layout, 0, factors, pivots)
 
 
 class Bounded:

@@ -1,4 +1,4 @@
-"""The closure's kernel on a GPU: a thread takes one node from its gradient through the network to the results."""
+"""The closure's kernel on a GPU: a thread takes one cell from its gradient through the network to the results."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class CudaNetworkKernel(NetworkKernel):
         lines += [f"x{c} = {value}" for c, value in enumerate(values)]
         known = {part: variable(f"x{c}") for c, part in enumerate(early[len(function.inputs) :], len(function.inputs))}
         known |= {output: variable(f"y{c}") for c, output in enumerate(function.outputs)}
-        # Each node counts its own fall-backs, which takes no atomic operation.
+        # Each cell counts its own fall-backs, which takes no atomic operation.
         self._fallen = Totals(gpu, 1, 0, grid.count, "int32") if model and model.shortcut else None
         fixed, constants = {"fallen": self._fallen.parts} if self._fallen else {}, []
         if model:

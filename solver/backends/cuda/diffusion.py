@@ -28,12 +28,7 @@ class CudaDiffusion:
 
     def __call__(self, velocity: Sequence[Field], weight: float) -> None:
         for tables, couplings, signs in zip(self._host, self._couplings, self._signs, strict=True):
-            bottom = factorise_diffusion(self._grid.shape[0], couplings, weight, signs, tables)
-            tables[3], tables[2] = tables[2], 1
-            # A halo plane holds sign · (its neighbour) + a known part, and only that part is wanted.
-            tables[2, bottom] -= tables[0, bottom] * signs[0]
-            tables[2, -1] -= tables[1, -1] * signs[1]
-        self._host[:, :2] *= -1
+            factorise_diffusion(couplings, weight, signs, tables)
         self._tables[:] = self._host
         for kernel, u in zip(self._kernels, velocity, strict=True):
             kernel(u.memory)

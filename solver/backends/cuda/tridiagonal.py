@@ -57,19 +57,19 @@ def cyclic(
     ratio, closing, factor = tables[m], tables[modes + m], tables[2 * modes + m]
     if is_mean:
         ratio, factor = 1.0, -factor
-    own, lap = cuda.local.array(_AHEAD, float64), 0.0
+    own, total = cuda.local.array(_AHEAD, float64), 0.0
     for stage in range(3):
         end, step, scale = (planes - 1, -1, factor) if stage == 2 else (0, 1, 1.0)
-        last, mean = (0.0, lap / planes) if is_mean else (lap * closing, 0.0)
-        lap, power = 0.0, 1.0
+        last, mean = (0.0, total / planes) if is_mean else (total * closing, 0.0)
+        total, power = 0.0, 1.0
         for done in range(0, planes, _AHEAD):
             for n in range(_AHEAD):
                 own[n] = field[start + (end + step * (done + n) if done + n < planes else end) * plane]
             for n in range(_AHEAD):
                 if done + n < planes:
                     last = own[n] - mean + ratio * last
-                    lap, power = lap + power * last, power * ratio
+                    total, power = total + power * last, power * ratio
                     if stage:
                         field[start + (end + step * (done + n)) * plane] = scale * last
         if stage == 0:
-            lap = last
+            total = last
