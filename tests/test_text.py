@@ -27,7 +27,7 @@ def test_no_name_in_a_closure_reaches_a_kernel(case):
     closure = Closure("MARK", file, Network.random([1, 2, 1]).with_names(HOSTILE[:1], ["MARK_c"]))
     simulation = solver.Simulation(case(closure__mode="exact"), closure=closure)
     sources = (
-        simulation.closure._loops[0]._routine.source,
+        simulation.closure.kernels[0].routine.source,
         closure.network.compile("exact").program("float64", True).source,
     )
     assert all("def " in source and "MARK" not in source for source in sources)

@@ -45,7 +45,7 @@ class March:
         self._first_kernel, self._first_step = simulation.closure, math.inf
         self._monitors, self._resumed = Monitors(simulation), progress is not None
         self._stops = sorted({*(s.time for s in simulation.case.statistics.stations), self._time.end or math.inf})
-        self._control = StepControl(simulation)
+        self._control, self._before_last_audit = StepControl(simulation), dict[str, Any]()
         if progress:
             self._control.history = StepHistory(**progress["stepping"])
             vars(self).update({key: progress[key] for key in _KEPT})
@@ -55,7 +55,7 @@ class March:
 
     @property
     def progress(self) -> dict[str, Any]:
-        kept = {key: getattr(self, key) for key in _KEPT}
+        kept = {key: getattr(self, key) for key in _KEPT} | self._before_last_audit
         return kept | {"nodes": self._first_kernel.totals, "stepping": asdict(self._control.history)}
 
     @property
@@ -72,13 +72,17 @@ class March:
         simulation, seconds = self.simulation, self.seconds
         if not self._resumed:
             self._audit()
+        elif self.fraction_done >= 1:
+            self._last_audit()
         measures, self.seconds = self._checked(simulation.measure(), None), seconds
         if not self._resumed:
             yield self._row(measures, 0.0)
         while self.fraction_done < 1:
             kernel, (dt, after) = simulation.closure, self._step(measures)
-            if simulation.steps % self._closure.audit_every == 0 or self.fraction_done >= 1:
+            if simulation.steps % self._closure.audit_every == 0:
                 self._audit()
+            elif self.fraction_done >= 1:
+                self._last_audit()
             measures = self._checked(after if simulation.closure is kernel else simulation.measure(), measures)
             yield self._row(measures, dt)
 
@@ -143,6 +147,13 @@ class March:
             )
         if finding and not warned:
             log.warning("%s", finding)
+
+    def _last_audit(self) -> None:
+        """A run that is resumed to a later end would not have had it, so its checkpoint leaves out one that passes."""
+        before, kernel = {"worst_audit": self.worst_audit, "extrapolation": self.extrapolation}, self.simulation.closure
+        self._audit()
+        if self.simulation.closure is kernel:
+            self._before_last_audit = before
 
     def _audit(self) -> None:
         self._check_ranges()

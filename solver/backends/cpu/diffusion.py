@@ -37,12 +37,8 @@ class ImplicitDiffusion:
         work = list(np.zeros((queue.pool.size, 4, layout[0], 1), grid.precision))
         strips, self._solves = -(-int(layout[1] * layout[4]) // tridiagonal.STRIP), []
         for i, u in enumerate(velocity):
-            couplings, signs = diffusion_couplings(grid, viscosity, i), u.boundary.signs(grid.order[0])
-            self._solves.append(
-                Routine.of(
-                    _solve, strips, laplacian, tridiagonal, layout=layout, couplings=couplings, signs=signs, work=work
-                )
-            )
+            fixed = {"couplings": diffusion_couplings(grid, viscosity, i), "signs": u.boundary.signs(grid.order[0])}
+            self._solves.append(Routine.of(_solve, strips, laplacian, tridiagonal, layout=layout, work=work, **fixed))
         self._fills = [Routine.of(fill_planes, grid.shape[0], layout=grid.layout) for _ in velocity]
 
     def __call__(self, velocity: Sequence[Field], weight: float) -> None:

@@ -7,11 +7,12 @@ the results.
 from __future__ import annotations
 
 import inspect
+import re
 
 import numpy as np
 
 from solver.backends.cpu.queue import Queue
-from solver.backends.cpu.source import CpuSource, fill_halo, halo_parameters, readable_names
+from solver.backends.cpu.source import CpuSource, fill_halo, halo_parameters
 from solver.backends.source import CELL_INDEX
 from solver.grid.backend import Backend, NetworkKernel
 from solver.grid.fields import Field
@@ -21,8 +22,6 @@ from surrogate_net.codegen.blocks import BLOCK, STRIDE, WORKSPACE
 from surrogate_net.codegen.compiled import Compiled
 from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
-
-_LOCALS = "inputs", "outputs", "fallen", "count", "evaluate", "top", "bottom", "left", "width", "height", *WORKSPACE
 
 
 class CpuNetworkKernel(NetworkKernel):
@@ -39,8 +38,10 @@ class CpuNetworkKernel(NetworkKernel):
         self._queue, self._function, self._fallen = queue, function, np.zeros(queue.pool.size, np.int64)
         self._source = source = CpuSource(backend.stencils, precision, libm)
         used = set(walk([*function.inputs, *function.results.values()]))
-        names = readable_names(function.names, [*_LOCALS, *self.field_names])
-        self._names = {value: name for name, value in reversed(names.items()) if value in used}  # dudx, not sxx
+        # No user's text is compiled, so each named part goes by a number, and `source` puts the names back.
+        named = {value: name for name, value in reversed(function.names.items()) if value in used}  # dudx, not sxx
+        self._names = {value: f"named{number}" for number, value in enumerate(named)}
+        self._readable = dict(zip(self._names.values(), named.values(), strict=True))
         self.program = program = model.program(precision, columns=True) if model else None
 
         body = self._in_blocks() if function.uses_network else source.over_plane(self._storing({}))
@@ -96,9 +97,17 @@ class CpuNetworkKernel(NetworkKernel):
 
     @property
     def source(self) -> str:
-        """Of the loop and then of the network, once the kernel has been called."""
+        """Of the loop, with the closure's names, and then of the network. The kernel must have been called."""
+        taken = set(re.findall(r"\w+", self.routine.source))
+
+        def readable(match: re.Match[str]) -> str:
+            name = self._readable[match[0]]
+            if not name.isidentifier():
+                return match[0]
+            return f"{name}_" if name in taken else name
+
         network = [inspect.getsource(self.program.load())] if self.program else []
-        return "\n\n".join([self.routine.source, *network])
+        return "\n\n".join([re.sub(r"\bnamed\d+\b", readable, self.routine.source), *network])
 
     def take_fallbacks(self) -> int:
         self._queue.pool.finish()

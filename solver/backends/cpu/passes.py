@@ -1,7 +1,7 @@
 """The compiled passes that transforms are made of. Each works on a line of vectors, so each lane is a line.
 
 A pass is `run(a, a_step, b, b_step, size, count, weights)`, which reads vector n at a[n * a_step] and writes it
-at b[n * b_step]. Passes are compiled one by one and called by address, so a new size of grid compiles little or nothing.
+at b[n * b_step]. Passes are compiled one by one and called by address, so a new size compiles little or nothing.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""A kernel as a thread pool runs it: compiled for the types of its first call, and from then on called by its address."""
+"""A kernel as a thread pool runs it: compiled for the types of its first call, and then called by its address."""
 
 from __future__ import annotations
 

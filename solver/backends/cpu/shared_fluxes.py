@@ -1,8 +1,8 @@
 """Values that neighbouring cells share, such as the flux through the face between them, worked out once.
 
 A shared expression reads no cell above its own, and the results use it at their own cell and at the next one along any
-axis. One that is used in the next plane is worked out a plane ahead, and kept in a circular buffer of rows, where each takes the
-place of one that is no longer needed. The others are worked out a row ahead, and kept for two rows.
+axis. One that is used in the next plane is worked out a plane ahead, and kept in a circular buffer of rows.
+The others are worked out a row ahead, and kept for two rows.
 """
 
 from __future__ import annotations

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import keyword
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from solver.backends.cpu import halo
-from solver.backends.cpu.routine import RANGE, Routine
+from solver.backends.cpu.routine import Routine
 from solver.backends.source import CELL_INDEX, LAYOUT, KernelSource, cell_name
 from solver.grid.grid import MAX_LANES
 from solver.grid.stencil import Argument, Cell, Stencils
-from surrogate_net.codegen.python import HEADER, NumbaPrinter, block
+from surrogate_net.codegen.python import NumbaPrinter, block
 from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.symbolic.expr import Expr, substitute, variable, variables
-from surrogate_net.symbolic.operations import OPERATIONS
 
 _FETCHED_AHEAD = 1024  # bytes
-_RESERVED = {*LAYOUT, *RANGE, *"ijkmn", "layout", "numbers", "lines", "line_length", "fill_plane", "unpack", "slots"}
-_RESERVED |= {"own_slots", "range", "min", "max", "abs", *keyword.kwlist, *OPERATIONS, *re.findall(r"\w+", HEADER)}
-_GENERATED = re.compile(r"(c|t|part)\d+|\w+_(type|rules|values|([pm]\d?|0){3})")
 
 
 def grid_lanes(precision: str) -> int:
@@ -35,15 +29,6 @@ def halo_parameters(targets: Iterable[str]) -> list[str]:
 
 def fill_halo(target: str) -> str:
     return f"fill_plane({target}, k, layout, {', '.join(halo_parameters([target]))})"
-
-
-def readable_names(names: Mapping[str, Expr], taken: Iterable[str]) -> dict[str, Expr]:
-    """Those of a user's names that can stand in a kernel. One that it already uses gets an underscore."""
-    used, found = {*_RESERVED, *taken}, {}
-    for name, value in names.items():
-        if re.fullmatch(r"[A-Za-z](\w*[A-Za-z0-9])?", name, re.ASCII):
-            found[f"{name}_" if name in used or _GENERATED.fullmatch(name) else name] = value
-    return found
 
 
 class CpuSource(KernelSource):

@@ -1,7 +1,7 @@
 """Transforms within the planes, in place, to the modes in which the Laplacian is diagonal.
 
-Along the rows' axis, a vector of columns goes through the passes as it lies. Along the columns' axis, a vector of rows is
-transposed first. Either way the line stays in the first cache, and no pass ever shuffles lanes.
+Along the rows' axis, a vector of columns goes through the passes as it lies. Along the columns' axis, a vector of rows
+is transposed first. Either way the line stays in the first cache, and no pass ever shuffles lanes.
 """
 
 from __future__ import annotations

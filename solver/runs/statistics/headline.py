@@ -120,7 +120,7 @@ def headline(
         return found
     means = ["wall_shear", *FORCE_COEFFICIENTS]
     found |= {name: time_mean(late[name], late["dt"]) for name in means if name in late}
-    if case.forcing.power:
+    if case.forcing.power and "dissipation" in late:
         found["kinetic_energy"] = time_mean(late["kinetic_energy"], late["dt"])
         found["dissipation"] = time_mean(late["dissipation"], late["dt"], late["kinetic_energy"])
     if "wall_shear" in found:

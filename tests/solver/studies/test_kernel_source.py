@@ -1,7 +1,6 @@
+import ast
 import re
 from pathlib import Path
-
-import numpy as np
 
 import solver
 from surrogate_net import Network
@@ -24,27 +23,16 @@ def test_the_architecture_page_shows_the_loop_as_it_is_compiled(command):
     assert all(f" {name} = " in printed for name in ("dudx", "rotation"))
 
 
-def test_names_that_the_kernel_uses_itself_change_nothing(case, closure_file):
-    def viscosity(*names):
-        first, second, third, fourth, fifth, sixth = names
-        text = f"""
-            outputs = ["c"]
-            viscosity = "c * {fifth} * {sixth}"
-            [definitions]
-            {first} = "1 + strain"
-            {second} = "tanh({first} * dudy)"
-            {third} = "{second} * {second} + ww"
-            {fifth} = "0.01 * {third} / {first}"
-            {sixth} = "1 + sqrt({third})"
-            [inputs]
-            {fourth} = "tanh({third})"
-        """
-        closure = {"name": closure_file(text, Network.random([1, 3, 1])), "mode": "exact"}
-        return solver.Simulation(case(initial__noise=1, closure=closure)).fields()["nu_t"]
-
-    expected = viscosity("first_", "second_", "third_", "fourth_", "fifth_", "sixth_")
-    assert expected.any()
-    np.testing.assert_allclose(viscosity("n", "load", "c0", "inputs", "pitch", "u_p00"), expected, rtol=1e-13)
+def test_a_name_that_the_loop_uses_itself_or_that_is_no_identifier_is_not_printed_as_it_is(case, closure_file):
+    text = """
+        outputs = ["c"]
+        viscosity = "c * pitch"
+        definitions.pitch = "0.01 * strain"
+        inputs."2 + 2" = "tanh(pitch)"
+    """
+    source = solver.kernel(case(), "exact", closure=closure_file(text, Network.random([1, 3, 1])))
+    assert (source.count(" pitch = "), source.count(" pitch_ = "), "2 + 2" in source) == (1, 1, False)
+    ast.parse(source)
 
 
 def test_a_case_without_a_closure_has_no_loop_to_print(command):

@@ -93,7 +93,7 @@ def pulsing(case):
 def test_nothing_leaves_through_a_body_that_stands_on_an_outflow(pulsing):
     simulation = pulsing(2, [box((2, 3), (0, 1))], "1")
     assert np.abs(simulation.fields()["u"][simulation.bodies.solid(0)]).max() < 2e-3
-    assert not simulation.boundaries.velocity[0].get(0, 1)[:, :8].any()
+    assert not simulation.velocity[0].halo.get(0, 1)[:, :8].any()
     assert simulation.max_divergence() < 1e-10
 
 
