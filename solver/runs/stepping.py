@@ -95,7 +95,8 @@ class StepControl:
         # A step that was cut short to land on a time says little about a longer one.
         history.accurate_step = max(accurate, history.accurate_step) if factor > _GROWTH else accurate
         history.settled_step = dt if error <= tolerance else 0.0
-        history.next_estimate = simulation.steps + (_STEPS_BETWEEN_ESTIMATES if error < 0.75 * tolerance else 0)
+        has_margin = error < 0.75 * tolerance and history.accurate_step > self._keys.safety * after.stable_step
+        history.next_estimate = simulation.steps + (_STEPS_BETWEEN_ESTIMATES if has_margin else 0)
         return self._noted(dt, before, after)
 
     def _noted(self, dt: float, before: Measures, after: Measures) -> Measures:

@@ -27,7 +27,9 @@ def test_an_stl_sphere_acts_as_the_sphere_does(case, tmp_path):
     mesh = {"shape": "stl", "file": str(tmp_path / "ball.stl"), "scale": 0.1, "position": BALL["centre"]}
     exact, meshed = (solver.run(case(bodies=[body], initial__u=1, time__steps=40)).series for body in (BALL, mesh))
     assert exact["drag_coefficient"][-1] > 0.3
-    assert meshed["drag_coefficient"][-1] == pytest.approx(exact["drag_coefficient"][-1], rel=0.03)
+    time = min(exact["time"][-1], meshed["time"][-1])  # each run chooses its own steps
+    found, expected = (np.interp(time, series["time"], series["drag_coefficient"]) for series in (meshed, exact))
+    assert found == pytest.approx(expected, rel=0.03)
 
 
 def test_wall_distance_counts_walls_and_bodies(case, tmp_path):
