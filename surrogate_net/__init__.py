@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from surrogate_net.insight.explanation import explain
     from surrogate_net.insight.survey import pick, survey
     from surrogate_net.network.network import Network
+    from surrogate_net.network.surrogate import Surrogate
     from surrogate_net.network.training import train
     from surrogate_net.samples import load_samples, uniform_samples
     from surrogate_net.simplifier.search import simplify
-    from surrogate_net.simplifier.surrogate import Surrogate
 
 __all__ = [
     "InputError",
@@ -34,7 +34,7 @@ __getattr__ = lazy_names(
     __name__,
     {
         "Network": "network.network",
-        "Surrogate": "simplifier.surrogate",
+        "Surrogate": "network.surrogate",
         "explain": "insight.explanation",
         "export": "exporting.export",
         "load": "formats.loading",

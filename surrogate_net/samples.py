@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from surrogate_net.arrays import Array, as_rows, require_finite
+from surrogate_net.core.perceptron import MAX_BYTES
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import read_text, reading
 from surrogate_net.formats.weights import read_npz
-from surrogate_net.network.network import MAX_BYTES, Network
+from surrogate_net.network.network import Network
 from surrogate_net.tables import column_key, read_table
 
 _Table = tuple[Array, list[str]]  # with its columns' names, if it has any

@@ -13,7 +13,6 @@ from solver.case.files import SHIPPED
 from solver.physics.bodies.sections import naca, read_section
 from solver.physics.closures.definition import load_closure
 from surrogate_net import InputError, Network
-from surrogate_net.formats import native
 from surrogate_net.symbolic.expr import variable
 from surrogate_net.symbolic.parse import parse
 
@@ -23,7 +22,7 @@ OUTLINE = naca("2412")[::20].round(5)
 READERS = {
     "case.toml": (solver.load_case, (SHIPPED / "square_cylinder.toml").read_bytes()),
     "closure.toml": (load_closure, (SHIPPED / "closures" / "mixed.toml").read_bytes()),
-    "model.json": (surrogate_net.load, native.dumps(NETWORK).encode()),
+    "model.json": (surrogate_net.load, NETWORK.to_json().encode()),
     "rows.csv": (lambda path: surrogate_net.load_samples(path, NETWORK), b"alpha,beta,gamma\n1,2.5,3\n-4,5e-3,6\n"),
     "foil.dat": (read_section, "\n".join(["NACA 2412", *(f"{x} {y}" for x, y in OUTLINE)]).encode()),
 }

@@ -27,7 +27,7 @@ from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import naming
 from surrogate_net.formats import native
-from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.network.surrogate import Surrogate
 
 NAME = "checkpoint.npz"
 FORMAT_VERSION = 2
@@ -50,7 +50,7 @@ def write(simulation: Simulation, averages: Averages, origin: Origin, progress: 
         "format_version": FORMAT_VERSION,
         "case": simulation.case.model_dump(mode="json", exclude_none=True),
         "closure_hash": closure.hash,
-        "surrogate": closure.surrogate and native.dumps(closure.surrogate),
+        "surrogate": closure.surrogate and closure.surrogate.to_json(),
         "origin": asdict(origin),
         "progress": progress,
     }

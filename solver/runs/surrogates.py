@@ -24,7 +24,7 @@ from surrogate_net.codegen.cache import cache_folder, read_checked, write_checke
 from surrogate_net.errors import InputError
 from surrogate_net.formats import native
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.network.surrogate import Surrogate
 
 log = logging.getLogger("eddyfold")
 
@@ -137,7 +137,7 @@ def ready_closure(case: Case, threads: int | None, bars: Bars, ranks: Ranks = AL
         samples = sample_run(_short(case), closure, threads, bars, ranks)
 
         def fit() -> bytes:
-            made = native.dumps(_fit(closure, samples, case.closure.tolerance, "auto", case.seed, bars)).encode()
+            made = _fit(closure, samples, case.closure.tolerance, "auto", case.seed, bars).to_json().encode()
             write_checked(path, made)
             return made
 

@@ -8,9 +8,7 @@ a block of n points and returns how many of them fell back to the exact network.
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,15 +16,12 @@ from surrogate_net.arrays import Array, aligned_zeros
 from surrogate_net.codegen.cache import load_module
 from surrogate_net.codegen.python import NumbaPrinter, block, define
 from surrogate_net.codegen.runtime import register_lanes
-from surrogate_net.network.activations import Activation
-from surrogate_net.network.network import Layer, Network
-from surrogate_net.network.offsets import FAR
-from surrogate_net.simplifier.table import Table
+from surrogate_net.core.activations import Activation
+from surrogate_net.core.perceptron import Layer, Perceptron
+from surrogate_net.core.shortcut import Shortcut, centred
+from surrogate_net.core.table import Table
 from surrogate_net.symbolic.expr import Expr, parts_before, substitute, variable, walk
 from surrogate_net.symbolic.formula import Formula
-
-if TYPE_CHECKING:
-    from surrogate_net.simplifier.guard import Guard
 
 BLOCK = 512  # small enough for a block's buffers to stay in the first cache
 WIDEST_PACK = 64
@@ -45,37 +40,7 @@ _SHUFFLED_COLUMNS = 12  # wider tables are transposed by plain loops
 _FORMULA_REGISTERS = _LAYER_REGISTERS
 
 
-@dataclass(frozen=True)
-class Shortcut:
-    """What stands in for the network, and where it may."""
-
-    body: Formula | Network
-    guard: Guard
-
-    def shifted(self, offsets: Array) -> Shortcut:
-        """The same function of x − offsets."""
-        guard = self.guard.shifted(offsets)
-        if isinstance(self.body, Table):
-            return Shortcut(Table.of(guard.low, guard.high, self.body.nodes), guard)
-        return Shortcut(self.body.shifted(offsets), guard)
-
-
-def centred(network: Network, shortcut: Shortcut | None) -> tuple[list[float], Network, Shortcut | None]:
-    """The offsets that compiled code subtracts from the inputs first, and the model that takes what is left."""
-
-    def largest_bias(offsets: Array) -> float:
-        return float(np.abs(network.shifted(offsets).layers[0].bias).max())
-
-    offsets = network.input_offsets
-    # The guard knows the inputs best, unless its offsets would cost the exact network digits outside the guard.
-    if shortcut and largest_bias(shortcut.guard.input_offsets) <= max(FAR, largest_bias(offsets)):
-        offsets = shortcut.guard.input_offsets
-    if offsets.any():
-        network, shortcut = network.shifted(offsets), shortcut and shortcut.shifted(offsets)
-    return offsets.tolist(), network, shortcut
-
-
-def unrolled(body: Formula | Network) -> Formula | None:
+def unrolled(body: Formula | Perceptron) -> Formula | None:
     """The body as straight-line code, or None for a network that is better run layer by layer."""
     if isinstance(body, Formula):
         return body
@@ -95,7 +60,7 @@ class Program:
     """
 
     def __init__(
-        self, network: Network, shortcut: Shortcut | None, precision: str, *, libm: bool, columns: bool
+        self, network: Perceptron, shortcut: Shortcut | None, precision: str, *, libm: bool, columns: bool
     ) -> None:
         self._offsets, network, shortcut = centred(network, shortcut)
         self._inputs, self._outputs = network.inputs, network.outputs
@@ -205,13 +170,13 @@ class Program:
         each = f"for i in range(0, n, {lanes})"
         return lines + block(each, steps) + block(each, reading + self._write(values, lanes))
 
-    def _unguarded(self, name: str, body: Formula | Network) -> list[str]:
+    def _unguarded(self, name: str, body: Formula | Perceptron) -> list[str]:
         if formula := unrolled(body):
             return self._pack_loop(name, formula, outputs=True, cell=False)
-        assert isinstance(body, Network)
+        assert isinstance(body, Perceptron)
         return self._layers(body)
 
-    def _layers(self, network: Network) -> list[str]:
+    def _layers(self, network: Perceptron) -> list[str]:
         """Take a pack of points through all the layers, from one buffer to the other and back."""
         lanes = self._lanes(_LAYER_REGISTERS)
         size = lanes * (max(network.inputs, *(len(layer.bias) for layer in network.layers)) + _GROUP)

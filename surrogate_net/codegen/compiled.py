@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array, as_rows
-from surrogate_net.codegen.blocks import Program, Shortcut
-from surrogate_net.network.network import Network
+from surrogate_net.codegen.blocks import Program
+from surrogate_net.core.perceptron import Perceptron
+from surrogate_net.core.shortcut import Shortcut
 
 
 class Compiled:
-    def __init__(self, network: Network, shortcut: Shortcut | None = None, *, libm: bool = False) -> None:
+    def __init__(self, network: Perceptron, shortcut: Shortcut | None = None, *, libm: bool = False) -> None:
         self.network, self.shortcut, self._libm = network, shortcut, libm
         self._ready: dict[tuple[Any, int], tuple[Any, tuple[Array, ...]]] = {}
 

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import Shortcut, centred, grouped, unrolled
+from surrogate_net.codegen.blocks import grouped, unrolled
 from surrogate_net.codegen.elementary import LIBRARY, written_out
 from surrogate_net.codegen.python import block
-from surrogate_net.network.network import Layer, Network
-from surrogate_net.simplifier.table import Table
+from surrogate_net.core.perceptron import Layer, Perceptron
+from surrogate_net.core.shortcut import Shortcut, centred
+from surrogate_net.core.table import Table
 from surrogate_net.symbolic.expr import Column, Expr, variable, walk
 from surrogate_net.symbolic.formula import Formula
 from surrogate_net.symbolic.printing import Printer
@@ -97,7 +98,7 @@ class Inlined:
     """
 
     def __init__(
-        self, printer: ThreadPrinter, network: Network, shortcut: Shortcut | None, on_fallback: Iterable[str]
+        self, printer: ThreadPrinter, network: Perceptron, shortcut: Shortcut | None, on_fallback: Iterable[str]
     ) -> None:
         self._printer, self._layers, self._widest = printer, np.zeros(0), 0
         offsets, network, shortcut = centred(network, shortcut)
@@ -126,11 +127,11 @@ class Inlined:
         numbers = textwrap.indent(textwrap.fill(", ".join(map(str, layers)), 110, break_on_hyphens=False), "    ")
         return [f"LAYERS = array([\n{numbers}\n], {precision})"], ["layers = cuda.const.array_like(LAYERS)", *lines]
 
-    def _body(self, body: Formula | Network) -> list[str]:
+    def _body(self, body: Formula | Perceptron) -> list[str]:
         if formula := unrolled(body):
             lines, values = self._printer.values(formula.expressions, "x{}".format)
         else:
-            assert isinstance(body, Network)
+            assert isinstance(body, Perceptron)
             lines, source, target = [f"even[{c}] = x{c}" for c in range(body.inputs)], "even", "odd"
             for layer in body.layers:
                 lines += self._layer(layer, source, target)

@@ -16,7 +16,7 @@ from surrogate_net.exporting.routines import Routines, Wrapping
 from surrogate_net.files import require_not_input, write_text
 from surrogate_net.formats.loading import network_of
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.network.surrogate import Surrogate
 
 LANGUAGES: dict[str, type[Language]] = {"c": C, "fortran": Fortran, "python": Python}
 MARK = "Written by eddyfold."

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import Shortcut, centred, unrolled
+from surrogate_net.codegen.blocks import unrolled
 from surrogate_net.codegen.elementary import VECTOR, written_out
+from surrogate_net.core.perceptron import Layer, Perceptron
+from surrogate_net.core.shortcut import Shortcut, centred
+from surrogate_net.core.table import Table
 from surrogate_net.exporting.language import Language, Lines, Routine
-from surrogate_net.network.network import Layer, Network
-from surrogate_net.simplifier.table import Table
 from surrogate_net.symbolic.expr import Expr, call, variable, variables
 from surrogate_net.symbolic.formula import Formula, input_variables
 from surrogate_net.symbolic.shifting import minus
@@ -34,7 +35,7 @@ class Wrapping(NamedTuple):
     after: Formula
 
     @classmethod
-    def plain(cls, network: Network) -> Wrapping:
+    def plain(cls, network: Perceptron) -> Wrapping:
         return cls(*(Formula(size, tuple(input_variables(size))) for size in (network.inputs, network.outputs)))
 
     def less(self, offsets: Sequence[float]) -> Wrapping:
@@ -45,7 +46,7 @@ class Wrapping(NamedTuple):
 
 class Routines:
     def __init__(
-        self, language: Language, network: Network | None, shortcut: Shortcut | None, wrapping: Wrapping | None
+        self, language: Language, network: Perceptron | None, shortcut: Shortcut | None, wrapping: Wrapping | None
     ) -> None:
         self._say, (self._inputs, self._outputs) = language, (network.inputs, network.outputs) if network else (0, 0)
         self.data: dict[str, Array] = {}
@@ -82,7 +83,7 @@ class Routines:
     def _copy(self, routine: Routine, rows: str | int, columns: int, target: str, source: str) -> Lines:
         return self._loop(routine, "m", rows, self._loop(routine, "c", columns, [self._say.assign(target, source)]))
 
-    def _network(self, name: str, network: Network) -> None:
+    def _network(self, name: str, network: Perceptron) -> None:
         say, inputs, outputs = self._say, self._inputs, self._outputs
         for number, (weights, bias, _) in enumerate(network.layers, 1):
             self.data[f"{say.name}_{name}_layer{number}"] = np.vstack([bias, weights.T]).ravel()
@@ -150,7 +151,7 @@ class Routines:
         if isinstance(formula := unrolled(shortcut.body), Table):
             self.data[f"{say.name}_table"] = formula.rows.ravel()
         elif not formula:
-            assert isinstance(shortcut.body, Network)
+            assert isinstance(shortcut.body, Perceptron)
             self._network("student", shortcut.body)
         if guard.has_cells:
             bits = np.packbits(np.pad(guard.table, (0, -len(guard.table) % 32)), bitorder="little")

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.offsets import input_reach, nearest_root
 from surrogate_net.errors import InputError
 from surrogate_net.network.network import Network
-from surrogate_net.network.offsets import input_reach, nearest_root
 
 _ROWS = 48
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.network.activations import Activation
+from surrogate_net.core.activations import Activation
 
 _FAR = 2.0**127  # the largest power of two in float32
 _MAGNITUDES = np.unique([*np.geomspace(1e-30, 1e30, 601), *np.linspace(0, 12, 193)[1:], _FAR])

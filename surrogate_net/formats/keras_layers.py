@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.activations import Activation
 from surrogate_net.errors import InputError
 from surrogate_net.formats.stack import Stack
-from surrogate_net.network.activations import Activation
 from surrogate_net.network.network import Network
 
 Config = dict[str, Any]

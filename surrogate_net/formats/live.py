@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.activations import Activation
 from surrogate_net.errors import InputError
 from surrogate_net.formats.checking import check_import
 from surrogate_net.formats.stack import Stack
-from surrogate_net.network.activations import Activation
 from surrogate_net.network.network import Network
 
 

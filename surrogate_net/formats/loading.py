@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.perceptron import MAX_BYTES
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import reading, require_within
 from surrogate_net.formats.stack import Stack
-from surrogate_net.network.network import MAX_BYTES, Network
-from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.network.network import Network
+from surrogate_net.network.surrogate import Surrogate
 
 # suffix: (module, function). Each is imported when it is needed, since onnx and h5py are slow to start.
 _READERS = {

@@ -1,4 +1,4 @@
-"""The project's own JSON files for networks and surrogates. docs/files.md describes the format."""
+"""Reading the project's own JSON files of networks and surrogates. docs/files.md describes the format."""
 
 from __future__ import annotations
 
@@ -7,23 +7,24 @@ import json
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from surrogate_net.arrays import Array, require_finite
-from surrogate_net.codegen.blocks import Shortcut
+from surrogate_net.core.guard import Guard
+from surrogate_net.core.perceptron import MAX_BYTES
+from surrogate_net.core.shortcut import Shortcut
+from surrogate_net.core.table import MAX_CELLS, MAX_INPUTS, Table
 from surrogate_net.errors import InputError
-from surrogate_net.files import read_text, write_text
-from surrogate_net.network.network import MAX_BYTES, Network
+from surrogate_net.files import read_text
+from surrogate_net.network.network import Network
+from surrogate_net.network.saving import FIGURES, SHAPING
+from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.schema import Schema
-from surrogate_net.simplifier.guard import Guard
-from surrogate_net.simplifier.surrogate import Surrogate
-from surrogate_net.simplifier.table import MAX_CELLS, MAX_INPUTS, Table
 from surrogate_net.symbolic.formula import Formula
 
-VERSION = 1
 _MAX_CELLS = 2**24  # float32 counts exactly up to here
 
 
@@ -73,55 +74,10 @@ class _File(Schema):
     surrogate: _Surrogate | None = None
 
 
-_SHAPING = ("ellipsoid", "shear", "cores")
-_FIGURES = ("method", "description", "tolerance", "error", "max_error", "fallback_fraction")
-
-
-def dumps(model: Network | Surrogate) -> str:
-    network = model if isinstance(model, Network) else model.network
-    data: dict[str, Any] = {"format": "eddyfold model", "version": VERSION}
-    data |= {"inputs": network.input_names, "outputs": network.output_names, "layers": _dump_layers(network)}
-    if network.input_ranges is not None:
-        data["input_ranges"] = network.input_ranges.tolist()
-    if isinstance(model, Surrogate):
-        data["surrogate"] = {"network_hash": network.hash} | {key: getattr(model, key) for key in _FIGURES}
-        if model.samples is not None:
-            data["surrogate"]["samples"] = _packed(model.samples)
-        if model.shortcut:
-            body, guard = model.shortcut.body, model.shortcut.guard
-            data["surrogate"] |= _dump_body(body)
-            data["surrogate"]["guard"] = {
-                "low": guard.low.tolist(),
-                "high": guard.high.tolist(),
-                "cells": guard.trusted.shape,
-                "trusted": base64.b64encode(np.packbits(guard.trusted).tobytes()).decode(),
-                **{key: rows.tolist() for key in _SHAPING if (rows := getattr(guard, key)) is not None},
-            }
-    return json.dumps(data, indent=1) + "\n"
-
-
-def save(model: Network | Surrogate, path: Path) -> None:
-    write_text(path, dumps(model))
-
-
-def _packed(values: Array) -> str:
-    return base64.b64encode(values.astype("<f4").tobytes()).decode()
-
-
 def _unpacked(text: str, what: str) -> Array:
     values = np.frombuffer(base64.b64decode(text), "<f4")
     require_finite(values, what)
     return values
-
-
-def _dump_body(body: Formula | Network) -> dict[str, Any]:
-    if isinstance(body, Table):
-        return {"table": {"cells": [n - 1 for n in body.nodes.shape[:-1]], "nodes": _packed(body.nodes)}}
-    return {"formula": body.lines()} if isinstance(body, Formula) else {"layers": _dump_layers(body)}
-
-
-def _dump_layers(network: Network) -> list[dict[str, Any]]:
-    return [{"activation": str(f), "weights": w.tolist(), "bias": b.tolist()} for w, b, f in network.layers]
 
 
 def load(path: Path) -> Network | Surrogate:
@@ -148,7 +104,7 @@ def loads(text: str) -> Network | Surrogate:
     guard = _guard(stored.guard, network.inputs) if stored.guard else None
     shortcut = Shortcut(_body(stored, network, guard), guard) if guard else None
     samples = _unpacked(stored.samples, "the samples").reshape(-1, network.inputs) if stored.samples else None
-    return Surrogate(network, shortcut, samples=samples, **{key: getattr(stored, key) for key in _FIGURES})
+    return Surrogate(network, shortcut, samples=samples, **{key: getattr(stored, key) for key in FIGURES})
 
 
 def _network(layers: list[_Layer]) -> Network:
@@ -185,8 +141,8 @@ def _guard(stored: _Guard, inputs: int) -> Guard:
     narrowest = np.where(np.array(stored.cells) > 1, 1e-31, 0)
     if np.abs(limits).max() > 1e31 or np.any(limits != limits.astype(np.float32)) or np.any(high - low <= narrowest):
         raise InputError("the guard's limits must be float32 numbers, with low below high")
-    shaping = {key: np.array(rows) for key in _SHAPING if (rows := getattr(stored, key)) is not None}
-    for key, width in zip(_SHAPING, (inputs + 1, inputs, 3), strict=True):
+    shaping = {key: np.array(rows) for key in SHAPING if (rows := getattr(stored, key)) is not None}
+    for key, width in zip(SHAPING, (inputs + 1, inputs, 3), strict=True):
         if key in shaping and shaping[key].shape != (inputs, width):
             raise InputError(f"the guard's {key} must have {inputs} rows of {width} numbers")
     return Guard(low, high, np.unpackbits(bits)[:size].astype(bool).reshape(stored.cells), **shaping)

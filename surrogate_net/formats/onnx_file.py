@@ -14,11 +14,12 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.perceptron import MAX_WEIGHTS
 from surrogate_net.errors import InputError
 from surrogate_net.files import note_input
 from surrogate_net.formats.checking import check_import
 from surrogate_net.formats.onnx_graph import Follower, check_operators, evaluator
-from surrogate_net.network.network import MAX_WEIGHTS, Network
+from surrogate_net.network.network import Network
 
 _FREE_SIZE = 3  # stands for a dimension that the model leaves open
 

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array, require_finite
+from surrogate_net.core.activations import Activation
+from surrogate_net.core.perceptron import MAX_WEIGHTS, SCALED_RANGE, Layer, ranges_before
 from surrogate_net.errors import InputError
-from surrogate_net.network.activations import Activation
-from surrogate_net.network.network import MAX_WEIGHTS, SCALED_RANGE, Layer, Network, ranges_before
+from surrogate_net.network.network import Network
 
 IDENTITY = Activation("identity")
 

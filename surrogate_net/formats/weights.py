@@ -12,9 +12,10 @@ import numpy as np
 import safetensors.numpy
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.perceptron import MAX_BYTES
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import require_unpacked_within
-from surrogate_net.network.network import MAX_BYTES, Network
+from surrogate_net.network.network import Network
 
 LAYOUTS = ("out_in", "in_out")
 _ROLES = {"weights": "biases", "weight": "bias", "kernel": "bias", "coefs": "intercepts", "w": "b"}

@@ -9,15 +9,15 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array, as_rows
+from surrogate_net.core.table import Table
 from surrogate_net.errors import InputError
 from surrogate_net.formats.loading import network_of
 from surrogate_net.insight.importance import input_effects, term_effects
 from surrogate_net.insight.latex import latex
 from surrogate_net.insight.shortest import Short, shortest
 from surrogate_net.network.network import Network
+from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.notebook import Shown
-from surrogate_net.simplifier.surrogate import Surrogate
-from surrogate_net.simplifier.table import Table
 from surrogate_net.symbolic.expr import Expr, as_expr, substitute, variable, walk
 from surrogate_net.symbolic.formula import Formula
 from surrogate_net.symbolic.printing import Printer

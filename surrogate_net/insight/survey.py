@@ -15,9 +15,9 @@ from matplotlib.ticker import LogLocator
 from surrogate_net.errors import InputError
 from surrogate_net.files import write_figure, write_text
 from surrogate_net.network.network import Network
+from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.notebook import Shown
 from surrogate_net.simplifier.contest import Candidate, Contest
-from surrogate_net.simplifier.surrogate import Surrogate
 from surrogate_net.timing import interleaved, per_row, spread
 
 _ROWS, _ROUNDS = 8192, 15
@@ -89,7 +89,7 @@ class Survey(Shown):
 
 
 def _contest(surrogate: Surrogate) -> Contest:
-    if surrogate.contest is None:
+    if not isinstance(surrogate.contest, Contest):
         raise InputError("a saved surrogate does not keep the other candidates; simplify its network again")
     return surrogate.contest
 

@@ -1,1 +1,1 @@
-"""Feed-forward networks in NumPy: the oracle for every compiled form, and their training."""
+"""Networks and surrogates as users hold them: to call, train and save."""

@@ -13,12 +13,13 @@ import numba
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import Shortcut, centred
+from surrogate_net.core.guard import Guard
+from surrogate_net.core.perceptron import Perceptron
+from surrogate_net.core.shortcut import Shortcut, centred
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.guard import Guard
+from surrogate_net.network.surrogate import Surrogate, fallback_cost
 from surrogate_net.simplifier.probing import PROBE_LIMIT
 from surrogate_net.simplifier.problem import Problem, Rows
-from surrogate_net.simplifier.surrogate import Surrogate, fallback_cost
 from surrogate_net.symbolic.formula import Formula
 
 # A further test of a candidate, which it is given as a function of rows.
@@ -147,7 +148,7 @@ class Contest:
         assert shortcut is not None
         x = (problem.selection.x[:2000] - offsets).astype(np.float32)
 
-        def rounding(model: Formula | Network) -> float:
+        def rounding(model: Formula | Perceptron) -> float:
             with np.errstate(all="ignore"):
                 loss = (model.predict(x) - model.predict(x.astype(np.float64))) / problem.scale
                 return float(np.sqrt(np.mean(loss**2)))

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.simplifier.guard import Guard
+from surrogate_net.core.guard import Guard
 from surrogate_net.simplifier.regions import region_of
 
 # Errors in tolerances. The promise is 10; the margins cover what lies between probes, and float32 rounding.

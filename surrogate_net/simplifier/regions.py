@@ -12,8 +12,8 @@ from itertools import combinations
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.simplifier.guard import Guard
-from surrogate_net.simplifier.table import MAX_INPUTS as MAX_TABLE_INPUTS
+from surrogate_net.core.guard import Guard
+from surrogate_net.core.table import MAX_INPUTS as MAX_TABLE_INPUTS
 
 _MAX_INPUTS_FOR_CELLS = 6
 _MAX_CORNERS, _MAX_CELLS_PER_AXIS = 600_000, 32

@@ -13,11 +13,11 @@ from threadpoolctl import threadpool_limits
 from surrogate_net.codegen.blocks import unrolled
 from surrogate_net.errors import unknown
 from surrogate_net.formats.loading import load, network_of
+from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.simplifier.contest import Accept, Contest
 from surrogate_net.simplifier.methods import distilling, neuron, polynomial, student, table
 from surrogate_net.simplifier.methods.families import FAMILIES
 from surrogate_net.simplifier.problem import Problem
-from surrogate_net.simplifier.surrogate import Surrogate
 
 # "auto" takes them in this order: an early cheap winner spares the later ones their dearer candidates.
 METHODS: dict[str, Callable[[Contest], None]] = {

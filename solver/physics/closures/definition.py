@@ -25,8 +25,8 @@ from surrogate_net.files import reading
 from surrogate_net.formats import native
 from surrogate_net.formats.loading import load, network_of
 from surrogate_net.network.network import Network
+from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.schema import Schema
-from surrogate_net.simplifier.surrogate import Surrogate
 from surrogate_net.symbolic.expr import variables
 
 _ANY_POINT = point_on(Stencils(Grid((2, 2, 2), (1, 1, 1)), 0), Walls({}, True))
@@ -89,7 +89,7 @@ class Closure:
     def __reduce__(self) -> tuple[Any, ...]:
         """For another process, without what is cached or compiled."""
         model = self.surrogate or self.network
-        return _rebuilt, (self.name, self.formulas, model and native.dumps(model))
+        return _rebuilt, (self.name, self.formulas, model and model.to_json())
 
     @cached_property
     def _anywhere(self) -> PointFunction:

@@ -15,8 +15,8 @@ from solver.physics.closures.context import ClosureContext
 from solver.physics.closures.definition import Closure
 from solver.physics.fields import network_outputs
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import centred
 from surrogate_net.codegen.compiled import Compiled
+from surrogate_net.core.shortcut import centred
 from surrogate_net.errors import InputError
 from surrogate_net.symbolic.expr import ZERO, call, substitute
 from surrogate_net.symbolic.shifting import minus

@@ -14,7 +14,7 @@ from surrogate_net.errors import InputError
 from surrogate_net.exporting.routines import Wrapping
 from surrogate_net.formats.loading import network_of
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.symbolic.expr import substitute, variable, variables
 from surrogate_net.symbolic.formula import Formula
 

@@ -10,8 +10,8 @@ import jinja2
 from solver.studies.reports import figures
 from solver.studies.reports.findings import Findings
 from solver.studies.reports.timing import LABELS
+from surrogate_net.core.table import Table
 from surrogate_net.files import write_figure, write_text
-from surrogate_net.simplifier.table import Table
 
 
 def write_report(result: Findings, folder: Path) -> None:

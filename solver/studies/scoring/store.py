@@ -17,7 +17,6 @@ from solver.version import __version__
 from surrogate_net.codegen.cache import cache_folder
 from surrogate_net.errors import InputError
 from surrogate_net.files import naming
-from surrogate_net.formats import native
 
 FORMAT_VERSION = 2
 _INCIDENTAL: Any = {"name": True, "output": True, "closure": {"name"}}
@@ -38,7 +37,7 @@ def closure_contents(closure: Closure, mode: str) -> list[object]:
     """All of a closure that decides a run in this mode. Its ranges decide whether the run fails."""
     surrogate = closure.surrogate if mode == "surrogate" else None
     ranges = [(name, limits.tolist()) for name, limits in closure.ranges.items()]
-    return [closure.hash, native.dumps(surrogate) if surrogate else None, *ranges]
+    return [closure.hash, surrogate.to_json() if surrogate else None, *ranges]
 
 
 def closure_contents_of(case: Case) -> list[object]:

@@ -33,8 +33,8 @@ from surrogate_net.errors import unknown
 from surrogate_net.files import reading
 from surrogate_net.formats.loading import load
 from surrogate_net.network.network import Network
+from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.simplifier.search import simplify
-from surrogate_net.simplifier.surrogate import Surrogate
 from surrogate_net.symbolic.parse import parse
 
 # An ensemble member's surrogate need only be roughly right, and its seeds must differ from the scoreboard's.

@@ -33,7 +33,7 @@ from surrogate_net.files import protecting_inputs, reading, require_not_input, w
 from surrogate_net.formats import native
 from surrogate_net.formats.loading import network_of
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.surrogate import Surrogate
+from surrogate_net.network.surrogate import Surrogate
 
 
 def _fitted(plan: Recipe, table: Table, work: Path, bars: Bars) -> tuple[Network, dict[str, Any]]:
@@ -43,7 +43,7 @@ def _fitted(plan: Recipe, table: Table, work: Path, bars: Bars) -> tuple[Network
     for n in bars.count("Training each size", len(plan.fit.hidden)):
         if not (path := work / f"fit_{key_of(*keys, plan.fit.hidden[n])}.json").exists():
             network, loss = fit(plan, plan.fit.hidden[n], fitting, validation)
-            output.write_json({"network": native.dumps(network), "validation_loss": loss}, path)
+            output.write_json({"network": network.to_json(), "validation_loss": loss}, path)
         with reading(path):
             stored = json.loads(path.read_bytes())
             trials.append(Trial(network_of(native.loads(stored["network"])), stored["validation_loss"]))

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy.linalg
 
-from surrogate_net.network.network import Layer, Network
+from surrogate_net.core.perceptron import Layer
+from surrogate_net.network.network import Network
 from surrogate_net.network.training import train
 from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.problem import Problem

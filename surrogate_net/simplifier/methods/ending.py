@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.network.activations import Activation
+from surrogate_net.core.activations import Activation
 from surrogate_net.simplifier.problem import Problem
 from surrogate_net.symbolic.expr import Expr
 

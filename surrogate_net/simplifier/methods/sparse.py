@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.network.activations import Activation
+from surrogate_net.core.activations import Activation
 from surrogate_net.simplifier.fitting import minimise
 from surrogate_net.simplifier.methods.ending import Ending
 from surrogate_net.simplifier.problem import Problem

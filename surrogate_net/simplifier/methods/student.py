@@ -11,7 +11,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from surrogate_net.network.activations import Activation
+from surrogate_net.core.activations import Activation
 from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.fitting import MAX_PARAMETERS
 from surrogate_net.simplifier.methods import distilling

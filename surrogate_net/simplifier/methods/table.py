@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
+from surrogate_net.core.table import MAX_CELLS, MAX_INPUTS, MAX_OUTPUTS, Table
 from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.problem import Problem
-from surrogate_net.simplifier.table import MAX_CELLS, MAX_INPUTS, MAX_OUTPUTS, Table
 
 _REFINEMENT = 1.25
 # A finer table costs no more work, so it may as well be well within the tolerance.

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from surrogate_net import Network, load
-from surrogate_net.codegen.blocks import Shortcut
 from surrogate_net.codegen.compiled import Compiled
-from surrogate_net.simplifier.guard import Guard
-from surrogate_net.simplifier.table import Table
+from surrogate_net.core.guard import Guard
+from surrogate_net.core.shortcut import Shortcut
+from surrogate_net.core.table import Table
 from surrogate_net.symbolic.expr import call, variable
 from surrogate_net.symbolic.formula import Formula
 from surrogate_net.symbolic.shifting import minus

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from surrogate_net import InputError, Network, export, simplify
-from surrogate_net.codegen.blocks import Shortcut
+from surrogate_net.core.shortcut import Shortcut
 from surrogate_net.formats.loading import network_of
 
 ROWS = 709

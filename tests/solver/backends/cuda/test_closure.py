@@ -11,10 +11,10 @@ from solver.physics.closures.model import FREE_NETWORK
 from solver.runs.audit import random_nodes, sample
 from surrogate_net import Network
 from surrogate_net.codegen import cuda
-from surrogate_net.codegen.blocks import Shortcut
-from surrogate_net.simplifier.guard import Guard
-from surrogate_net.simplifier.surrogate import Surrogate
-from surrogate_net.simplifier.table import Table
+from surrogate_net.core.guard import Guard
+from surrogate_net.core.shortcut import Shortcut
+from surrogate_net.core.table import Table
+from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.symbolic.formula import Formula
 
 TEXT = """

@@ -5,19 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import BLOCK, Shortcut
+from surrogate_net.codegen.blocks import BLOCK
 from surrogate_net.codegen.compiled import Compiled
+from surrogate_net.core.shortcut import Shortcut
+from surrogate_net.files import write_text
 from surrogate_net.network.network import Network
+from surrogate_net.network.saving import FIGURES, model_json
 from surrogate_net.symbolic.formula import Formula
-
-if TYPE_CHECKING:
-    from surrogate_net.simplifier.contest import Contest
-
 
 _PACKING_COST = 600  # in multiply-adds: to find, pack and unpack one untrusted point
 
@@ -44,7 +42,7 @@ class Surrogate:
     max_error: float = 0.0
     fallback_fraction: float = 0.0
     samples: Array | None = field(default=None, repr=False)  # a few, which `explain` uses
-    contest: Contest | None = field(default=None, repr=False)  # all that was tried; not saved
+    contest: object = field(default=None, repr=False)  # the simplifier's record of all that it tried; not saved
 
     def __repr__(self) -> str:
         if self.shortcut is None:
@@ -81,7 +79,9 @@ class Surrogate:
         """(n, inputs) → (n, outputs), compiled, in the precision of `x`."""
         return self._compiled(x)
 
-    def save(self, path: Path | str) -> None:
-        from surrogate_net.formats.native import save
+    def to_json(self) -> str:
+        figures = {key: getattr(self, key) for key in FIGURES}
+        return model_json(self.network, figures, self.samples, self.shortcut)
 
-        save(self, Path(path))
+    def save(self, path: Path | str) -> None:
+        write_text(Path(path), self.to_json())

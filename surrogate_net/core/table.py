@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.simplifier.guard import locate
+from surrogate_net.core.guard import locate
 from surrogate_net.symbolic.expr import Column, Expr, call
 from surrogate_net.symbolic.formula import Formula, input_variables
 

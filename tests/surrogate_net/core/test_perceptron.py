@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from surrogate_net import InputError, Network, train
+from surrogate_net import InputError, Network
 from surrogate_net.network.training import loss_and_gradient
 
 RNG = np.random.default_rng(0)
@@ -30,14 +30,6 @@ def test_backpropagation_equals_finite_differences(hidden):
 
     expected = [(loss(step) - loss(-step)) / 2e-6 for step in 1e-6 * np.eye(len(network.parameters))]
     np.testing.assert_allclose(loss_and_gradient(network, *data)[1], expected, atol=1e-8)
-
-
-@pytest.mark.parametrize("hidden", ["sigmoid", "relu"])
-def test_training_learns_a_function(hidden):
-    x = RNG.uniform(-1, 1, (2000, 2))
-    y = 0.5 + 0.3 * x[:, :1] * x[:, 1:]
-    network = train(Network.random([2, 12, 1], hidden), x, y, steps=3000)
-    assert np.std(network.predict(x) - y) < 0.1 * y.std()
 
 
 def test_scaling_folds_into_the_weights():

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.network.offsets import offsets_of_ranges
+from surrogate_net.core.offsets import offsets_of_ranges
 from surrogate_net.symbolic.expr import ZERO, Expr, Operand, call, clip, total
 from surrogate_net.symbolic.formula import Formula, input_variables
 
