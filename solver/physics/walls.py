@@ -53,7 +53,7 @@ def matching_layer(case: Case, grid: Grid, axis: int, side: int) -> int:
     """How many cells from the first the wall model reads the velocity."""
     heights, deepest = heights_above(grid, axis, side), depth(case, axis, side)
     if wanted := case.boundaries.face(axis, side).model_height:
-        if not heights[0] / 2 <= wanted <= deepest:
+        if not heights[0] / 2 <= wanted <= deepest:  # the nearest centre is taken, so a rounded height will do
             raise InputError(
                 f"boundaries.{case.boundaries.name(axis, side)}.model_height = {wanted:g} must lie between the first "
                 f"cell's centre, {heights[0]:.4g} from the wall, and the flow's depth of {deepest:g}"

@@ -53,7 +53,7 @@ def key_of_run(case: Case, *parts: object) -> str:
 class Store:
     """Looks in the file beside the board, and then in the user's cache, where new results go.
 
-    Each result records its version of the numerics. Those that come with the package are kept up to date with it.
+    Each result records its version of the numerics. Those that come with the package count under any version.
     """
 
     def __init__(self, board: Path) -> None:

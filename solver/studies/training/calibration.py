@@ -26,7 +26,7 @@ from solver.studies.scoring.scoring import energies
 from solver.studies.scoring.store import Store, key_of
 from solver.studies.training.fitting import refit
 from solver.studies.training.kalman import Ensemble
-from solver.studies.training.logit_correction import TiltedFile, tilt_formula, whitening
+from solver.studies.training.logit_correction import CorrectedClosureFile, correction_formula, whitening
 from solver.studies.training.recipe import CalibrationKeys, Recipe
 from surrogate_net.arrays import Array
 from surrogate_net.errors import unknown
@@ -64,7 +64,7 @@ class Calibration:
 
     def __init__(self, recipe: Recipe, keys: CalibrationKeys) -> None:
         self._recipe, self._keys, self._names = recipe, keys, [*recipe.closure.inputs, *recipe.closure.outputs]
-        tilt_formula(keys.terms, self._names, None)
+        correction_formula(keys.terms, self._names, None)
         with reading("calibration.constants"):
             _constants(recipe.closure, keys.constants)
         self._board, _, every = load_board(keys.board)
@@ -90,7 +90,7 @@ class Calibration:
 
         def closure_of(member: Array) -> Closure:
             weights, constants = values(member)
-            file = TiltedFile(**formulas.model_dump(), terms=keys.terms, weights=weights, constants=constants)
+            file = CorrectedClosureFile(**formulas.model_dump(), terms=keys.terms, weights=weights, constants=constants)
             return replace(fast, formulas=file)
 
         best, errors = self._invert(closure, closure_of, work, resources)
@@ -99,7 +99,7 @@ class Calibration:
         if keys.terms:
             record["weights"] = {term: round(weight, 3) for term, weight in zip(keys.terms, weights, strict=True)}
             with resources.bars.working("Training the calibration in"):
-                wanted = tilt_formula(keys.terms, self._names, weights).predict(rows)
+                wanted = correction_formula(keys.terms, self._names, weights).predict(rows)
                 network, error = refit(self._recipe, network, rows[:, :-1], wanted)
             record["refit_error"] = round(error, 5)
         definitions = formulas.definitions | {name: f"{value:.4g}" for name, value in constants.items()}

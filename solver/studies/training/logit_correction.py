@@ -30,7 +30,7 @@ def _corrected(output: Expr, terms: Sequence[Expr], weights: Sequence[Expr | flo
     return output / (output + (1 - output) * inverse_gain)
 
 
-def tilt_formula(texts: Sequence[str], names: Sequence[str], weights: Sequence[float] | None) -> Formula:
+def correction_formula(texts: Sequence[str], names: Sequence[str], weights: Sequence[float] | None) -> Formula:
     """From the network's inputs and output to the calibrated output or, without `weights`, to the terms."""
     known = input_variables(len(names))
     terms = terms_of(texts, names, known)
@@ -42,7 +42,7 @@ def whitening(texts: Sequence[str], names: Sequence[str], rows: Array) -> Array:
     if not texts:
         return np.eye(0)
     with np.errstate(all="ignore"):
-        values = tilt_formula(texts, names, None).predict(rows)
+        values = correction_formula(texts, names, None).predict(rows)
     if not np.isfinite(values).all():
         raise InputError("calibration.terms: a term is not finite on the filtered flows")
     triangle = np.linalg.qr(values / np.sqrt(len(values)), mode="r")
@@ -52,7 +52,7 @@ def whitening(texts: Sequence[str], names: Sequence[str], rows: Array) -> Array:
     return np.linalg.inv(np.sign(np.diag(triangle))[:, None] * triangle)
 
 
-class TiltedFile(ClosureFile):
+class CorrectedClosureFile(ClosureFile):
     """A closure with the correction. Its parameters are not compiled in, so a whole ensemble runs one kernel."""
 
     terms: list[str]

@@ -7,7 +7,7 @@ import solver
 from solver.physics.closures.definition import load_closure
 from solver.runs.audit import random_nodes, sample
 from solver.studies.training.kalman import Ensemble
-from solver.studies.training.logit_correction import TiltedFile, tilt_formula, whitening
+from solver.studies.training.logit_correction import CorrectedClosureFile, correction_formula, whitening
 
 
 def test_the_ensemble_finds_the_least_squares_minimum_through_noise_and_keeps_its_spread():
@@ -31,12 +31,14 @@ def test_members_run_the_tilted_closure_without_compiling_again(flow, monkeypatc
     seen = sample(plain, nodes := random_nodes(plain, 500, stream=0))
     rows = np.hstack([seen.inputs, closure.network.predict(seen.inputs)])
     for weights in ([0.3, -1.0, 2.0], [0.0, 1.0, 0.5]):
-        tilt = TiltedFile(**closure.formulas.model_dump(), terms=terms, weights=weights, constants={})
+        tilt = CorrectedClosureFile(**closure.formulas.model_dump(), terms=terms, weights=weights, constants={})
         found = solver.Simulation(case, 1, replace(closure, formulas=tilt)).fields()["nu_t"][nodes]
-        outputs = tilt_formula(terms, names, weights).predict(rows)
+        outputs = correction_formula(terms, names, weights).predict(rows)
         np.testing.assert_allclose(found, seen.results(outputs)[0], rtol=1e-10)
         odds = [c / (1 - c) for c in (outputs[:, 0], rows[:, -1])]
-        np.testing.assert_allclose(np.log(odds[0] / odds[1]), tilt_formula(terms, names, None).predict(rows) @ weights)
+        np.testing.assert_allclose(
+            np.log(odds[0] / odds[1]), correction_formula(terms, names, None).predict(rows) @ weights
+        )
         monkeypatch.setattr("surrogate_net.codegen.cache.ModuleType", None)  # so that no new module can load
 
 
