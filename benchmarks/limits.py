@@ -15,7 +15,7 @@ import solver
 from benchmarks.common import report, save
 from solver.backends.cpu.source import grid_lanes
 from solver.physics.momentum import RK3_STAGES
-from surrogate_net.codegen.runtime import kernel, load, spread, store
+from surrogate_net.codegen.runtime import broadcast, kernel, load, store
 from surrogate_net.timing import interleaved
 from surrogate_net.timing import spread as quartiles
 
@@ -26,14 +26,14 @@ _FUNCTIONS = ("sqrt", "abs", "maximum", "minimum", "max_or_first", "floor", "sel
 
 @kernel
 def _multiply_adds(values, count):
-    x, factor = load(values, 0, _WIDTH), spread(values[0], _WIDTH)
+    x, factor = load(values, 0, _WIDTH), broadcast(values[0], _WIDTH)
     for _ in range(count):
         x = x * factor + factor
     store(values, 0, x)
 
 
 def operations(routine):
-    """The arithmetic on packs that a generated function holds, without its indices."""
+    """The arithmetic on vectors that a generated function holds, without its indices."""
 
     def count(node):
         name = node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None

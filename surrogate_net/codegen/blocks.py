@@ -1,8 +1,8 @@
 """The loops that take a network or a guarded surrogate over a block of points.
 
 Every generated module has `evaluate(x, y, n, weights, table, scratch, marks)`, which fills the outputs of
-a block of n points and returns how many of them fell back to the exact network. It works on whole packs, so
-`x` and `y` must have room for n rounded up to WIDEST_PACK.
+a block of n points and returns how many of them fell back to the exact network. It works on whole vectors, so
+`x` and `y` must have room for n rounded up to MAX_LANES.
 """
 
 from __future__ import annotations
@@ -24,9 +24,9 @@ from surrogate_net.symbolic.expr import Expr, parts_before, substitute, variable
 from surrogate_net.symbolic.formula import Formula
 
 BLOCK = 512  # small enough for a block's buffers to stay in the first cache
-WIDEST_PACK = 64
-STRIDE = BLOCK + WIDEST_PACK  # between the columns of a block; the margin lets a writer overshoot
-_ROW_BLOCK = 4096  # rows need no buffers, and a longer block gathers more fall-backs into one pack
+MAX_LANES = 64
+STRIDE = BLOCK + MAX_LANES  # between the columns of a block; the margin lets a writer overshoot
+_ROW_BLOCK = 4096  # rows need no buffers, and a longer block gathers more fall-backs into one vector
 WORKSPACE = ("weights", "table", "scratch", "marks")
 _ARGUMENTS = ("x", "y", "n", *WORKSPACE)
 
@@ -97,7 +97,7 @@ class Program:
         self._functions[name] = define(decorator, name, _ARGUMENTS, body)
 
     def _lanes(self, registers: int) -> int:
-        """A library call spills every register, so a wider pack would only slow it."""
+        """A library call spills every register, so a wider vector would only slow it."""
         return register_lanes(self._precision) * (1 if self._printer.libm else registers)
 
     def _reserve(self, name: str, size: int) -> str:
@@ -110,7 +110,7 @@ class Program:
         return f"{array}[at({index})]"
 
     def _read(self, lanes: int) -> tuple[list[str], list[str]]:
-        """Lines that prepare the inputs of the pack at point i, and the text of each input less its offset."""
+        """Lines that prepare the inputs of the vector at point i, and the text of each input less its offset."""
         lines, columns = list[str](), range(self._inputs)
         if self._columns:
             loads = [f"load(x, {STRIDE * c} + i, {lanes})" for c in columns]
@@ -140,7 +140,7 @@ class Program:
             *self._turn_outputs("results", lanes),
         ]
 
-    def _pack_loop(self, name: str, formula: Formula, outputs: bool, cell: bool) -> list[str]:
+    def _vector_loop(self, name: str, formula: Formula, outputs: bool, cell: bool) -> list[str]:
         """A loop over a point function whose results are the outputs, the guard's cell, or both."""
         lanes = self._lanes(_FORMULA_REGISTERS)
         names = [f"x{n}" for n in range(self._inputs)]
@@ -161,23 +161,23 @@ class Program:
         parts = parts_before(table.expressions, lambda node: node.op == "column")
         lines = [self._reserve(f"part{n}", self._room) for n, part in enumerate(parts) if part is not row]
         places = {part: f"marks, {self._room} + i" if part is row else f"part{n}, i" for n, part in enumerate(parts)}
-        steps, values = self._printer.packs([*places, cell], lambda c: f"({arguments[c]})", lanes)
+        steps, values = self._printer.vectors([*places, cell], lambda c: f"({arguments[c]})", lanes)
         steps += [
             f"store({place}, {value})" for place, value in zip([*places.values(), "marks, i"], values, strict=True)
         ]
         kept = {part: variable(f"load({place}, {lanes})") for part, place in places.items()}
-        reading, values = self._printer.packs(substitute(table.expressions, kept), str, lanes)
+        reading, values = self._printer.vectors(substitute(table.expressions, kept), str, lanes)
         each = f"for i in range(0, n, {lanes})"
         return lines + block(each, steps) + block(each, reading + self._write(values, lanes))
 
     def _unguarded(self, name: str, body: Formula | Perceptron) -> list[str]:
         if formula := unrolled(body):
-            return self._pack_loop(name, formula, outputs=True, cell=False)
+            return self._vector_loop(name, formula, outputs=True, cell=False)
         assert isinstance(body, Perceptron)
         return self._layers(body)
 
     def _layers(self, network: Perceptron) -> list[str]:
-        """Take a pack of points through all the layers, from one buffer to the other and back."""
+        """Take a vector of points through all the layers, from one buffer to the other and back."""
         lanes = self._lanes(_LAYER_REGISTERS)
         size = lanes * (max(network.inputs, *(len(layer.bias) for layer in network.layers)) + _GROUP)
         source, target = "a", "b"
@@ -202,11 +202,11 @@ class Program:
     def _layer_function(self, activation: Activation, group: int, lanes: int) -> str:
         """Define a layer that sums `group` neurons at a time in registers, and return its name."""
         sums = [f"s{g}" for g in range(group)]
-        steps, values = self._printer.packs([activation.formula(variable(s)) for s in sums], str, lanes)
+        steps, values = self._printer.vectors([activation.formula(variable(s)) for s in sums], str, lanes)
         products = [f"{s} = {s} + weights[at(w + {g})] * value" for g, s in enumerate(sums)]
         lines = [
             "w = first * (inputs + 1)",
-            *(f"{s} = spread(weights[at(w + {g})], {lanes})" for g, s in enumerate(sums)),
+            *(f"{s} = broadcast(weights[at(w + {g})], {lanes})" for g, s in enumerate(sums)),
             *block(
                 "for c in range(inputs)",
                 [f"w += {group}", f"value = load(a, {lanes} * c, {lanes})", *products],
@@ -227,10 +227,10 @@ class Program:
             lines = self._table_loops(shortcut.body, cell)
         elif formula := unrolled(shortcut.body):
             both = Formula(self._inputs, (*formula.expressions, cell))
-            lines = self._pack_loop("surrogate", both, outputs=True, cell=True)
+            lines = self._vector_loop("surrogate", both, outputs=True, cell=True)
         else:
             lines = self._unguarded("surrogate", shortcut.body)
-            lines += self._pack_loop("guard", Formula(self._inputs, (cell,)), outputs=False, cell=True)
+            lines += self._vector_loop("guard", Formula(self._inputs, (cell,)), outputs=False, cell=True)
         flag = "table[at(marks[i])]" if shortcut.guard.has_cells else "marks[i]"
         gather = [f"untrusted = {flag}", "marks[at(count)] = i", "count += untrusted"]
         either = f"untrusted = int32(untrusted | {flag})"
@@ -252,25 +252,25 @@ class Program:
     def _fall_back(self) -> list[str]:
         """For the n points whose numbers are in `marks`."""
         inputs, outputs = self._inputs, self._outputs
-        pack = f"{self._entry('packed_x', 'm', 'c', inputs)} = {self._entry('x', 'marks[m]', 'c', inputs)}"
-        unpack = f"{self._entry('y', 'marks[m]', 'c', outputs)} = {self._entry('packed_y', 'm', 'c', outputs)}"
+        gather = f"{self._entry('packed_x', 'm', 'c', inputs)} = {self._entry('x', 'marks[m]', 'c', inputs)}"
+        scatter = f"{self._entry('y', 'marks[m]', 'c', outputs)} = {self._entry('packed_y', 'm', 'c', outputs)}"
         return [
             self._reserve("packed_x", self._room * inputs),
             self._reserve("packed_y", self._room * outputs),
-            *_copy_loop(inputs, "n", pack),
+            *_copy_loop(inputs, "n", gather),
             f"exact(packed_x, packed_y, n, {', '.join(WORKSPACE)})",
-            *_copy_loop(outputs, "n", unpack),
+            *_copy_loop(outputs, "n", scatter),
             "return n",
         ]
 
     def _all_rows(self) -> list[str]:
-        """The rows that do not fill a pack go through a copy, which has room for the overshoot."""
+        """The rows that do not fill a vector go through a copy, which has room for the overshoot."""
         inputs, outputs, workspace = self._inputs, self._outputs, ", ".join(WORKSPACE)
         rows = f"x[{inputs} * first :], y[{outputs} * first :], min({_ROW_BLOCK}, whole - first)"
         return [
-            self._reserve("last_x", WIDEST_PACK * inputs),
-            self._reserve("last_y", WIDEST_PACK * outputs),
-            f"fallen, left = 0, n % {WIDEST_PACK}",
+            self._reserve("last_x", MAX_LANES * inputs),
+            self._reserve("last_y", MAX_LANES * outputs),
+            f"fallen, left = 0, n % {MAX_LANES}",
             "whole = n - left",
             *block(f"for first in range(0, whole, {_ROW_BLOCK})", [f"fallen += evaluate({rows}, {workspace})"]),
             *block(f"for i in range({inputs} * left)", [f"last_x[i] = x[{inputs} * whole + i]"]),

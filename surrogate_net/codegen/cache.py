@@ -1,37 +1,34 @@
-"""Generated modules and their machine code, on disk. Each file is named by the hash of all that it depends on.
-
-numba's own cache goes by the dates of files, misses changes in callees, writes beside an installed package, and loads
-damaged entries.
-"""
+"""Generated modules and machine code on disk. Each file is named by the hash of all that it depends on."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-import pickle
 import sys
+import threading
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
-import numba
 import platformdirs
 from filelock import FileLock
-from numba.core import caching, compiler, serialize
-from numba.core.compiler_lock import global_compiler_lock
 
 from surrogate_net.files import replacing
 
-_RUNTIME = Path(__file__).with_name("runtime.py")
+RUNTIME = Path(__file__).with_name("runtime.py")
+MAX_BYTES = 500_000_000  # of compiled code; scores and fitted surrogates are small, and stay
+_IMPORTING = threading.RLock()  # so that no thread is handed a module that another has only begun to import
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("EDDYFOLD_CACHE") or platformdirs.user_cache_dir("eddyfold"))
 
 
-def _hash(*parts: bytes) -> str:
+def digest(*parts: bytes) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()[:24]
 
 
@@ -45,67 +42,72 @@ def _writing() -> Iterator[None]:
         ) from error
 
 
+@cache
+def _evict(folder: Path, minute: float) -> None:
+    """Delete the least recently used entries beyond MAX_BYTES. The memo on `minute` spares most scans of the folder.
+
+    An entry is a file with its checksum or its lock, and the newest of their dates is that of its last use.
+    """
+    entries = defaultdict(list)
+    for part in ("code", "kernels", "cuda"):
+        for path in (folder / part).glob(f"*_{'[0-9a-f]' * 24}.*"):
+            with suppress(OSError):  # another process may be evicting too
+                entries[path.with_suffix("")].append((path, path.stat()))
+    size = 0
+    for files in sorted(entries.values(), key=lambda files: -max(stat.st_mtime for _, stat in files)):
+        size += sum(stat.st_size for _, stat in files)
+        if size > MAX_BYTES:
+            for path, _ in files:
+                with suppress(OSError):
+                    path.unlink()
+
+
+def _mark_used(path: Path) -> None:
+    with suppress(OSError):
+        os.utime(path)
+
+
 def _write(path: Path, contents: bytes) -> None:
+    _evict(cache_folder(), time.monotonic() // 60)
     with _writing(), replacing(path) as scratch:
         scratch.write_bytes(contents)
 
 
 def write_checked(path: Path, contents: bytes) -> None:
     _write(path, contents)
-    _write(path.with_suffix(".sum"), _hash(contents).encode())
+    _write(path.with_suffix(".sum"), digest(contents).encode())
 
 
 def read_checked(path: Path) -> bytes | None:
     """None if the file is missing or damaged."""
     with suppress(OSError):
-        if _hash(contents := path.read_bytes()).encode() == path.with_suffix(".sum").read_bytes():
+        if digest(contents := path.read_bytes()).encode() == path.with_suffix(".sum").read_bytes():
+            _mark_used(path.with_suffix(".sum"))
             return contents
     return None
 
 
-class MachineCode(caching.NullCache):
-    """numba's cache for one function, which calls only others in its own file and in the runtime."""
-
-    def __init__(self, function: Any) -> None:
-        self._function = function
-
-    def _path(self, signature: Any, context: Any) -> Path:
-        about = numba.__version__, sys.version, self._function.__module__, signature, context.codegen().magic_tuple()
-        files = (path.read_bytes() for path in (Path(self._function.__code__.co_filename), _RUNTIME))
-        return cache_folder() / "code" / f"{self._function.__name__}_{_hash(repr(about).encode(), *files)}.bin"
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        contents = read_checked(self._path(signature, context))
-        return contents and compiler.CompileResult._rebuild(context, *pickle.loads(contents))
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        assert not result.library.has_dynamic_globals  # whose addresses would hold in this process alone
-        write_checked(self._path(signature, result.target_context), serialize.dumps(result._reduce()))
-
-
-def cached(dispatcher: Any) -> Any:
-    """A function that numba will compile, with its machine code kept on disk."""
-    dispatcher._cache = MachineCode(dispatcher.__wrapped__)
-    return dispatcher
-
-
-@global_compiler_lock
 def load_module(stem: str, source: str, *callees: ModuleType) -> ModuleType:
     """Import `source` from the cache. `callees` are the project's modules whose compiled functions it calls."""
-    files = (path.read_bytes() for path in (_RUNTIME, *(Path(str(module.__file__)) for module in callees)))
-    name = f"eddyfold_{stem}_{_hash(source.encode(), *files)}"
-    if name not in sys.modules:
-        path, module = cache_folder() / "kernels" / f"{name}.py", ModuleType(name)
-        with _writing():
-            lock = FileLock(path.with_suffix(".lock")).acquire()
-        with lock:  # of several processes one compiles, and the others wait and load its work
-            if not path.is_file() or path.read_bytes() != source.encode():
-                _write(path, source.encode())
-            module.__file__, sys.modules[name] = str(path), module  # numba looks there for what it compiles on import
-            try:
-                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-            except BaseException:
-                del sys.modules[name]
-                raise
-    return sys.modules[name]
+    files = (path.read_bytes() for path in (RUNTIME, *(Path(str(module.__file__)) for module in callees)))
+    name = f"eddyfold_{stem}_{digest(source.encode(), *files)}"
+    with _IMPORTING:
+        if name not in sys.modules:
+            _import(cache_folder() / "kernels" / f"{name}.py", source)
+        return sys.modules[name]
+
+
+def _import(path: Path, source: str) -> None:
+    with _writing():
+        lock = FileLock(path.with_suffix(".lock")).acquire()
+    with lock:  # of several processes one compiles, and the others wait and load its work
+        _mark_used(path)
+        if not path.is_file() or path.read_bytes() != source.encode():
+            _write(path, source.encode())
+        module = sys.modules[path.stem] = ModuleType(path.stem)  # numba looks there for what it compiles on import
+        module.__file__ = str(path)
+        try:
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[path.stem]
+            raise

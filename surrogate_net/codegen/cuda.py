@@ -40,7 +40,7 @@ def _choice(op: str, a: Expr, b: Expr) -> Expr:
 
 
 class ThreadPrinter(Printer):
-    """It follows the rules of packs: a plain number takes the precision of what it meets, and float64 wins."""
+    """It follows the rules of vectors: a plain number takes the precision of what it meets, and float64 wins."""
 
     def __init__(self, precision: str) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Expressions as numba source over packs. Networks, surrogates and the solver's stencils all pass through here."""
+"""Expressions as numba source over vectors. Networks, surrogates and the solver's stencils all pass through here."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from numpy import float32, float64, int32
 
 from surrogate_net.codegen.runtime import at, convert, kernel, load, load_column, lookup, loop
 from surrogate_net.codegen.runtime import max_or_first, maximum, min_or_first, minimum, nearest, point, prefetch
-from surrogate_net.codegen.runtime import select, spread, store, two_to_nearest"""
+from surrogate_net.codegen.runtime import select, broadcast, store, two_to_nearest"""
 
 _SPELLING = {"max": "maximum", "min": "minimum", "power": "pow"}
 
@@ -50,18 +50,18 @@ class NumbaPrinter(Printer):
         """A table's rows lie at the start of `weights`."""
         return f"weights, {column.number}, {column.rows.shape[1]}"
 
-    def spread(self, number: str, lanes: int) -> str:
-        return f"spread({self.precision}({number}), {lanes})"
+    def broadcast(self, number: str, lanes: int) -> str:
+        return f"broadcast({self.precision}({number}), {lanes})"
 
-    def packs(
+    def vectors(
         self, roots: Sequence[Expr], leaf: Callable[[Any], str], lanes: int, labels: Mapping[Expr, str] | None = None
     ) -> tuple[list[str], list[str]]:
-        """The lines that must come first, and the text of each root as a pack."""
+        """The lines that must come first, and the text of each root as a vector."""
         steps, values = self.statements(roots, leaf, labels=labels)
         pairs = zip(roots, values, strict=True)
         return (
             [f"{name} = {value}" for name, value in steps],
-            [self.spread(value, lanes) if root.is_constant else value for root, value in pairs],
+            [self.broadcast(value, lanes) if root.is_constant else value for root, value in pairs],
         )
 
     def point_function(
@@ -72,7 +72,7 @@ class NumbaPrinter(Printer):
         lanes: int,
         leaf: Callable[[Any], str] = str,
     ) -> str:
-        lines, values = self.packs(results, leaf, lanes)
+        lines, values = self.vectors(results, leaf, lanes)
         return define("point", name, arguments, [*lines, f"return {', '.join(values)}"])
 
     def module(self, title: str, parts: Iterable[str], imports: Iterable[str] = ()) -> str:

@@ -1,8 +1,10 @@
-"""What generated modules import: the compiler's settings, and packs of values that fill vector registers.
+"""What generated modules import: the decorators that compile them, and SIMD vectors as a numba type.
 
-A pack holds one quantity at several points, and takes part in arithmetic like a number. Loops over packs
-are vectorised by construction, and a pack several registers wide keeps the processor busy through a long
+A vector holds one quantity at several points, one in each lane, and takes part in arithmetic like a number. Loops over
+vectors are vectorised by construction, and a vector several registers wide keeps the processor busy through a long
 chain of dependent operations. LLVM's own vectoriser guarantees neither.
+
+This file's text is in the key of every cached kernel.
 """
 
 from __future__ import annotations
@@ -10,54 +12,50 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from functools import cache, partial
+from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, sigutils, types
-from numba.core.ccallback import CFunc
-from numba.core.registry import cpu_target
-from numba.core.typing import templates
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from surrogate_net.codegen.cache import cached
-from surrogate_net.codegen.pipelines import Brisk, LinkOnly
+from surrogate_net.codegen.numba_internals import cached, cached_cfunc, jit
 
 # Fused multiply-add is the only liberty taken with arithmetic: guards rely on NaN, and exp on rounding.
 _FLAGS = ["contract"]
-# Nothing allocates, so reference counting is off.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-# A function of one point or pack of points, which becomes part of its caller's loop.
-point = numba.njit(forceinline=True, no_cpython_wrapper=True, pipeline_class=LinkOnly, **_OPTIONS)
-# A loop called from compiled code only.
-loop = numba.njit(no_cpython_wrapper=True, pipeline_class=LinkOnly, **_OPTIONS)
 # An unsigned index spares the test for a negative one.
 at = np.uintp
 
 
+def point(function: Any) -> Any:
+    """Compile a function of one point, or of a vector of points, that is inlined in its caller's loop."""
+    return jit(function, from_python=False, forceinline=True)
+
+
+def loop(function: Any) -> Any:
+    """Compile a loop that only compiled code calls."""
+    return jit(function, from_python=False)
+
+
 def kernel(function: Any) -> Any:
-    """A loop called from Python. It is cached on disk, and threads can run it side by side."""
-    return cached(numba.njit(function, nogil=True, pipeline_class=Brisk, **_OPTIONS))
+    """Compile a loop that Python calls. It is cached on disk, and releases the GIL."""
+    return cached(jit(function, from_python=True, nogil=True))
 
 
-def addressed(signature: str) -> Callable[[Any], Any]:
-    """A cached function with C's conventions. Compiled code calls it by its address, through `invoke`."""
-
-    def compiled(function: Any) -> Any:
-        options = {"error_model": "numpy", "_nrt": False}
-        made = cached(CFunc(function, sigutils.normalize_signature(signature), {}, options, Brisk))
-        made.compile()
-        return made
-
-    return compiled
+def cfunc(signature: str) -> Callable[[Any], Any]:
+    """Compile and cache a function with C's calling convention. Compiled code passes its address to `invoke`."""
+    return partial(cached_cfunc, signature=signature)
 
 
+@cache
 def register_lanes(precision: str) -> int:
     """How many values fill one vector register of the processor that numba compiles for."""
-    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-    width = 64 if "+avx512f" in features else 32 if "+avx" in features else 16
+    features = config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten() if config.ENABLE_AVX else ""
+    width = 64 if "+avx512f" in features.split(",") else 32 if "+avx" in features.split(",") else 16
     return width // np.dtype(precision).itemsize
 
 
@@ -71,27 +69,27 @@ class SimdVector(types.Type):
 
 @register_model(SimdVector)
 class _SimdVectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, pack: SimdVector) -> None:
-        element = ir.IntType(1) if pack.mask else manager.lookup(pack.dtype).get_value_type()
-        super().__init__(manager, pack, ir.VectorType(element, pack.lanes))
+    def __init__(self, manager: Any, vector: SimdVector) -> None:
+        element = ir.IntType(1) if vector.mask else manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
 def _widest(*operands: Any) -> SimdVector | None:
-    """The pack that the operands meet in: plain numbers take a pack's precision, and float64 wins."""
-    packs = [operand for operand in operands if isinstance(operand, SimdVector)]
-    return SimdVector(max(pack.dtype for pack in packs), packs[0].lanes) if packs else None
+    """The type that the operands are promoted to: plain numbers take a vector's precision, and float64 wins."""
+    vectors = [operand for operand in operands if isinstance(operand, SimdVector)]
+    return SimdVector(max(vector.dtype for vector in vectors), vectors[0].lanes) if vectors else None
 
 
 def _shuffle(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
 
-def _repeated(builder: Any, scalar: Any, lanes: int) -> Any:
+def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
     first = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))  # None is all zeros
 
 
-def _joined(builder: Any, parts: list[Any]) -> Any:
+def _concat(builder: Any, parts: list[Any]) -> Any:
     """Vectors of one length, end to end. Their number is a power of two."""
     while len(parts) > 1:
         both = ir.VectorType(ir.IntType(32), 2 * parts[0].type.count)
@@ -103,7 +101,7 @@ def _joined(builder: Any, parts: list[Any]) -> Any:
 def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: SimdVector) -> Any:
     vector = ir.VectorType(context.get_value_type(wanted.dtype), wanted.lanes)
     if not isinstance(given, SimdVector):
-        return _repeated(builder, context.cast(builder, value, given, wanted.dtype), wanted.lanes)
+        return _splat(builder, context.cast(builder, value, given, wanted.dtype), wanted.lanes)
     if given.mask or given.dtype == wanted.dtype:
         return value
     if isinstance(wanted.dtype, types.Integer):
@@ -112,21 +110,21 @@ def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: SimdVec
 
 
 def _define(function: Any, emit: Callable[..., Any], arity: int, mask: bool = False) -> Any:
-    """Let `function` take packs, as the instructions that `emit(builder, *vectors)` writes."""
+    """Let `function` take vectors, as the instructions that `emit(builder, *vectors)` writes."""
 
-    @templates.infer_global(function)
-    class Typing(templates.AbstractTemplate):
-        metadata: ClassVar = {"target": "cpu"}  # so that numba tries it before its many generic ones
+    def result(*operands: Any) -> SimdVector | None:
+        vector = _widest(*operands)
+        return vector and SimdVector(vector.dtype, vector.lanes, mask)
 
-        def generic(self, operands: Any, _: Any) -> Any:
-            pack = _widest(*operands)
-            return pack and SimdVector(pack.dtype, pack.lanes, mask)(*operands)
+    # numba reads the number of arguments from the typer's signature.
+    typers = {1: lambda a: result(a), 2: lambda a, b: result(a, b), 3: lambda a, b, c: result(a, b, c)}
+    type_callable(function)(lambda _: typers[arity])
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pack = _widest(*signature.args)
-        assert pack is not None
+        vector = _widest(*signature.args)
+        assert vector is not None
         pairs = zip(args, signature.args, strict=True)
-        return emit(builder, *(_convert(context, builder, value, given, pack) for value, given in pairs))
+        return emit(builder, *(_convert(context, builder, value, given, vector) for value, given in pairs))
 
     pairs: list[Any] = [(SimdVector, SimdVector), (SimdVector, types.Number), (types.Number, SimdVector)]
     for signature in pairs if arity == 2 else [(SimdVector, types.Any, types.Any)[:arity]]:
@@ -138,10 +136,14 @@ def _bits(vector: Any) -> int:
     return 32 if isinstance(vector.type.element, ir.FloatType) else 64
 
 
+def _declared(builder: Any, kind: Any, name: str) -> Any:
+    return builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+
+
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, x: Any) -> Any:
         full_name = f"llvm.{name}.v{x.type.count}f{_bits(x)}"
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), full_name)
+        function = _declared(builder, ir.FunctionType(x.type, [x.type]), full_name)
         return builder.call(function, [x])
 
     return emit
@@ -151,7 +153,7 @@ def _libm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *args: Any) -> Any:
         result = args[0]
         kind = ir.FunctionType(result.type.element, [result.type.element] * len(args))
-        function = cgutils.get_or_insert_function(builder.module, kind, name + "f" * (_bits(result) == 32))
+        function = _declared(builder, kind, name + "f" * (_bits(result) == 32))
         for lane in map(ir.IntType(32), range(result.type.count)):
             value = builder.call(function, [builder.extract_element(arg, lane) for arg in args])
             result = builder.insert_element(result, value, lane)
@@ -160,21 +162,21 @@ def _libm(name: str) -> Callable[..., Any]:
     return emit
 
 
-def _shifter(builder: Any, x: Any) -> Any:
+def _rounding_constant(builder: Any, x: Any) -> Any:
     """Adding this rounds to a whole number and leaves that, with the exponent's bias, in the lowest bits."""
     info = np.finfo(f"float{_bits(x)}")
-    return _repeated(builder, x.type.element(1.5 * 2.0**info.nmant + info.maxexp - 1), x.type.count)
+    return _splat(builder, x.type.element(1.5 * 2.0**info.nmant + info.maxexp - 1), x.type.count)
 
 
 def _nearest(builder: Any, x: Any) -> Any:
-    shifter = _shifter(builder, x)
-    return builder.fsub(builder.fadd(x, shifter, flags=_FLAGS), shifter)
+    constant = _rounding_constant(builder, x)
+    return builder.fsub(builder.fadd(x, constant, flags=_FLAGS), constant)
 
 
 def _two_to_nearest(builder: Any, x: Any) -> Any:
     whole = ir.VectorType(ir.IntType(_bits(x)), x.type.count)
-    places = _repeated(builder, whole.element(np.finfo(f"float{_bits(x)}").nmant), whole.count)
-    shifted = builder.bitcast(builder.fadd(x, _shifter(builder, x), flags=_FLAGS), whole)
+    places = _splat(builder, whole.element(np.finfo(f"float{_bits(x)}").nmant), whole.count)
+    shifted = builder.bitcast(builder.fadd(x, _rounding_constant(builder, x), flags=_FLAGS), whole)
     return builder.bitcast(builder.shl(shifted, places), x.type)
 
 
@@ -249,28 +251,28 @@ def _cast(value: Any, wanted: SimdVector, *others: Any) -> Any:
 
 
 @intrinsic
-def convert(_: Any, pack: Any, like: Any) -> Any:
-    """The pack in the precision of the number `like`."""
-    return _cast(pack, SimdVector(like, pack.lanes), like)
+def convert(_: Any, vector: Any, like: Any) -> Any:
+    """The vector in the precision of the number `like`."""
+    return _cast(vector, SimdVector(like, vector.lanes), like)
 
 
 @intrinsic(prefer_literal=True)
-def spread(_: Any, number: Any, lanes: Any) -> Any:
-    """A pack with the same number in each lane."""
+def broadcast(_: Any, number: Any, lanes: Any) -> Any:
+    """A vector with the same number in each lane."""
     return _cast(number, SimdVector(number, lanes.literal_value), lanes)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
-    """`array` may be a plain pointer."""
+    """The address of array[index], as a pointer to a vector. `array` may be a plain pointer."""
     if not isinstance(array.type, ir.PointerType):
-        array = context.data_model_manager[array_type].get(builder, array, "data")
+        array = cgutils.create_struct_proxy(array_type)(context, builder, array).data
     first = builder.gep(array, [index])
     return builder.bitcast(first, ir.VectorType(context.get_value_type(array_type.dtype), count).as_pointer())
 
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """array[index : index + lanes] as a pack. The caller keeps all of it within the array."""
+    """array[index : index + lanes] as a vector. The caller keeps all of it within the array."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, array, args[0], args[1], lanes.literal_value), align=1)
@@ -279,14 +281,14 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, pack: Any) -> Any:
-    """array[index : index + lanes] = pack, in the array's type."""
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """array[index : index + lanes] = vector, in the array's type."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        value = _convert(context, builder, args[2], pack, SimdVector(array.dtype, pack.lanes))
-        builder.store(value, _address(context, builder, array, args[0], args[1], pack.lanes), align=1)
+        value = _convert(context, builder, args[2], vector, SimdVector(array.dtype, vector.lanes))
+        builder.store(value, _address(context, builder, array, args[0], args[1], vector.lanes), align=1)
 
-    return types.void(array, types.intp, pack), lower
+    return types.void(array, types.intp, vector), lower
 
 
 @intrinsic
@@ -294,10 +296,12 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Ask for array[index] to be brought into the cache. The index may lie outside the array."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, array, args[0], args[1], 1), cgutils.voidptr_t)
+        address = builder.bitcast(
+            _address(context, builder, array, args[0], args[1], 1), context.get_value_type(types.voidptr)
+        )
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        function = _declared(builder, kind, "llvm.prefetch.p0")
         builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into the first cache, as data
 
     return types.void(array, types.intp), lower
@@ -317,7 +321,7 @@ def _column_of(context: Any, builder: Any, table: Any, array: Any, starts: list[
 
     registers = []
     for first in range(0, len(starts), group):
-        parts = [_joined(builder, [read(s) for s in starts[first + n : first + group : piece]]) for n in range(piece)]
+        parts = [_concat(builder, [read(s) for s in starts[first + n : first + group : piece]]) for n in range(piece)]
         # Keep the even or the odd values of each pair of registers, until one column is left.
         for bit in range(piece.bit_length() - 1):
             halves = range((column - skip) >> bit & 1, piece, 2)
@@ -325,7 +329,7 @@ def _column_of(context: Any, builder: Any, table: Any, array: Any, starts: list[
             mask = ir.VectorType(ir.IntType(32), group)(kept)
             parts = [builder.shuffle_vector(a, b, mask) for a, b in zip(parts[::2], parts[1::2], strict=True)]
         registers += parts
-    return _joined(builder, registers)
+    return _concat(builder, registers)
 
 
 @intrinsic(prefer_literal=True)
@@ -341,14 +345,14 @@ def load_column(_: Any, table: Any, row: Any, lanes: Any, column: Any, width: An
             return _column_of(context, builder, table, args[0], starts, wanted, stride)
         addresses = (_address(context, builder, table, args[0], start, group * stride) for start in starts[::group])
         picks = range(wanted, group * stride, stride)
-        return _joined(builder, [_shuffle(builder, builder.load(address, align=1), picks) for address in addresses])
+        return _concat(builder, [_shuffle(builder, builder.load(address, align=1), picks) for address in addresses])
 
     return SimdVector(table.dtype, count)(table, types.intp, lanes, column, width), lower
 
 
 @intrinsic(prefer_literal=True)
-def load_across(_: Any, array: Any, first: Any, stride: Any, rows: Any, column: Any) -> Any:
-    """One column of the square of a register's width that begins at `first`. Past `rows`, it repeats the last row."""
+def load_transposed(_: Any, array: Any, first: Any, stride: Any, rows: Any, column: Any) -> Any:
+    """One column of the register-wide square tile at array[first]. Lanes past `rows` repeat the last row."""
     lanes = register_lanes(str(array.dtype))
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -365,11 +369,11 @@ def invoke(_: Any, address: Any, arguments: Any) -> Any:
     """Call a function that returns nothing, and takes this tuple of whole numbers and addresses."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        values = cgutils.unpack_tuple(builder, args[1])
+        values = [builder.extract_value(args[1], n) for n in range(len(arguments))]
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
 
-    return types.void(types.intp, numba.types.UniTuple(types.intp, len(arguments))), lower
+    return types.void(types.intp, types.UniTuple(types.intp, len(arguments))), lower
 
 
 @intrinsic(prefer_literal=True)

@@ -17,11 +17,11 @@ from surrogate_net.network.network import Network
 from surrogate_net.network.saving import FIGURES, model_json
 from surrogate_net.symbolic.formula import Formula
 
-_PACKING_COST = 600  # in multiply-adds: to find, pack and unpack one untrusted point
+_PACKING_COST = 600  # in multiply-adds: to find, vector and unpack one untrusted point
 
 
 def fallback_cost(network: Network, share: float) -> float:
-    """For each point. A block with any untrusted point pays for a whole pack of them."""
+    """For each point. A block with any untrusted point pays for a whole vector of them."""
     return share * (network.cost + _PACKING_COST) + (1 - (1 - share) ** BLOCK) * 12 * network.cost / BLOCK
 
 

@@ -12,7 +12,7 @@ from solver.backends.mpi.exchange import Exchange
 from solver.grid.grid import Grid
 from solver.grid.halo import LAYERS, NO_VALUES, RULE_LENGTH, SIGN, SOURCE, SOURCE_STEP, TARGET, VALUES, Halo
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import addressed, invoke, kernel, load, loop, point, store
+from surrogate_net.codegen.runtime import cfunc, invoke, kernel, load, loop, point, store
 
 _DEPTH = 6 * RULE_LENGTH  # its place in a halo's table, after the rules
 
@@ -73,7 +73,7 @@ def _fill(field: Any, k: int, layout: Any, table: Any, values: Any) -> None:
 @cache
 def _compiled_fill(precision: str) -> Any:
     real, whole = f"CPointer({precision})", "CPointer(intp)"
-    return addressed(f"void({real}, intp, {whole}, {whole}, {real})")(_fill)
+    return cfunc(f"void({real}, intp, {whole}, {whole}, {real})")(_fill)
 
 
 @loop

@@ -54,7 +54,7 @@ class CpuReduction(Reduction):
         ]
         lines, values = source.statements(updates)
         body = [
-            *(f"{total} = spread({self._grid.precision}(0), {lanes})" for total in names),
+            *(f"{total} = broadcast({self._grid.precision}(0), {lanes})" for total in names),
             *source.over_plane(lines + [f"{total} = {value}" for total, value in zip(names, values, strict=True)]),
             *(f"store(totals, ({n} * planes + k) * {lanes}, {total})" for n, total in enumerate(names)),
         ]

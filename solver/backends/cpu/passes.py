@@ -59,7 +59,7 @@ class _Writer:
 
     def write(self, results: dict[str, Expr]) -> list[str]:
         """All is read first, so `b` may be `a`."""
-        lines, values = self.printer.packs(list(results.values()), str, self.lanes)
+        lines, values = self.printer.vectors(list(results.values()), str, self.lanes)
         lines += [f"y{n} = {value}" for n, value in enumerate(values)]
         return lines + [f"store(b, {place}, y{n})" for n, place in enumerate(results)]
 
@@ -92,7 +92,7 @@ class _Writer:
         sums = [f"y{n}" for n in range(TILE)]
         terms = [f"{y} = {y} + weights[at(w + {n})] * x" for n, y in enumerate(sums)]
         tile = [
-            f"{' = '.join(sums)} = {self.printer.spread('0', self.lanes)}",
+            f"{' = '.join(sums)} = {self.printer.broadcast('0', self.lanes)}",
             *block(
                 "for r in range(size)", [f"x = {self.read('(s + count * r) * a_step').value}", *terms, f"w += {TILE}"]
             ),
@@ -117,8 +117,8 @@ class _Writer:
 def address(kind: str, number: int, precision: str) -> int:
     """Of the compiled pass that the method `kind` of `_Writer` describes."""
     writer, pointer = _Writer(precision), f"CPointer({precision})"
-    decorator = f"addressed('void({pointer}, intp, {pointer}, intp, intp, intp, {pointer})')"
+    decorator = f"cfunc('void({pointer}, intp, {pointer}, intp, intp, intp, {pointer})')"
     function = define(decorator, "run", _ARGUMENTS, getattr(writer, kind)(number))
-    imports = ["from surrogate_net.codegen.runtime import addressed"]
+    imports = ["from surrogate_net.codegen.runtime import cfunc"]
     source = writer.printer.module(f"A {kind} pass of a transform, in {precision}.", [function], imports)
     return int(load_module("pass", source).run.address)

@@ -19,11 +19,11 @@ from surrogate_net.codegen.python import define
 
 # `follows` is 1 where this thread's last call ended at `first`, and nothing that it read has changed since.
 RANGE = ("thread_id", "first", "last", "follows")
-_DECORATOR = "addressed('void(intp, intp, intp, intp, CPointer(int64), CPointer(int64))')"
+_DECORATOR = "cfunc('void(intp, intp, intp, intp, CPointer(int64), CPointer(int64))')"
 _IMPORTS = [
     "from numba import types",
     "from solver.backends.cpu.scheduler import unpack",
-    "from surrogate_net.codegen.runtime import addressed",
+    "from surrogate_net.codegen.runtime import cfunc",
 ]
 
 

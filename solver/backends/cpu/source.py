@@ -39,7 +39,7 @@ class CpuSource(KernelSource):
     def _line_at(self, start: str) -> Expr:
         if start.endswith("i"):
             return variable(f"load(lines, {start}, {self.lanes})")
-        return variable(f"spread(lines[at({start})], {self.lanes})")
+        return variable(f"broadcast(lines[at({start})], {self.lanes})")
 
     def _leaf(self, key: Cell | Argument | str) -> str:
         if not isinstance(key, Cell):
@@ -63,8 +63,8 @@ class CpuSource(KernelSource):
         folded, names = self._fold(roots), names or {}
         labels = {variable(key): cell_name(key) for key in variables(folded) if isinstance(key, Cell)}
         labels |= zip(substitute(list(names), self._folded), names.values(), strict=True)
-        lines, values = self._printer.packs(folded, self._leaf, self.lanes, labels)
-        values = [f"spread({v}, {self.lanes})" if v[0] == "c" and v[1:].isdigit() else v for v in values]
+        lines, values = self._printer.vectors(folded, self._leaf, self.lanes, labels)
+        values = [f"broadcast({v}, {self.lanes})" if v[0] == "c" and v[1:].isdigit() else v for v in values]
         return self._fetching([*variables(roots), *map(Cell, written)]) + lines, values
 
     def over_row(self, body: list[str]) -> list[str]:

@@ -26,7 +26,7 @@ def _body(precision: str) -> list[str]:
 
     def transposed(source: str, target: str) -> list[str]:
         """A square of vectors. Rows past the last one stand for the last."""
-        loads = [f"x{n} = load_across({source}, {n})" for n in range(lanes)]
+        loads = [f"x{n} = load_transposed({source}, {n})" for n in range(lanes)]
         return loads + [f"store({target.format(n)}, x{n})" for n in range(lanes)]
 
     def calls(table: str, line: str, step: str) -> list[str]:
@@ -80,7 +80,7 @@ class Transforms:
     def _routine(self, middle: list[Pass], fast: list[Pass]) -> Routine:
         grid = self._grid
         fixed = {"middle": self._table(middle), "fast": self._table(fast), "scratch": self._scratch}
-        imports = ["from surrogate_net.codegen.runtime import invoke, load_across"]
+        imports = ["from surrogate_net.codegen.runtime import invoke, load_transposed"]
         source = CpuSource(Stencils(grid, 0), grid.precision)
         return source.routine("transform", fixed, ["field"], _body(grid.precision), imports)
 

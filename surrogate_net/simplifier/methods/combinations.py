@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.cache import cached
+from surrogate_net.codegen.numba_internals import cached
 from surrogate_net.simplifier.contest import Contest
 
 _SWEEPS = 24

@@ -4,13 +4,14 @@ import sys
 from pathlib import Path
 
 import surrogate_net
+from surrogate_net.codegen import cache
 
 SCRIPT = "import surrogate_net; print(surrogate_net.Network.random([2, 3, 1])([[0.1, 0.2]]).item())"
 
 
-def start(cache):
+def start(folder):
     environment = os.environ | {
-        "EDDYFOLD_CACHE": str(cache),
+        "EDDYFOLD_CACHE": str(folder),
         "PYTHONPATH": str(Path(surrogate_net.__file__).parents[1]),
     }
     return subprocess.Popen(
@@ -40,3 +41,19 @@ def test_two_start_at_once_on_an_empty_cache_and_damaged_entries_are_made_again(
 def test_a_cache_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
     assert b"set EDDYFOLD_CACHE to another folder" in start(tmp_path / "file" / "cache").communicate()[0]
+
+
+def test_the_least_recently_used_code_goes_when_the_cache_is_full(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDDYFOLD_CACHE", str(tmp_path))
+    used, oldest, newer, latest = (tmp_path / "code" / f"f_{cache.digest(bytes(n))}.bin" for n in range(4))
+    surrogate, foreign = tmp_path / "surrogates" / used.name, tmp_path / "code" / "notes.bin"
+    for date, path in enumerate([surrogate, foreign, used, oldest, newer]):
+        cache.write_checked(path, bytes(1000))
+        for file in (path, path.with_suffix(".sum")):
+            os.utime(file, (date, date))
+    assert cache.read_checked(used)
+    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
+    cache._evict.cache_clear()
+    cache.write_checked(latest, bytes(1000))
+    assert not list(oldest.parent.glob(f"{oldest.stem}.*"))
+    assert all(cache.read_checked(path) for path in (used, newer, latest, surrogate, foreign))

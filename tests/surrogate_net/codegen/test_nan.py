@@ -55,7 +55,7 @@ def export(path, language, precision):
 
 def test_the_processors_kernels():
     printer = NumbaPrinter("float64")
-    lines, values = printer.packs(FORMULA.expressions, lambda column: f"load(x, {16 * column}, 16)", 16)
+    lines, values = printer.vectors(FORMULA.expressions, lambda column: f"load(x, {16 * column}, 16)", 16)
     lines += [f"store(y, {16 * n}, {value})" for n, value in enumerate(values)]
     module = load_module("test", printer.module("Limits.", [define("kernel", "run", ["x", "y"], lines)]))
     module.run(ROWS.T.ravel(), found := np.zeros(16 * len(TEXTS)))
