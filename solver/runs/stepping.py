@@ -17,6 +17,7 @@ import numpy as np
 from solver.physics.measures import Measures
 from solver.physics.momentum import DIFFUSION_LIMIT, RK3_STAGES
 from solver.physics.pressure import NotFiniteError
+from solver.physics.step import implicit_axis
 from solver.runs.simulation import Simulation
 from surrogate_net.arrays import Array
 
@@ -27,6 +28,7 @@ _SETTLED = 1.1  # the factor within which the step and its limit then stay
 _TOO_LONG = 1.25  # times the stability limit of the flow that the step ends with
 _TOO_LARGE = 2  # times the tolerance
 _GROWTH, _SHRINKING = 2, 0.2  # the most that one estimate changes the step
+_BODY_STEP = 6  # times the tolerance and the time of diffusion into a body
 _ABRUPT = 5  # times the last step
 _SHORTEST = 0.05  # of the stable step with all diffusion explicit, below which every mode is resolved in time
 _LARGEST_COPIED = 2**20  # cells. A larger flow is copied only if something can speed it up.
@@ -44,6 +46,22 @@ class StepHistory:
     last_step: float = math.inf
 
 
+def _body_diffusion_time(simulation: Simulation) -> float:
+    """Δ L / ν, for a body of length L and the width Δ of the cells at its surface along an implicit axis.
+
+    That solve lets momentum into the body before it is removed. The wall is then out of place by a share of L that goes
+    with Δt over this time, and the stages do not show it.
+    """
+    grid, viscosity = simulation.grid.whole, simulation.case.fluid.viscosity
+    if (axis := implicit_axis(simulation.case, grid)) is None or not viscosity:
+        return math.inf
+    centres, times = grid.centres(axis), []
+    for shape in (shape for shape in simulation.bodies.shapes if axis < shape.dimensions):
+        ends = [end for end in shape.bounds[:, axis] if centres[0] < end < centres[-1]]
+        times += [float(np.interp(end, centres, grid.widths(axis))) * shape.length / viscosity for end in ends]
+    return min(times, default=math.inf)
+
+
 class StepControl:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation, self._keys = simulation, simulation.case.time
@@ -54,6 +72,7 @@ class StepControl:
         self._count, self._prescribed = len(cells), simulation.boundaries.prescribed
         rate = case.fluid.viscosity * sum(4 / grid.whole.widths(axis).min() ** 2 for axis in grid.active_axes)
         self._explicit_step = DIFFUSION_LIMIT / rate if rate else math.inf
+        self._body_time = _body_diffusion_time(simulation)
         driven = grid.bounded or case.bodies or simulation.forcing.axes
         self._can_retake = bool(driven) or grid.whole.count <= _LARGEST_COPIED
 
@@ -61,7 +80,8 @@ class StepControl:
         return _SHORTEST * min(measures.stable_step, self._explicit_step)
 
     def proposed(self, measures: Measures) -> float:
-        accurate = max(self.history.accurate_step, self._shortest(measures))
+        accurate = min(self.history.accurate_step, _BODY_STEP * self.history.tolerance * self._body_time)
+        accurate = max(accurate, self._shortest(measures))
         return self._keys.dt or min(self._keys.safety * measures.stable_step, accurate)
 
     def advance(self, dt: float, before: Measures) -> Measures | None:

@@ -95,6 +95,12 @@ def test_implicit_diffusion_follows_an_impulsive_start(case):
     assert result.summary["steps"] < 100
 
 
+def test_a_viscous_flow_past_a_body_is_followed_with_implicit_diffusion(case):
+    walls = {"y_low": {"kind": "wall", "u": "exp(-(t - 3)**2)"}, "y_high": "slip"}
+    keys = PLANE | {"grid__stretch__y": "tanh(1.5*(2*s - 1))", "fluid__viscosity": 0.8, "time__end": 6}
+    assert gap_to_short_steps(case(**keys, boundaries=walls, bodies=CYLINDER))[0] < 0.02
+
+
 def test_a_step_that_turns_out_too_long_is_taken_again(case, monkeypatch):
     tried, measure = [], Simulation.measure
     monkeypatch.setattr(Simulation, "measure", lambda self: tried.append(self.steps) or measure(self))
