@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from matplotlib import rcParams
 from matplotlib.figure import Figure
 
 from solver.case.case import Case, dotted, load_case
@@ -48,8 +49,9 @@ def _figure(source: str, curves: list[_Curve], reference: Path | None) -> Figure
         groups[check.quantity.replace("_", " ") + when].append(curve)
     figure = panels(*groups)
     for axes, group in zip(figure.axes, groups.values(), strict=True):
-        for label, check, case, result in group:
-            axes.plot(*check.curve(case, result), linewidth=1.3, label=label if axes is figure.axes[0] else None)
+        for number, (label, check, case, result) in enumerate(group):
+            style = "-" if number < len(rcParams["axes.prop_cycle"]) else "--"  # once the colours repeat
+            axes.plot(*check.curve(case, result), style, linewidth=1.3, label=label if axes is figure.axes[0] else None)
             at, published = check.points(case)
             near = at <= 2 * check.curve(case, result)[0].max()
             axes.plot(at[near], published[near], "ko", markersize=3.5)
