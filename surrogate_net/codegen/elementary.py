@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
@@ -82,6 +83,21 @@ LIBRARY: dict[str, Callable[[Expr, str], Expr]] = {
     "sigmoid": lambda x, precision: 1 / (1 + call("exp", -x)),
     "softplus": lambda x, precision: call("max", x, 0) + call("log1p", call("exp", -abs(x))),
 }
+
+
+def limits(test_first: bool, test_second: bool = True) -> dict[str, Callable[..., Expr]]:
+    """min and max as one instruction each, followed by tests that pass on a NaN in the first or second operand."""
+
+    def limit(op: str, a: Expr, b: Expr, precision: str) -> Expr:
+        shares_test = test_first and a.op == "or_nan" and a.args[0].op != "or_nan"  # as the two limits of a clip do
+        limited, tested = a.args if shares_test else (a, a)
+        result = call(f"{op}_or_first", limited, b)
+        for operand, wanted in ((b, test_second), (tested, test_first)):
+            if wanted and not operand.is_constant:
+                result = call("or_nan", result, operand)
+        return result
+
+    return {op: partial(limit, op) for op in ("min", "max")}
 
 
 def written_out(roots: Sequence[Expr], functions: Mapping[str, Callable[..., Expr]], precision: str) -> list[Expr]:

@@ -23,14 +23,6 @@ EDDYFOLD_INLINE ptrdiff_t {name}_least(ptrdiff_t a, ptrdiff_t b) {{ return b < a
 EDDYFOLD_INLINE int32_t {name}_row(uint32_t row, uint32_t rows) {{ return row < rows ? row : rows - 1; }}
 EDDYFOLD_INLINE int32_t {name}_nearest({real} x) {{ return (int32_t)(x + {offset}) - {bias}; }}
 
-/* These two work on the bits, so that no compiler flag can lose a NaN, and they take no branch. */
-EDDYFOLD_INLINE int {name}_is_nan({real} x)
-{{
-    int{bits}_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return (bits & INT{bits}_MAX) > {infinity};
-}}
-
 EDDYFOLD_INLINE {real} {name}_nan_if(int condition, {real} x)
 {{
     uint{bits}_t bits;
@@ -40,14 +32,12 @@ EDDYFOLD_INLINE {real} {name}_nan_if(int condition, {real} x)
     return x;
 }}
 
-EDDYFOLD_INLINE {real} {name}_max({real} a, {real} b)
+/* a, but NaN if b is. It tests the bits, so that no compiler flag can lose a NaN, and it takes no branch. */
+EDDYFOLD_INLINE {real} {name}_or_nan({real} a, {real} b)
 {{
-    return {name}_nan_if({name}_is_nan(a) | {name}_is_nan(b), {name}_max_or_first(a, b));
-}}
-
-EDDYFOLD_INLINE {real} {name}_min({real} a, {real} b)
-{{
-    return {name}_nan_if({name}_is_nan(a) | {name}_is_nan(b), {name}_min_or_first(a, b));
+    int{bits}_t bits;
+    memcpy(&bits, &b, sizeof bits);
+    return {name}_nan_if((bits & INT{bits}_MAX) > {infinity}, a);
 }}
 
 /* The root of a magnitude sets no errno, and so vectorises. */
@@ -70,9 +60,10 @@ EDDYFOLD_INLINE {real} {name}_two_to(int32_t n)
 }}"""
 
 _PRAGMA = """\
-/* Without these, GCC turns limits into branches and checks each square root, and vectorises neither. */
+/* Without these, GCC turns limits into branches and checks each square root, and vectorises neither.
+   The third keeps NaN under -ffast-math. */
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__NVCOMPILER) && !defined(__INTEL_COMPILER)
-#pragma GCC optimize("no-trapping-math", "no-tree-pre")
+#pragma GCC optimize("no-trapping-math", "no-tree-pre", "no-finite-math-only")
 #define EDDYFOLD_FINITE __attribute__((noinline, optimize("no-math-errno", "finite-math-only", "no-signed-zeros")))
 #define EDDYFOLD_INLINE static inline __attribute__((always_inline))
 #else
@@ -99,7 +90,7 @@ class C(Language):
 
     def function(self, name: str, args: Sequence[str]) -> str:
         match name:
-            case "max" | "min" | "max_or_first" | "min_or_first" | "sqrt":
+            case "or_nan" | "max_or_first" | "min_or_first" | "sqrt":
                 return f"{self.name}_{name}({', '.join(args)})"
             case "select":
                 return f"({args[0]} ? {args[1]} : {args[2]})"

@@ -35,16 +35,14 @@ pure subroutine {name}(n, x, y, fallbacks)
     if (present(fallbacks)) fallbacks = int(fallen(0))
 end subroutine"""
 
-_LIMIT = """
-! NaN if either is NaN, which the intrinsic leaves to the compiler. Working on the bits takes no branch.
-pure function {name}_{intrinsic}(a, b) result(y)
+_OR_NAN = """
+! a, but NaN if b is, which min and max leave to the compiler. Working on the bits takes no branch.
+pure function {name}_or_nan(a, b) result(y)
     !$acc routine seq
     real(wp), value :: a, b
     real(wp) :: y
     integer({whole}), parameter :: zero = 0, infinity = {infinity}_{whole}
-    integer({whole}) :: mask
-    mask = merge(not(zero), zero, max(transfer(abs(a), zero), transfer(abs(b), zero)) > infinity)
-    y = transfer(ior(transfer({intrinsic}(a, b), zero), mask), y)
+    y = transfer(ior(transfer(a, zero), merge(not(zero), zero, transfer(abs(b), zero) > infinity)), y)
 end function"""
 
 
@@ -60,6 +58,7 @@ def _continued(line: str) -> Iterator[str]:
 
 class Fortran(Language):
     reserved = frozenset(["exp", "log", "sin", "cos", "tanh", "sqrt", "abs", "sum", "size", "min", "max"])
+    keeps_first_nan = False
     comments = r"!.*"
 
     def number(self, value: float) -> str:
@@ -69,9 +68,9 @@ class Fortran(Language):
         bias = self.info.maxexp - 1
         biased = f"int({args[0]} + {self.number(bias + 0.5)})"
         match name:
-            case "max" | "min":
+            case "or_nan":
                 name = f"{self.name}_{name}"
-            case "max_or_first" | "min_or_first":  # a guard turns NaN away by other tests
+            case "max_or_first" | "min_or_first":  # NaN is dealt with by other tests
                 name = name.removesuffix("_or_first")
             case "select":
                 return f"merge({args[1]}, {args[2]}, {args[0]})"
@@ -160,10 +159,8 @@ class Fortran(Language):
             *(line for item in data.items() for line in ["", *self._constant(*item)]),
         ]
         body = [*public.splitlines(), *(line for routine in routines for line in ["", *self.routine(routine)])]
-        bits = {"whole": f"int{self.info.bits}", "infinity": self.infinity_bits}
-        for intrinsic in ("max", "min"):
-            if any(f"{name}_{intrinsic}(" in line for line in body):  # compilers warn of an unused function
-                body += _LIMIT.format(name=name, intrinsic=intrinsic, **bits).splitlines()
+        if any(f"{name}_or_nan(" in line for line in body):  # compilers warn of an unused function
+            body += _OR_NAN.format(name=name, whole=f"int{self.info.bits}", infinity=self.infinity_bits).splitlines()
         lines = [f"! {line}".rstrip() for line in interface.about]
         lines += [f"module {name}_module", *indented(head), "", "contains", "", *indented(body), "end module"]
         return ["".join(f"{part}\n" for line in lines for part in _continued(line))]

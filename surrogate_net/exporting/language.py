@@ -45,6 +45,7 @@ def indented(lines: Iterable[str]) -> Lines:
 
 class Language(Printer, ABC):
     header_suffixes: ClassVar[tuple[str, ...]] = ()
+    keeps_first_nan: ClassVar[bool] = True  # whether max_or_first(NaN, b) is NaN, outside routines that are finite
     reserved: ClassVar[frozenset[str]]
     comments: ClassVar[str]  # a regular expression
 

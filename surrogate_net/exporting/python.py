@@ -29,13 +29,8 @@ def {name}_min_or_first(a, b):
 
 
 @compiled
-def {name}_max(a, b):
-    return {name}_max_or_first(a, b) if b == b else b
-
-
-@compiled
-def {name}_min(a, b):
-    return {name}_min_or_first(a, b) if b == b else b
+def {name}_or_nan(a, b):
+    return a if b == b else b
 
 
 @compiled
@@ -78,7 +73,7 @@ class Python(Language):
 
     def function(self, name: str, args: Sequence[str]) -> str:
         match name:
-            case "max" | "min" | "max_or_first" | "min_or_first":
+            case "or_nan" | "max_or_first" | "min_or_first":
                 return f"{self.name}_{name}({', '.join(args)})"
             case "select":
                 return f"({args[1]} if {args[0]} else {args[2]})"

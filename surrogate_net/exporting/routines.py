@@ -10,22 +10,18 @@ import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.blocks import unrolled
-from surrogate_net.codegen.elementary import VECTOR, written_out
+from surrogate_net.codegen.elementary import VECTOR, limits, written_out
 from surrogate_net.core.perceptron import Layer, Perceptron
 from surrogate_net.core.shortcut import Shortcut, centred
 from surrogate_net.core.table import Table
 from surrogate_net.exporting.language import Language, Lines, Routine
-from surrogate_net.symbolic.expr import Expr, call, variable, variables
+from surrogate_net.symbolic.expr import Expr, variable, variables
 from surrogate_net.symbolic.formula import Formula, input_variables
 from surrogate_net.symbolic.shifting import minus
 
 _BLOCK = 256
 _LANE_BYTES = 256  # eight AVX2 registers of sums hide the latency of a multiply-add
 _FEW = 6  # so few rows go one at a time
-_WITHOUT_NAN = {
-    "min": lambda a, b, precision: call("min_or_first", a, b),
-    "max": lambda a, b, precision: call("max_or_first", a, b),
-}
 
 
 class Wrapping(NamedTuple):
@@ -73,9 +69,9 @@ class Routines:
         self, routine: Routine, roots: Sequence[Expr], leaf: Callable[[Any], str], keep_nan: bool = True
     ) -> tuple[Lines, list[str]]:
         """exp and its kin are written out, since a compiler vectorises no call. Behind a guard, NaN may be lost."""
+        test_first = keep_nan and (routine.is_finite or not self._say.keeps_first_nan)
         plain = written_out(roots, VECTOR, self._say.precision)
-        if not keep_nan:
-            plain = written_out(plain, _WITHOUT_NAN, self._say.precision)
+        plain = written_out(plain, limits(test_first, test_second=keep_nan), self._say.precision)
         steps, values = self._say.statements(plain, leaf)
         routine.scalars |= {name: "real" for name, _ in steps}
         return [self._say.assign(name, value) for name, value in steps], values
@@ -249,8 +245,8 @@ class Routines:
             lines, values = self._compute(routine, formula.expressions, "x{}".format)
             return [*(say.assign(f"x{c}", sources[c]) for c in used), *lines, *map(say.assign, targets, values)]
 
-        def items(array: str, place: Callable[[int], str], *limits: int) -> list[str]:
-            return [say.item(array, place(c)) for c in range(*limits)]
+        def items(array: str, place: Callable[[int], str], *bounds: int) -> list[str]:
+            return [say.item(array, place(c)) for c in range(*bounds)]
 
         def model(routine: Routine, size: int, *count: str) -> Lines:
             if not inner:

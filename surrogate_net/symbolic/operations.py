@@ -59,6 +59,7 @@ OPERATIONS = FUNCTIONS | {
     # min and max give NaN if either argument is NaN. These give the first argument then, and take one instruction.
     "min_or_first": Operation(2, lambda a, b: np.where(b < a, b, a), 1),
     "max_or_first": Operation(2, lambda a, b: np.where(a < b, b, a), 1),
+    "or_nan": Operation(2, lambda a, b: np.where(np.isnan(b), b, a), 3),  # a, but NaN where b is
     "floor": Operation(1, np.floor, 1),
     "less": Operation(2, np.less, 1),
     "equal": Operation(2, np.equal, 1),

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 import scipy.special
 
+import surrogate_net
+from surrogate_net import Network
 from surrogate_net.codegen.cache import load_module
 from surrogate_net.codegen.cuda import ThreadPrinter
 from surrogate_net.codegen.python import NumbaPrinter, define
@@ -18,6 +20,7 @@ from surrogate_net.symbolic.formula import Formula, input_variables
 
 TEXTS = [f"{limit}({a}, {b})" for limit in ("min", "max") for a, b in product(("1", "x0", "sqrt(x1)"), ("x1", "0.5"))]
 TEXTS += ["max(0, sqrt(x0))", "sqrt(x0)", "tanh(x0)", "exp(min(x0, 1))", "softplus(x1)", "erf(x0)"]
+TEXTS += ["min(max(x0, x1), 1)", "min(max(x0, 0), x1)", "max(min(max(x0, 0), 1), 0.5)"]
 FORMULA = Formula.from_lines([f"y{n} = {text}" for n, text in enumerate(TEXTS)], 2, len(TEXTS))
 ROWS = np.array(list(product([-2, 0.25, 3, np.nan], repeat=2)))
 C_MAIN = """
@@ -51,6 +54,14 @@ def export(path, language, precision):
     unchanged = Formula(len(TEXTS), tuple(input_variables(len(TEXTS))))
     for file, text in sources(None, path, language, "net", precision, [], Wrapping(FORMULA, unchanged)).items():
         file.write_text(text)
+
+
+def run(folder, command, suffix, main, precision):
+    real, size = ("float", "4") if precision == "float32" else ("double", "8")
+    (folder / f"main.{suffix}").write_text(main.replace("REAL", real).replace("BYTES", size))
+    ROWS.astype(precision).tofile(folder / "x")
+    subprocess.run(f"{command} model.{suffix} main.{suffix} -lm && ./a.out", shell=True, cwd=folder, check=True)
+    return np.fromfile(folder / "y", precision)
 
 
 def test_the_processors_kernels():
@@ -89,10 +100,19 @@ def test_exported_c_and_fortran(tmp_path, compiler, language, suffix, main, prec
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")
     export(tmp_path / f"model.{suffix}", language, precision)
-    real, size = ("float", "4") if precision == "float32" else ("double", "8")
-    (tmp_path / f"main.{suffix}").write_text(main.replace("REAL", real).replace("BYTES", size))
-    ROWS.astype(precision).tofile(tmp_path / "x")
-    subprocess.run(
-        f"{compiler} {flags} model.{suffix} main.{suffix} -lm && ./a.out", shell=True, cwd=tmp_path, check=True
-    )
-    check(np.fromfile(tmp_path / "y", precision))
+    check(run(tmp_path, f"{compiler} {flags}", suffix, main, precision))
+
+
+@pytest.mark.parametrize(
+    ("command", "language", "suffix", "main"),
+    [("gcc -O3", "c", "c", C_MAIN), ("gcc -Ofast", "c", "c", C_MAIN), ("gfortran -O3", "fortran", "f90", FORTRAN_MAIN)],
+    ids=["c", "c with fast math", "fortran"],
+)
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_an_exported_network(tmp_path, command, language, suffix, main, activation):
+    if not shutil.which(command.split()[0]):
+        pytest.skip(f"needs {command}")
+    network = Network.random([2, 5, len(TEXTS)], activation, "identity")
+    surrogate_net.export(network, tmp_path / f"model.{suffix}", language, "net", "float32")
+    found = run(tmp_path, f"{command} -march=native", suffix, main, "float32")
+    np.testing.assert_allclose(found.reshape(len(ROWS), -1), network.predict(ROWS), atol=1e-5, equal_nan=True)
