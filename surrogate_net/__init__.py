@@ -6,43 +6,30 @@ from surrogate_net.errors import InputError
 from surrogate_net.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from surrogate_net.exporting.export import export
-    from surrogate_net.formats.loading import load
-    from surrogate_net.insight.explanation import explain
-    from surrogate_net.insight.survey import pick, survey
-    from surrogate_net.network.network import Network
-    from surrogate_net.network.surrogate import Surrogate
-    from surrogate_net.network.training import train
-    from surrogate_net.samples import load_samples, uniform_samples
-    from surrogate_net.simplifier.search import simplify
+    from surrogate_net.exporting.export import export as export
+    from surrogate_net.formats.loading import load as load
+    from surrogate_net.insight.explanation import explain as explain
+    from surrogate_net.insight.survey import pick as pick
+    from surrogate_net.insight.survey import survey as survey
+    from surrogate_net.network.network import Network as Network
+    from surrogate_net.network.surrogate import Surrogate as Surrogate
+    from surrogate_net.network.training import train as train
+    from surrogate_net.samples import load_samples as load_samples
+    from surrogate_net.samples import uniform_samples as uniform_samples
+    from surrogate_net.simplifier.search import simplify as simplify
 
-__all__ = [
-    "InputError",
-    "Network",
-    "Surrogate",
-    "explain",
-    "export",
-    "load",
-    "load_samples",
-    "pick",
-    "simplify",
-    "survey",
-    "train",
-    "uniform_samples",
-]
-__getattr__ = lazy_names(
-    __name__,
-    {
-        "Network": "network.network",
-        "Surrogate": "network.surrogate",
-        "explain": "insight.explanation",
-        "export": "exporting.export",
-        "load": "formats.loading",
-        "load_samples": "samples",
-        "pick": "insight.survey",
-        "simplify": "simplifier.search",
-        "survey": "insight.survey",
-        "train": "network.training",
-        "uniform_samples": "samples",
-    },
-)
+_MODULES = {
+    "Network": "network.network",
+    "Surrogate": "network.surrogate",
+    "explain": "insight.explanation",
+    "export": "exporting.export",
+    "load": "formats.loading",
+    "load_samples": "samples",
+    "pick": "insight.survey",
+    "simplify": "simplifier.search",
+    "survey": "insight.survey",
+    "train": "network.training",
+    "uniform_samples": "samples",
+}
+__all__ = ["InputError", *_MODULES]
+__getattr__ = lazy_names(__name__, _MODULES)

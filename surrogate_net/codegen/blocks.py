@@ -2,12 +2,15 @@
 
 Every generated module has `evaluate(x, y, n, weights, table, scratch, marks)`, which fills the outputs of
 a block of n points and returns how many of them fell back to the exact network. It works on whole vectors, so
-`x` and `y` must have room for n rounded up to MAX_LANES.
+`x` and `y` must have room for n rounded up to MAX_LANES. `table` flags the guard's untrusted cells, and `marks`
+receives each point's cell and then the numbers of the points that fall back.
 """
 
 from __future__ import annotations
 
 import zlib
+from collections.abc import Iterator
+from itertools import cycle
 from types import ModuleType
 
 import numpy as np
@@ -32,19 +35,34 @@ _ARGUMENTS = ("x", "y", "n", *WORKSPACE)
 
 # A network with more weights runs layer by layer, which is faster there and compiles in constant time.
 UNROLLED_WEIGHTS = 60
-# A layer sums up to six neurons at once. With the inputs, that fills the 16 registers of AVX2 or the 32 of AVX-512.
-_GROUP, _LAYER_REGISTERS = 6, 4 if register_lanes("float32") == 16 else 2
+# A vector is several registers wide, so that long chains of arithmetic overlap. A layer sums up to six neurons at
+# once: with the inputs, that fills the 16 registers of AVX2 or the 32 of AVX-512.
+_GROUP, _REGISTERS = 6, 4 if register_lanes("float32") == 16 else 2
 _SCAN = 16  # flags are tested in groups, and only a group with an untrusted point is searched
 _SHUFFLED_COLUMNS = 12  # wider tables are transposed by plain loops
-# Long chains of arithmetic overlap better several registers wide, as long as their values are not spilled.
-_FORMULA_REGISTERS = _LAYER_REGISTERS
 
 
-def unrolled(body: Formula | Perceptron) -> Formula | None:
-    """The body as straight-line code, or None for a network that is better run layer by layer."""
-    if isinstance(body, Formula):
-        return body
-    return body.formula if sum(layer.weights.size for layer in body.layers) <= UNROLLED_WEIGHTS else None
+def unrolled(body: Formula | Perceptron) -> Formula | Perceptron:
+    """A small network as straight-line code. A larger one stays as it is, to be run layer by layer."""
+    if isinstance(body, Perceptron) and sum(layer.weights.size for layer in body.layers) <= UNROLLED_WEIGHTS:
+        return body.formula
+    return body
+
+
+def with_buffers(network: Perceptron) -> Iterator[tuple[Layer, str, str]]:
+    """Each layer, with the names of the buffers that it reads and writes. They alternate, from `a` to `b` first."""
+    return zip(network.layers, cycle("ab"), cycle("ba"))
+
+
+def group_sums(group: int, inputs: int | str, bias: str, weight: str, read: str) -> tuple[list[str], list[Expr]]:
+    """Lines that sum a group of neurons in registers, from `grouped` weights that start at index w; and the sums.
+
+    `bias` and `weight` are the target's text for those of neuron {g}, and `read` is its text for input c.
+    """
+    sums = [f"s{g}" for g in range(group)]
+    products = [f"{s} = {s} + {weight.format(g=g)} * value" for g, s in enumerate(sums)]
+    loop = block(f"for c in range({inputs})", [f"w += {group}", f"value = {read}", *products])
+    return [*(f"{s} = {bias.format(g=g)}" for g, s in enumerate(sums)), *loop], list(map(variable, sums))
 
 
 def grouped(layer: Layer, group: int) -> Array:
@@ -117,17 +135,17 @@ class Program:
         elif self._inputs <= _SHUFFLED_COLUMNS:
             loads = [f"load_column(x, i, {lanes}, {c}, {self._inputs})" for c in columns]
         else:
-            lines = [self._reserve("turned", lanes * self._inputs), *self._turn_inputs("turned", lanes)]
-            loads = [f"load(turned, {lanes * c}, {lanes})" for c in columns]
+            lines = [self._reserve("transposed", lanes * self._inputs), *self._transpose_inputs("transposed", lanes)]
+            loads = [f"load(transposed, {lanes * c}, {lanes})" for c in columns]
         return lines, [
             f"{load} - {offset}" if offset else load for load, offset in zip(loads, self._offsets, strict=True)
         ]
 
-    def _turn_inputs(self, target: str, lanes: int) -> list[str]:
+    def _transpose_inputs(self, target: str, lanes: int) -> list[str]:
         copy = f"{target}[at({lanes} * c + m)] = {self._entry('x', '(i + m)', 'c', self._inputs)}"
         return _copy_loop(self._inputs, lanes, copy)
 
-    def _turn_outputs(self, source: str, lanes: int) -> list[str]:
+    def _transpose_outputs(self, source: str, lanes: int) -> list[str]:
         copy = f"{self._entry('y', '(i + m)', 'c', self._outputs)} = {source}[at({lanes} * c + m)]"
         return _copy_loop(self._outputs, lanes, copy)
 
@@ -137,12 +155,12 @@ class Program:
         return [
             self._reserve("results", lanes * self._outputs),
             *(f"store(results, {lanes * c}, {value})" for c, value in enumerate(values)),
-            *self._turn_outputs("results", lanes),
+            *self._transpose_outputs("results", lanes),
         ]
 
     def _vector_loop(self, name: str, formula: Formula, outputs: bool, cell: bool) -> list[str]:
         """A loop over a point function whose results are the outputs, the guard's cell, or both."""
-        lanes = self._lanes(_FORMULA_REGISTERS)
+        lanes = self._lanes(_REGISTERS)
         names = [f"x{n}" for n in range(self._inputs)]
         self._functions[name] = self._printer.point_function(
             name, ["weights", *names], formula.expressions, lanes, names.__getitem__
@@ -171,50 +189,38 @@ class Program:
         return lines + block(each, steps) + block(each, reading + self._write(values, lanes))
 
     def _unguarded(self, name: str, body: Formula | Perceptron) -> list[str]:
-        if formula := unrolled(body):
-            return self._vector_loop(name, formula, outputs=True, cell=False)
-        assert isinstance(body, Perceptron)
+        if isinstance(body := unrolled(body), Formula):
+            return self._vector_loop(name, body, outputs=True, cell=False)
         return self._layers(body)
 
     def _layers(self, network: Perceptron) -> list[str]:
         """Take a vector of points through all the layers, from one buffer to the other and back."""
-        lanes = self._lanes(_LAYER_REGISTERS)
+        lanes = self._lanes(_REGISTERS)
         size = lanes * (max(network.inputs, *(len(layer.bias) for layer in network.layers)) + _GROUP)
-        source, target = "a", "b"
         if self._inputs > _SHUFFLED_COLUMNS:
-            steps = self._turn_inputs(source, lanes)
+            steps = self._transpose_inputs("a", lanes)
             for c, offset in enumerate(self._offsets):
                 if offset:
                     steps.append(f"store(a, {lanes * c}, load(a, {lanes * c}, {lanes}) - {offset})")
         else:
             steps = [f"store(a, {lanes * c}, {value})" for c, value in enumerate(self._read(lanes)[1])]
-        for layer in network.layers:
+        for layer, source, target in with_buffers(network):
             neurons, inputs = layer.weights.shape
             group = min(range(min(neurons, 4), _GROUP + 1), key=lambda g: (-neurons % g, -g))
             start = sum(map(len, self._weights))
             self._weights.append(grouped(layer, group))
             name = self._layer_function(layer.activation, group, lanes)
             steps.append(f"{name}(weights[{start}:], {source}, {inputs}, {target}, {neurons + -neurons % group})")
-            source, target = target, source
         buffers = [self._reserve("a", size), self._reserve("b", size)]
-        return [*buffers, *block(f"for i in range(0, n, {lanes})", steps + self._turn_outputs(source, lanes))]
+        return [*buffers, *block(f"for i in range(0, n, {lanes})", steps + self._transpose_outputs(target, lanes))]
 
     def _layer_function(self, activation: Activation, group: int, lanes: int) -> str:
         """Define a layer that sums `group` neurons at a time in registers, and return its name."""
-        sums = [f"s{g}" for g in range(group)]
-        steps, values = self._printer.vectors([activation.formula(variable(s)) for s in sums], str, lanes)
-        products = [f"{s} = {s} + weights[at(w + {g})] * value" for g, s in enumerate(sums)]
-        lines = [
-            "w = first * (inputs + 1)",
-            *(f"{s} = broadcast(weights[at(w + {g})], {lanes})" for g, s in enumerate(sums)),
-            *block(
-                "for c in range(inputs)",
-                [f"w += {group}", f"value = load(a, {lanes} * c, {lanes})", *products],
-            ),
-            *steps,
-            *(f"store(b, {lanes} * (first + {g}), {value})" for g, value in enumerate(values)),
-        ]
-        body = block(f"for first in range(0, neurons, {group})", lines)
+        weight, read = "weights[at(w + {g})]", f"load(a, {lanes} * c, {lanes})"
+        lines, sums = group_sums(group, "inputs", f"broadcast({weight}, {lanes})", weight, read)
+        steps, values = self._printer.vectors(list(map(activation.formula, sums)), str, lanes)
+        steps += [f"store(b, {lanes} * (first + {g}), {value})" for g, value in enumerate(values)]
+        body = block(f"for first in range(0, neurons, {group})", ["w = first * (inputs + 1)", *lines, *steps])
         name = f"{activation.name}_layer_{zlib.crc32(str(body).encode()):08x}"
         self._functions[name] = define("point", name, ["weights", "a", "inputs", "b", "neurons"], body)
         return name
@@ -225,7 +231,7 @@ class Program:
         self._table = shortcut.guard.table
         if isinstance(shortcut.body, Table) and shortcut.body.rows.shape[0] > 1:
             lines = self._table_loops(shortcut.body, cell)
-        elif formula := unrolled(shortcut.body):
+        elif isinstance(formula := unrolled(shortcut.body), Formula):
             both = Formula(self._inputs, (*formula.expressions, cell))
             lines = self._vector_loop("surrogate", both, outputs=True, cell=True)
         else:

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import grouped, unrolled
-from surrogate_net.codegen.elementary import LIBRARY, written_out
+from surrogate_net.codegen.blocks import group_sums, grouped, unrolled, with_buffers
+from surrogate_net.codegen.elementary import LIBRARY, limits, written_out
 from surrogate_net.codegen.python import block
 from surrogate_net.core.perceptron import Layer, Perceptron
 from surrogate_net.core.shortcut import Shortcut, centred
 from surrogate_net.core.table import Table
-from surrogate_net.symbolic.expr import Column, Expr, variable, walk
+from surrogate_net.symbolic.expr import Column, Expr, walk
 from surrogate_net.symbolic.formula import Formula
 from surrogate_net.symbolic.printing import Printer
 
@@ -34,13 +34,8 @@ _GROUP = 16  # neurons that are summed at once, in registers
 _CONSTANT_BYTES = 60_000  # of weights, in the 64 kB of constant memory
 
 
-def _choice(op: str, a: Expr, b: Expr) -> Expr:
-    """One of the forms of min and max, without a branch."""
-    return Expr("select", (Expr("less", (a, b) if op.startswith("max") else (b, a)), b, a))
-
-
 class ThreadPrinter(Printer):
-    """It follows the rules of vectors: a plain number takes the precision of what it meets, and float64 wins."""
+    """Precision is promoted as on the CPU: a plain number takes the precision of what it meets, and float64 wins."""
 
     def __init__(self, precision: str) -> None:
         super().__init__()
@@ -71,10 +66,10 @@ class ThreadPrinter(Printer):
             met = [kind for arg in node.args if (kind := kinds[arg]) and node.op != "convert"]
             kind = kinds[node] = max(met, default=self.precision)
             args = tuple(cast(arg, kind) for arg in node.args)
-            if node.op in ("max", "min") and not node.args[1].is_constant:
-                typed[node] = Expr("select", (Expr("equal", (args[1], args[1])), _choice(node.op, *args), args[1]))
-            elif node.op in ("max", "min", "max_or_first", "min_or_first"):
-                typed[node] = _choice(node.op, *args)
+            if node.op == "or_nan":
+                typed[node] = Expr("select", (Expr("equal", (args[1], args[1])), *args))
+            elif node.op in ("max_or_first", "min_or_first"):
+                typed[node] = Expr("select", (Expr("less", args[::-1] if "min" in node.op else args), *args[::-1]))
             else:
                 typed[node] = args[0] if node.op == "convert" else Expr(node.op, args)
         return [typed[root] if kinds[root] else cast(root, self.precision) for root in roots]
@@ -86,7 +81,8 @@ class ThreadPrinter(Printer):
         precision_of: Callable[[Any], str | None] | None = None,
     ) -> tuple[list[str], list[str]]:
         """The lines that must come first, and the text of each root. By default, variables are in `precision`."""
-        typed = self._typed(written_out(roots, LIBRARY, self.precision), precision_of or (lambda _: self.precision))
+        plain = written_out(written_out(roots, LIBRARY, self.precision), limits(test_first=False), self.precision)
+        typed = self._typed(plain, precision_of or (lambda _: self.precision))
         steps, values = self.statements(typed, leaf, self._names)
         return [f"{name} = {value}" for name, value in steps], values
 
@@ -120,7 +116,7 @@ class Inlined:
             return [], lines
         precision = self._printer.precision
         layers = self._layers.astype(precision)
-        lines = [f"{name} = cuda.local.array({self._widest}, {precision})" for name in ("even", "odd")] + lines
+        lines = [f"{name} = cuda.local.array({self._widest}, {precision})" for name in ("buffer_a", "buffer_b")] + lines
         if layers.nbytes > _CONSTANT_BYTES:
             self.tables["layers"] = layers
             return [], lines
@@ -128,32 +124,22 @@ class Inlined:
         return [f"LAYERS = array([\n{numbers}\n], {precision})"], ["layers = cuda.const.array_like(LAYERS)", *lines]
 
     def _body(self, body: Formula | Perceptron) -> list[str]:
-        if formula := unrolled(body):
-            lines, values = self._printer.values(formula.expressions, "x{}".format)
+        if isinstance(body := unrolled(body), Formula):
+            lines, values = self._printer.values(body.expressions, "x{}".format)
         else:
-            assert isinstance(body, Perceptron)
-            lines, source, target = [f"even[{c}] = x{c}" for c in range(body.inputs)], "even", "odd"
-            for layer in body.layers:
+            lines = [f"buffer_a[{c}] = x{c}" for c in range(body.inputs)]
+            for layer, source, target in with_buffers(body):
                 lines += self._layer(layer, source, target)
-                source, target = target, source
-            values = [f"{source}[{c}]" for c in range(body.outputs)]
+            values = [f"buffer_{target}[{c}]" for c in range(body.outputs)]
         return lines + [f"y{c} = {value}" for c, value in enumerate(values)]
 
     def _layer(self, layer: Layer, source: str, target: str) -> list[str]:
         (neurons, inputs), start = layer.weights.shape, len(self._layers)
         group = -(-neurons // -(-neurons // _GROUP))
-        weights, sums = grouped(layer, group), [f"s{g}" for g in range(group)]
-        self._layers, padded = np.append(self._layers, weights), len(weights) // (inputs + 1)
+        self._layers, padded = np.append(self._layers, grouped(layer, group)), neurons + -neurons % group
         self._widest = max(self._widest, inputs, padded)
-        steps, values = self._printer.values([layer.activation.formula(variable(s)) for s in sums])
-        products = [f"{s} += layers[w + {g}] * value" for g, s in enumerate(sums)]
-        lines = [
-            *(f"{s} = layers[{inputs + 1} * first + {start + g}]" for g, s in enumerate(sums)),
-            *block(
-                f"for c in range({inputs})",
-                [f"w, value = {inputs + 1} * first + {group} * c + {start + group}, {source}[c]", *products],
-            ),
-            *steps,
-            *(f"{target}[first + {g}] = {value}" for g, value in enumerate(values)),
-        ]
-        return block(f"for number in range({padded // group})", [f"first = {group} * number", *lines])
+        lines, sums = group_sums(group, inputs, "layers[w + {g}]", "layers[w + {g}]", f"buffer_{source}[c]")
+        steps, values = self._printer.values(list(map(layer.activation.formula, sums)))
+        steps += [f"buffer_{target}[first + {g}] = {value}" for g, value in enumerate(values)]
+        head = [f"first = {group} * number", f"w = {inputs + 1} * first + {start}"]
+        return block(f"for number in range({padded // group})", head + lines + steps)

@@ -23,40 +23,25 @@ EDDYFOLD_INLINE ptrdiff_t {name}_least(ptrdiff_t a, ptrdiff_t b) {{ return b < a
 EDDYFOLD_INLINE int32_t {name}_row(uint32_t row, uint32_t rows) {{ return row < rows ? row : rows - 1; }}
 EDDYFOLD_INLINE int32_t {name}_nearest({real} x) {{ return (int32_t)(x + {offset}) - {bias}; }}
 
-EDDYFOLD_INLINE {real} {name}_nan_if(int condition, {real} x)
-{{
-    uint{bits}_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    bits |= -(uint{bits}_t)condition;
-    memcpy(&x, &bits, sizeof x);
-    return x;
-}}
+/* The rest work on the bits, so that no compiler flag can lose a NaN, and they take no branch. */
+EDDYFOLD_INLINE uint{bits}_t {name}_bits({real} x) {{ uint{bits}_t n; memcpy(&n, &x, sizeof n); return n; }}
+EDDYFOLD_INLINE {real} {name}_real(uint{bits}_t n) {{ {real} x; memcpy(&x, &n, sizeof x); return x; }}
+EDDYFOLD_INLINE {real} {name}_two_to(int32_t n) {{ return {name}_real((uint{bits}_t)(n + {bias}) << {mantissa}); }}
+EDDYFOLD_INLINE {real} {name}_nan_if(int is, {real} x) {{ return {name}_real({name}_bits(x) | -(uint{bits}_t)is); }}
 
-/* a, but NaN if b is. It tests the bits, so that no compiler flag can lose a NaN, and it takes no branch. */
+/* a, but NaN if b is. */
 EDDYFOLD_INLINE {real} {name}_or_nan({real} a, {real} b)
 {{
-    int{bits}_t bits;
-    memcpy(&bits, &b, sizeof bits);
-    return {name}_nan_if((bits & INT{bits}_MAX) > {infinity}, a);
+    return {name}_nan_if((int{bits}_t)({name}_bits(b) & INT{bits}_MAX) > {infinity}, a);
 }}
 
 /* The root of a magnitude sets no errno, and so vectorises. */
 EDDYFOLD_INLINE {real} {name}_sqrt({real} x) {{ return {name}_nan_if(x < 0, sqrt{suffix}(fabs{suffix}(x))); }}
 
-/* a if x is zero, and otherwise b. It tests the bits, so that no compiler flag can make NaN pass. */
+/* a if x is zero, and otherwise b. */
 EDDYFOLD_INLINE int32_t {name}_either({real} x, int32_t a, int32_t b)
 {{
-    uint{bits}_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return (-(bits == 0) & a) | (-(bits != 0) & b);
-}}
-
-EDDYFOLD_INLINE {real} {name}_two_to(int32_t n)
-{{
-    const uint{bits}_t bits = (uint{bits}_t)(n + {bias}) << {mantissa};
-    {real} power;
-    memcpy(&power, &bits, sizeof power);
-    return power;
+    return (-({name}_bits(x) == 0) & a) | (-({name}_bits(x) != 0) & b);
 }}"""
 
 _PRAGMA = """\

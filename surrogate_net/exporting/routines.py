@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import unrolled
+from surrogate_net.codegen.blocks import unrolled, with_buffers
 from surrogate_net.codegen.elementary import VECTOR, limits, written_out
 from surrogate_net.core.perceptron import Layer, Perceptron
 from surrogate_net.core.shortcut import Shortcut, centred
@@ -89,10 +89,9 @@ class Routines:
         def layers(routine: Routine, layer_lines: Callable[..., Lines], size: int) -> tuple[Lines, str]:
             routine.arrays |= {"a": ("real", size), "b": ("real", size)}
             lines: Lines = []
-            for number, layer in enumerate(network.layers, 1):
-                ends = ("a", "b") if number % 2 else ("b", "a")
-                lines += layer_lines(routine, layer, f"{say.name}_{name}_layer{number}", *ends)
-            return lines, ends[1]
+            for number, (layer, source, target) in enumerate(with_buffers(network), 1):
+                lines += layer_lines(routine, layer, f"{say.name}_{name}_layer{number}", source, target)
+            return lines, target
 
         point = self._start(f"{name}_point", "x", "y")
         steps, last = layers(point, self._layer_of_point, widest)
@@ -144,11 +143,12 @@ class Routines:
 
     def _surrogate(self, shortcut: Shortcut) -> None:
         say, guard, inputs, outputs = self._say, shortcut.guard, self._inputs, self._outputs
-        if isinstance(formula := unrolled(shortcut.body), Table):
-            self.data[f"{say.name}_table"] = formula.rows.ravel()
-        elif not formula:
-            assert isinstance(shortcut.body, Perceptron)
-            self._network("student", shortcut.body)
+        body = unrolled(shortcut.body)
+        formula = body if isinstance(body, Formula) else None
+        if isinstance(body, Table):
+            self.data[f"{say.name}_table"] = body.rows.ravel()
+        elif isinstance(body, Perceptron):
+            self._network("student", body)
         if guard.has_cells:
             bits = np.packbits(np.pad(guard.table, (0, -len(guard.table) % 32)), bitorder="little")
             self.data[f"{say.name}_untrusted"] = bits.view("<i4")
@@ -218,7 +218,7 @@ class Routines:
             say.assign(fallen, f"{fallen} + packed"),
             say.assign("packed", "0"),
         ]
-        body = [
+        steps = [
             say.assign("count", say.least("n - first", _BLOCK)),
             say.call(block.name, "count", here, *["held"] * bool(formula), "cells"),
             say.call(f"{say.name}_{shortened}", "count", source, say.tail("y", f"{outputs}*first")),
@@ -227,7 +227,7 @@ class Routines:
             *say.when("flagged > 0", gather),
             *say.when(f"packed >= {say.least('n - first - count', _BLOCK)}", redo),
         ]
-        rows.body = [say.assign(fallen, "0"), say.assign("packed", "0"), *self._loop(rows, "first", "n", body, _BLOCK)]
+        rows.body = [say.assign(fallen, "0"), say.assign("packed", "0"), *self._loop(rows, "first", "n", steps, _BLOCK)]
 
     def _wrap(self, before: Formula, after: Formula) -> None:
         """The array `a` holds the model's rows of inputs, then the other values by column, then its rows of outputs."""

@@ -20,8 +20,7 @@ from surrogate_net.core.table import MAX_CELLS, MAX_INPUTS, Table
 from surrogate_net.errors import InputError
 from surrogate_net.files import read_text
 from surrogate_net.network.network import Network
-from surrogate_net.network.saving import FIGURES, SHAPING
-from surrogate_net.network.surrogate import Surrogate
+from surrogate_net.network.surrogate import FIGURES, SHAPING, Surrogate
 from surrogate_net.schema import Schema
 from surrogate_net.symbolic.formula import Formula
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -12,7 +14,6 @@ from surrogate_net.codegen.compiled import Compiled
 from surrogate_net.core.perceptron import Perceptron
 from surrogate_net.errors import InputError
 from surrogate_net.files import write_text
-from surrogate_net.network.saving import model_json
 
 
 class Network(Perceptron):
@@ -32,8 +33,18 @@ class Network(Perceptron):
         """The compiled forward pass over rows: (n, inputs) → (n, outputs), in the precision of `x`."""
         return self.compile(mode)(x)
 
+    def record(self) -> dict[str, Any]:
+        """The contents of its file, which `formats.native` reads and docs/files.md describes."""
+        names = {"inputs": self.input_names, "outputs": self.output_names}
+        ranges = {} if self.input_ranges is None else {"input_ranges": self.input_ranges.tolist()}
+        return {"format": "eddyfold model", "version": 1, **names, "layers": layer_records(self), **ranges}
+
     def to_json(self) -> str:
-        return model_json(self)
+        return json.dumps(self.record(), indent=1) + "\n"
 
     def save(self, path: Path | str) -> None:
         write_text(Path(path), self.to_json())
+
+
+def layer_records(network: Perceptron) -> list[dict[str, Any]]:
+    return [{"activation": str(f), "weights": w.tolist(), "bias": b.tolist()} for w, b, f in network.layers]

@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import base64
+import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.blocks import BLOCK
 from surrogate_net.codegen.compiled import Compiled
+from surrogate_net.core.guard import Guard
+from surrogate_net.core.perceptron import Perceptron
 from surrogate_net.core.shortcut import Shortcut
+from surrogate_net.core.table import Table
 from surrogate_net.files import write_text
-from surrogate_net.network.network import Network
-from surrogate_net.network.saving import FIGURES, model_json
+from surrogate_net.network.network import Network, layer_records
 from surrogate_net.symbolic.formula import Formula
 
-_PACKING_COST = 600  # in multiply-adds: to find, vector and unpack one untrusted point
+SHAPING = ("ellipsoid", "shear", "cores")
+FIGURES = ("method", "description", "tolerance", "error", "max_error", "fallback_fraction")
+_GATHER_COST = 600  # in multiply-adds: to find, gather and scatter one untrusted point
 
 
 def fallback_cost(network: Network, share: float) -> float:
-    """For each point. A block with any untrusted point pays for a whole vector of them."""
-    return share * (network.cost + _PACKING_COST) + (1 - (1 - share) ** BLOCK) * 12 * network.cost / BLOCK
+    """The mean cost per point if `share` of them fall back. A block with any pays for a whole SIMD vector."""
+    return share * (network.cost + _GATHER_COST) + (1 - (1 - share) ** BLOCK) * 12 * network.cost / BLOCK
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +88,28 @@ class Surrogate:
         return self._compiled(x)
 
     def to_json(self) -> str:
-        figures = {key: getattr(self, key) for key in FIGURES}
-        return model_json(self.network, figures, self.samples, self.shortcut)
+        record = {"network_hash": self.network.hash} | {key: getattr(self, key) for key in FIGURES}
+        if self.samples is not None:
+            record["samples"] = _base64(self.samples.astype("<f4"))
+        if self.shortcut:
+            record |= _body_record(self.shortcut.body) | {"guard": _guard_record(self.shortcut.guard)}
+        return json.dumps(self.network.record() | {"surrogate": record}, indent=1) + "\n"
 
     def save(self, path: Path | str) -> None:
         write_text(Path(path), self.to_json())
+
+
+def _base64(values: Array) -> str:
+    return base64.b64encode(values.tobytes()).decode()
+
+
+def _body_record(body: Formula | Perceptron) -> dict[str, Any]:
+    if isinstance(body, Table):
+        return {"table": {"cells": [n - 1 for n in body.nodes.shape[:-1]], "nodes": _base64(body.nodes.astype("<f4"))}}
+    return {"formula": body.lines()} if isinstance(body, Formula) else {"layers": layer_records(body)}
+
+
+def _guard_record(guard: Guard) -> dict[str, Any]:
+    box = {"low": guard.low.tolist(), "high": guard.high.tolist(), "cells": guard.trusted.shape}
+    shaping = {key: rows.tolist() for key in SHAPING if (rows := getattr(guard, key)) is not None}
+    return {**box, "trusted": _base64(np.packbits(guard.trusted)), **shaping}

@@ -60,7 +60,7 @@ def simplify(
 
     with threadpool_limits(1):  # so that the result does not depend on the number of cores
         problem = Problem(network, samples, tolerance, seed)
-        to_beat = network.cost * (1 if unrolled(network) else _LAYER_PRICE) if method == "auto" else math.inf
+        to_beat = network.cost * (_LAYER_PRICE if unrolled(network) is network else 1) if method == "auto" else math.inf
         contest = Contest(problem, to_beat, max_fallback, accept)
         for name in METHODS if method == "auto" else [method]:
             methods[name](contest)
