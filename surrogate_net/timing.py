@@ -1,4 +1,4 @@
-"""Timing that a drift in the machine's speed cannot bias: contenders take turns, in shuffled order."""
+"""Timing that a drift in the machine's speed cannot bias: the timed functions take turns, in shuffled order."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Found = TypeVar("Found")
 
 
 def in_turns(contenders: Mapping[Key, Callable[[], Found]], rounds: Iterable[object]) -> dict[Key, list[Found]]:
-    """What each contender returns in each round."""
+    """Call each function once in each round, and collect what it returns."""
     rng, names = np.random.default_rng(0), list(contenders)
     found: dict[Key, list[Found]] = {name: [] for name in names}
     for _ in rounds:
@@ -25,12 +25,12 @@ def in_turns(contenders: Mapping[Key, Callable[[], Found]], rounds: Iterable[obj
 
 
 def interleaved(contenders: Mapping[Key, Callable[[], float]], rounds: int) -> dict[Key, Array]:
-    """The same, for contenders that return a time."""
+    """`in_turns`, for functions that return a time."""
     return {name: np.array(times) for name, times in in_turns(contenders, range(rounds)).items()}
 
 
 def per_row(function: Callable[[Array], object], rows: Array, seconds: float = 0.005) -> Callable[[], float]:
-    """A contender that gives nanoseconds per row of `function(rows)`, once it is compiled and in cache."""
+    """A function that measures nanoseconds per row of `function(rows)`, once it is compiled and in cache."""
     function(rows)
 
     def timed() -> float:

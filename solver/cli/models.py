@@ -130,7 +130,7 @@ def simplify(
         survey = surrogate_net.survey(surrogate, measure)
         survey.save(table, plot)
     print(survey, "", surrogate, sep="\n")
-    if surrogate.shortcut:
+    if surrogate.approximation:
         print("It runs {median:.2f}x as fast as the exact network ({low:.2f} to {high:.2f}).".format(**survey.gain))
     print(f"Wrote {output}. All the candidates are in {table} and {plot}; --pick N takes another.")
 

@@ -144,6 +144,6 @@ def ready_closure(case: Case, threads: int | None, bars: Bars, ranks: Ranks = AL
         stored = ranks.from_first(fit)
     surrogate = native.loads(stored.decode())
     assert isinstance(surrogate, Surrogate)
-    if surrogate.shortcut is None:
+    if surrogate.approximation is None:
         log.warning("the network of %r runs exact: %s", closure.name, surrogate.description)
     return replace(closure, surrogate=surrogate)

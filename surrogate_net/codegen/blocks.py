@@ -20,8 +20,8 @@ from surrogate_net.codegen.cache import load_module
 from surrogate_net.codegen.python import NumbaPrinter, block, define
 from surrogate_net.codegen.runtime import register_lanes
 from surrogate_net.core.activations import Activation
+from surrogate_net.core.approximation import Approximation, centred
 from surrogate_net.core.perceptron import Layer, Perceptron
-from surrogate_net.core.shortcut import Shortcut, centred
 from surrogate_net.core.table import Table
 from surrogate_net.symbolic.expr import Expr, parts_before, substitute, variable, walk
 from surrogate_net.symbolic.formula import Formula
@@ -78,9 +78,9 @@ class Program:
     """
 
     def __init__(
-        self, network: Perceptron, shortcut: Shortcut | None, precision: str, *, libm: bool, columns: bool
+        self, network: Perceptron, approximation: Approximation | None, precision: str, *, libm: bool, columns: bool
     ) -> None:
-        self._offsets, network, shortcut = centred(network, shortcut)
+        self._offsets, network, approximation = centred(network, approximation)
         self._inputs, self._outputs = network.inputs, network.outputs
         self._precision, self._columns = precision, columns
         self._printer = NumbaPrinter(precision, libm)
@@ -88,17 +88,17 @@ class Program:
         self._weights: list[Array] = [np.zeros(0)]
         self._table = np.zeros(0, np.uint8)
         self._scratch, self._room = 0, STRIDE if columns else _ROW_BLOCK
-        if shortcut is None:
+        if approximation is None:
             self._define("loop", "evaluate", [*self._unguarded("network", network), "return 0"])
         else:
-            if isinstance(shortcut.body, Table):
-                self._weights.append(shortcut.body.rows.ravel())
+            if isinstance(approximation.body, Table):
+                self._weights.append(approximation.body.rows.ravel())
             self._define("loop", "exact", self._unguarded("network", network))
             self._define("loop", "fall_back", self._fall_back())
-            self._define("loop", "evaluate", self._guarded(shortcut))
+            self._define("loop", "evaluate", self._guarded(approximation))
         if not columns:
             self._define("kernel", "evaluate_rows", self._all_rows())
-        title = f"{'Surrogate of a ' if shortcut else ''}{network!r}, in {precision}."
+        title = f"{'Surrogate of a ' if approximation else ''}{network!r}, in {precision}."
         self.source = self._printer.module(title, self._functions.values())
         self._packed_weights = aligned_zeros(sum(map(len, self._weights)), precision)
         np.concatenate(self._weights, out=self._packed_weights)
@@ -167,9 +167,9 @@ class Program:
         )
         results = [f"y{n}" for n in range(self._outputs)] if outputs else []
         lines, arguments = self._read(lanes)
-        lines.append(f"{', '.join(results + ['cell'] * cell)} = {name}(weights, {', '.join(arguments)})")
+        lines.append(f"{', '.join(results + (['cell'] if cell else []))} = {name}(weights, {', '.join(arguments)})")
         lines += self._write(results, lanes) if outputs else []
-        return block(f"for i in range(0, n, {lanes})", lines + ["store(marks, i, cell)"] * cell)
+        return block(f"for i in range(0, n, {lanes})", lines + (["store(marks, i, cell)"] if cell else []))
 
     def _table_loops(self, table: Table, cell: Expr) -> list[str]:
         """One loop finds the rows, and another reads them. A single loop would have too few reads under way."""
@@ -225,19 +225,19 @@ class Program:
         self._functions[name] = define("point", name, ["weights", "a", "inputs", "b", "neurons"], body)
         return name
 
-    def _guarded(self, shortcut: Shortcut) -> list[str]:
+    def _guarded(self, approximation: Approximation) -> list[str]:
         """One pass without branches computes every point and marks it; the few untrusted ones are redone."""
-        (cell,) = shortcut.guard.index.expressions
-        self._table = shortcut.guard.table
-        if isinstance(shortcut.body, Table) and shortcut.body.rows.shape[0] > 1:
-            lines = self._table_loops(shortcut.body, cell)
-        elif isinstance(formula := unrolled(shortcut.body), Formula):
+        (cell,) = approximation.guard.index.expressions
+        self._table = approximation.guard.table
+        if isinstance(approximation.body, Table) and approximation.body.rows.shape[0] > 1:
+            lines = self._table_loops(approximation.body, cell)
+        elif isinstance(formula := unrolled(approximation.body), Formula):
             both = Formula(self._inputs, (*formula.expressions, cell))
             lines = self._vector_loop("surrogate", both, outputs=True, cell=True)
         else:
-            lines = self._unguarded("surrogate", shortcut.body)
+            lines = self._unguarded("surrogate", approximation.body)
             lines += self._vector_loop("guard", Formula(self._inputs, (cell,)), outputs=False, cell=True)
-        flag = "table[at(marks[i])]" if shortcut.guard.has_cells else "marks[i]"
+        flag = "table[at(marks[i])]" if approximation.guard.has_cells else "marks[i]"
         gather = [f"untrusted = {flag}", "marks[at(count)] = i", "count += untrusted"]
         either = f"untrusted = int32(untrusted | {flag})"
         group = [
@@ -249,14 +249,14 @@ class Program:
         return [
             *lines,
             *block(f"for i in range(n, n + -n % {_SCAN})", ["marks[at(i)] = marks[at(n - 1)]"]),
-            *([] if shortcut.guard.has_cells else all_trusted),
+            *([] if approximation.guard.has_cells else all_trusted),
             "count = 0",
             *block(f"for first in range(0, n, {_SCAN})", group),
             f"return fall_back(x, y, count, {', '.join(WORKSPACE)}) if count else 0",
         ]
 
     def _fall_back(self) -> list[str]:
-        """For the n points whose numbers are in `marks`."""
+        """Gather the n points whose numbers are in `marks`, run the exact network on them, and scatter its outputs."""
         inputs, outputs = self._inputs, self._outputs
         gather = f"{self._entry('packed_x', 'm', 'c', inputs)} = {self._entry('x', 'marks[m]', 'c', inputs)}"
         scatter = f"{self._entry('y', 'marks[m]', 'c', outputs)} = {self._entry('packed_y', 'm', 'c', outputs)}"

@@ -10,20 +10,20 @@ from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array, as_rows
 from surrogate_net.codegen.blocks import Program
+from surrogate_net.core.approximation import Approximation
 from surrogate_net.core.perceptron import Perceptron
-from surrogate_net.core.shortcut import Shortcut
 
 
 class Compiled:
-    def __init__(self, network: Perceptron, shortcut: Shortcut | None = None, *, libm: bool = False) -> None:
-        self.network, self.shortcut, self._libm = network, shortcut, libm
+    def __init__(self, network: Perceptron, approximation: Approximation | None = None, *, libm: bool = False) -> None:
+        self.network, self.approximation, self._libm = network, approximation, libm
         self._ready: dict[tuple[Any, int], tuple[Any, tuple[Array, ...]]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_ready": {}}
 
     def program(self, precision: str = "float64", columns: bool = False) -> Program:
-        return Program(self.network, self.shortcut, precision, libm=self._libm, columns=columns)
+        return Program(self.network, self.approximation, precision, libm=self._libm, columns=columns)
 
     def run(self, x: ArrayLike) -> tuple[Array, int]:
         """The outputs, and the number of rows that fell back to the exact network."""

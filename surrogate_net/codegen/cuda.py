@@ -16,8 +16,8 @@ from surrogate_net.arrays import Array
 from surrogate_net.codegen.blocks import group_sums, grouped, unrolled, with_buffers
 from surrogate_net.codegen.elementary import LIBRARY, limits, written_out
 from surrogate_net.codegen.python import block
+from surrogate_net.core.approximation import Approximation, centred
 from surrogate_net.core.perceptron import Layer, Perceptron
-from surrogate_net.core.shortcut import Shortcut, centred
 from surrogate_net.core.table import Table
 from surrogate_net.symbolic.expr import Column, Expr, walk
 from surrogate_net.symbolic.formula import Formula
@@ -34,7 +34,7 @@ _GROUP = 16  # neurons that are summed at once, in registers
 _CONSTANT_BYTES = 60_000  # of weights, in the 64 kB of constant memory
 
 
-class ThreadPrinter(Printer):
+class CudaPrinter(Printer):
     """Precision is promoted as on the CPU: a plain number takes the precision of what it meets, and float64 wins."""
 
     def __init__(self, precision: str) -> None:
@@ -87,26 +87,26 @@ class ThreadPrinter(Printer):
         return [f"{name} = {value}" for name, value in steps], values
 
 
-class Inlined:
+class InlinedNetwork:
     """`lines` go from the variables x0, x1, … to y0, y1, …, and run `on_fallback` where the guard refuses a point.
 
     They read the arrays in `tables`, and `constants` must stand at the top of their module.
     """
 
     def __init__(
-        self, printer: ThreadPrinter, network: Perceptron, shortcut: Shortcut | None, on_fallback: Iterable[str]
+        self, printer: CudaPrinter, network: Perceptron, approximation: Approximation | None, on_fallback: Iterable[str]
     ) -> None:
         self._printer, self._layers, self._widest = printer, np.zeros(0), 0
-        offsets, network, shortcut = centred(network, shortcut)
-        body, lines = shortcut and shortcut.body, self._body(network)
+        offsets, network, approximation = centred(network, approximation)
+        body, lines = approximation and approximation.body, self._body(network)
         self.tables: dict[str, Array] = {}
         if isinstance(body, Table):
             self.tables["weights"] = body.rows.ravel().astype(printer.precision)
-        if shortcut:
-            self.tables["untrusted"] = shortcut.guard.table
-            locating, (cell,) = printer.values(shortcut.guard.index.expressions, "x{}".format)
+        if approximation:
+            self.tables["untrusted"] = approximation.guard.table
+            locating, (cell,) = printer.values(approximation.guard.index.expressions, "x{}".format)
             exact = block(f"if untrusted[int({cell})]", [*lines, *on_fallback])
-            lines = [*locating, *exact, *block("else", self._body(shortcut.body))]
+            lines = [*locating, *exact, *block("else", self._body(approximation.body))]
         centring = [f"x{c} -= {printer.precision}({offset})" for c, offset in enumerate(offsets) if offset]
         self.constants, self.lines = self._storage(centring + lines)
 

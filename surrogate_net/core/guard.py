@@ -29,15 +29,17 @@ def _products(matrix: Array, values: Sequence[Operand]) -> list[Expr]:
 
 
 def locate(low: Array, high: Array, cells: Sequence[int], point: Sequence[Expr]) -> tuple[list[Expr], Expr, list[Expr]]:
-    """The point held within a box, the number of its cell in C order, and its place in that from 0 to 1."""
-    held, index, fractions = [], ZERO, []
+    """The point clipped to a box, the number of its cell in C order, and its place in that from 0 to 1."""
+    clipped, index, fractions = [], ZERO, []
     for axis, (x, size) in enumerate(zip(point, _cell_size(low, high, cells), strict=True)):
-        held.append(call("min_or_first", call("max_or_first", low[axis], x), high[axis]))  # NaN gives the lower limit
-        position = (held[-1] - low[axis]) * (1 / size) if size > 1e-35 else ZERO
+        clipped.append(
+            call("min_or_first", call("max_or_first", low[axis], x), high[axis])
+        )  # NaN gives the lower limit
+        position = (clipped[-1] - low[axis]) * (1 / size) if size > 1e-35 else ZERO
         cell = call("floor", position) if cells[axis] > 1 else ZERO
         index = cells[axis] * index + cell
         fractions.append(position - cell)
-    return held, index, fractions
+    return clipped, index, fractions
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +94,10 @@ class Guard:
     def _located(self) -> tuple[Expr, list[tuple[Expr, Expr]]]:
         """A point's cell, and pairs that are equal if it lies within the box and the ellipsoid."""
         point = self._coordinates.expressions
-        held, cell, _ = locate(self.low, self.high, self.trusted.shape, point)
-        pairs = list(zip(held, point, strict=True))
+        clipped, cell, _ = locate(self.low, self.high, self.trusted.shape, point)
+        pairs = list(zip(clipped, point, strict=True))
         if self.ellipsoid is not None:
-            radius = total(row * row for row in _products(self.ellipsoid, [*held, 1.0]))
+            radius = total(row * row for row in _products(self.ellipsoid, [*clipped, 1.0]))
             pairs.append((call("max", radius - 1, 0), ZERO))
         return cell, pairs
 
@@ -113,8 +115,8 @@ class Guard:
             low, high = np.where(plain, low, corners.min(axis=0)), np.where(plain, high, corners.max(axis=0))
         return low, high
 
-    def held_inputs(self) -> list[Expr]:
-        """The inputs, held within those limits. A surrogate is finite there."""
+    def clipped_inputs(self) -> list[Expr]:
+        """The inputs, clipped to the trusted region's bounding box, within which a surrogate is finite."""
         return locate(*self._input_limits(), [1] * len(self.low), input_variables(len(self.low)))[0]
 
     @cached_property

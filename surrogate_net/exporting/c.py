@@ -175,8 +175,11 @@ class C(Language):
             "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>",
             '#ifdef __cplusplus\n#define restrict __restrict\nextern "C" {\n#endif',
             _HELPERS.format(name=name, real=real, suffix=self._suffix, infinity=hex(self.infinity_bits), **sizes),
-            *[f"static const volatile int {name}_width = {interface.width}; /* so that rows vectorise */"]
-            * bool(count),
+            *(
+                [f"static const volatile int {name}_width = {interface.width}; /* so that rows vectorise */"]
+                if count
+                else []
+            ),
             *("\n".join(self._constant(*item)) for item in data.items()),
             *("\n".join(self.routine(routine)) for routine in routines),
             *(f"{signature}\n{{\n{body}\n}}" for signature, body in public.items()),

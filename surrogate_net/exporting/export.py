@@ -28,8 +28,8 @@ def _about(model: Network | Surrogate | None, precision: str, notes: Sequence[st
     paragraphs = [f"{MARK} It works in {precision}.", *notes]
     if model:
         paragraphs += [f"{model!r}.".replace("×", "x"), f"The network's SHA-256: {network_of(model).hash}"]
-    if isinstance(model, Surrogate) and model.shortcut:
-        paragraphs.insert(-1, f"It is trusted in {model.shortcut.guard}. Elsewhere the exact network answers.")
+    if isinstance(model, Surrogate) and model.approximation:
+        paragraphs.insert(-1, f"It is trusted in {model.approximation.guard}. Elsewhere the exact network answers.")
     safe = (re.sub(r"[^A-Za-z0-9 _.,:;%()'=+-]", "_", paragraph) for paragraph in paragraphs)
     return [line for paragraph in safe for line in textwrap.wrap(paragraph, 110)]
 
@@ -60,7 +60,7 @@ def sources(
 
     def texts(called: str) -> list[str]:
         language = kind(called, precision)
-        code = Routines(language, network, model.shortcut if isinstance(model, Surrogate) else None, wrapping)
+        code = Routines(language, network, model.approximation if isinstance(model, Surrogate) else None, wrapping)
         return language.files(Interface(*sizes, _about(model, precision, notes), width), code.data, code.routines)
 
     words = re.findall(r"\b[a-z]\w*", re.sub(kind.comments, "", texts("_")[0]).lower())

@@ -147,14 +147,18 @@ class Fortran(Language):
 
     def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
         name, (point, rows) = self.name, routines[-2:]
-        count = ", fallen" * ("fallen" in rows.arguments)
+        count = ", fallen" if "fallen" in rows.arguments else ""
         public = _PUBLIC.format(name=name, point=point.name, rows=rows.name, count=count, **interface._asdict())
         head = [
             f"use, intrinsic :: iso_fortran_env, only: int32, int64, wp => real{self.info.bits}",
             "implicit none",
             "private",
             f"public :: {name}, {name}_point",
-            *[f"integer, public, protected :: {name}_width = {interface.width} ! so that rows vectorise"] * bool(count),
+            *(
+                [f"integer, public, protected :: {name}_width = {interface.width} ! so that rows vectorise"]
+                if count
+                else []
+            ),
             *["integer(int32), parameter :: top_bit = ibset(0_int32, 31)"] * (f"{name}_untrusted" in data),
             *(line for item in data.items() for line in ["", *self._constant(*item)]),
         ]

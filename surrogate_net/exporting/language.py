@@ -1,4 +1,4 @@
-"""What a language must be able to say for `routines` to be written in it. Arrays are flat and count from 0."""
+"""The statements that a target language must supply for `routines`. Arrays are flat and count from 0."""
 
 from __future__ import annotations
 

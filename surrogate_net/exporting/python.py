@@ -122,11 +122,11 @@ class Python(Language):
 
     def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
         (point, rows), info = routines[-2:], self.info
-        count = ", fallen" * ("fallen" in rows.arguments)
+        count = ", fallen" if "fallen" in rows.arguments else ""
         sizes = {"precision": self.precision, "bits": info.bits, "mantissa": info.nmant, "bias": info.maxexp - 1}
         parts = [
             "\n".join(['"""', *interface.about, '"""', "", _HEAD.format(name=self.name, **sizes)]),
-            *[f"{self.name}_width = {interface.width}"] * bool(count),
+            *([f"{self.name}_width = {interface.width}"] if count else []),
             *("\n".join(self._constant(*item)) for item in data.items()),
             *("\n".join(self.routine(routine)) for routine in routines),
             _PUBLIC.format(name=self.name, point=point.name, rows=rows.name, count=count, **interface._asdict()),

@@ -13,9 +13,9 @@ import numpy as np
 from pydantic import Field
 
 from surrogate_net.arrays import Array, require_finite
+from surrogate_net.core.approximation import Approximation
 from surrogate_net.core.guard import Guard
 from surrogate_net.core.perceptron import MAX_BYTES
-from surrogate_net.core.shortcut import Shortcut
 from surrogate_net.core.table import MAX_CELLS, MAX_INPUTS, Table
 from surrogate_net.errors import InputError
 from surrogate_net.files import read_text
@@ -73,7 +73,7 @@ class _File(Schema):
     surrogate: _Surrogate | None = None
 
 
-def _unpacked(text: str, what: str) -> Array:
+def _decoded(text: str, what: str) -> Array:
     values = np.frombuffer(base64.b64decode(text), "<f4")
     require_finite(values, what)
     return values
@@ -101,9 +101,9 @@ def loads(text: str) -> Network | Surrogate:
     if stored.network_hash != network.hash:
         raise InputError("the surrogate was fitted to another network than the one in this file; simplify again")
     guard = _guard(stored.guard, network.inputs) if stored.guard else None
-    shortcut = Shortcut(_body(stored, network, guard), guard) if guard else None
-    samples = _unpacked(stored.samples, "the samples").reshape(-1, network.inputs) if stored.samples else None
-    return Surrogate(network, shortcut, samples=samples, **{key: getattr(stored, key) for key in FIGURES})
+    approximation = Approximation(_body(stored, network, guard), guard) if guard else None
+    samples = _decoded(stored.samples, "the samples").reshape(-1, network.inputs) if stored.samples else None
+    return Surrogate(network, approximation, samples=samples, **{key: getattr(stored, key) for key in FIGURES})
 
 
 def _network(layers: list[_Layer]) -> Network:
@@ -112,7 +112,7 @@ def _network(layers: list[_Layer]) -> Network:
 
 def _body(stored: _Surrogate, network: Network, guard: Guard) -> Formula | Network:
     if stored.table:
-        cells, nodes = stored.table.cells, _unpacked(stored.table.nodes, "the table's nodes")
+        cells, nodes = stored.table.cells, _decoded(stored.table.nodes, "the table's nodes")
         shape = (*(n + 1 for n in cells), network.outputs)
         if (
             len(cells) != network.inputs

@@ -18,7 +18,7 @@ from surrogate_net.core.perceptron import MAX_WEIGHTS
 from surrogate_net.errors import InputError
 from surrogate_net.files import note_input
 from surrogate_net.formats.checking import check_import
-from surrogate_net.formats.onnx_graph import Follower, check_operators, evaluator
+from surrogate_net.formats.onnx_graph import GraphReader, check_operators, evaluator
 from surrogate_net.network.network import Network
 
 _FREE_SIZE = 3  # stands for a dimension that the model leaves open
@@ -76,7 +76,7 @@ def convert(model: Any) -> Network:
         machine = evaluator(model)
     except Exception as error:
         raise InputError(f"onnx cannot run this model: {error}") from None
-    network = Follower(model, source, run(np.ones(1), intermediate=True)).follow(graph.output[0].name).network()
+    network = GraphReader(model, source, run(np.ones(1), intermediate=True)).follow(graph.output[0].name).network()
 
     def reference(x: Array) -> Array:
         batches = [run(x.ravel()[start : start + size])[0].ravel() for start in range(0, x.size, size)]

@@ -68,7 +68,7 @@ class _Tensor:
     product: tuple[_Tensor, Array] | None = None  # the tensor and the factors, if it is their product
 
 
-class Follower:
+class GraphReader:
     """`values` holds every tensor of one run of the model."""
 
     def __init__(self, model: Any, source: str, values: dict[str, Array]) -> None:

@@ -106,8 +106,8 @@ class Explanation(Shown):
             for number, anchor in enumerate(anchors):
                 x = np.where(np.arange(network.inputs) == column, sweep[:, None], anchor)
                 curves = {"network": (network.predict(x), {"c": "#9aa5b1", "lw": 4})}
-                if isinstance(self.model, Surrogate) and (shortcut := self.model.shortcut):
-                    trusted = np.where(shortcut.guard.trusts(x)[:, None], shortcut.body.predict(x), np.nan)
+                if isinstance(self.model, Surrogate) and (approximation := self.model.approximation):
+                    trusted = np.where(approximation.guard.trusts(x)[:, None], approximation.body.predict(x), np.nan)
                     curves["surrogate, where trusted"] = trusted, {"c": "#e4572e", "lw": 1.3}
                 for output, axes in enumerate(panel_column):
                     first = number == 0 and axes is panels[0, 0]
@@ -136,6 +136,6 @@ def explain(
         tolerance = min(max(0.05, 5 * surrogate.tolerance if surrogate else 0), 0.5)
     short = shortest(network, x, tolerance)
     x = np.random.default_rng(0).permutation(x)[:_ROWS]
-    body = surrogate.shortcut.body if surrogate and surrogate.shortcut else network
+    body = surrogate.approximation.body if surrogate and surrogate.approximation else network
     formula = None if isinstance(body, Table) or body.cost > _READABLE_COST else model.formula
     return Explanation(model, x, input_effects(network, x), formula, short, tolerance)

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from surrogate_net.arrays import Array
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.contest import Candidate, Contest, Score
 from surrogate_net.simplifier.methods import polynomial, student
+from surrogate_net.simplifier.pool import Candidate, CandidatePool, Score
 from surrogate_net.simplifier.problem import Problem, Rows
 from surrogate_net.symbolic.expr import walk
 from surrogate_net.symbolic.formula import Formula
@@ -30,7 +30,7 @@ def count_numbers(formula: Formula) -> int:
     return sum(node.is_constant and node.value != 1 for node in walk(formula.expressions))
 
 
-class _Brevity(Contest):
+class _ByLength(CandidatePool):
     """Ranks by length, and probes nothing."""
 
     def could_win(self, body_cost: float) -> bool:
@@ -50,13 +50,13 @@ class _Brevity(Contest):
 def shortest(network: Network, samples: Array, tolerance: float) -> Short | None:
     """If none is within the tolerance, the closest that is short enough to read."""
     with threadpool_limits(1):
-        contest = _Brevity(Problem(network, samples, tolerance, 0), _MOST_NUMBERS, 0.0, None)
-        polynomial.propose(contest)
-        polynomial.propose(contest, rational=True)
-        if contest.could_win(60):
-            student.propose_sparse(contest, student.SHAPES[:1])
-    readable = sorted((c for c in contest.candidates if c.cost < _MOST_NUMBERS), key=lambda c: c.score.error)
-    for best in contest.ranking() or readable:
+        pool = _ByLength(Problem(network, samples, tolerance, 0), _MOST_NUMBERS, 0.0, None)
+        polynomial.propose(pool)
+        polynomial.propose(pool, rational=True)
+        if pool.could_win(60):
+            student.propose_sparse(pool, student.SHAPES[:1])
+    readable = sorted((c for c in pool.candidates if c.cost < _MOST_NUMBERS), key=lambda c: c.score.error)
+    for best in pool.ranking() or readable:
         assert isinstance(best.body, Formula)
-        return Short(best.body, best.description, int(best.cost), contest.error(best.body, contest.problem.test))
+        return Short(best.body, best.description, int(best.cost), pool.error(best.body, pool.problem.test))
     return None

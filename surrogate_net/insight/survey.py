@@ -17,7 +17,7 @@ from surrogate_net.files import write_figure, write_text
 from surrogate_net.network.network import Network
 from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.notebook import Shown
-from surrogate_net.simplifier.contest import Candidate, Contest
+from surrogate_net.simplifier.pool import Candidate, CandidatePool
 from surrogate_net.timing import interleaved, per_row, spread
 
 _ROWS, _ROUNDS = 8192, 15
@@ -88,24 +88,24 @@ class Survey(Shown):
         write_figure(self.figure(), plot)
 
 
-def _contest(surrogate: Surrogate) -> Contest:
-    if not isinstance(surrogate.contest, Contest):
+def _pool(surrogate: Surrogate) -> CandidatePool:
+    if not isinstance(surrogate.pool, CandidatePool):
         raise InputError("a saved surrogate does not keep the other candidates; simplify its network again")
-    return surrogate.contest
+    return surrogate.pool
 
 
 def pick(surrogate: Surrogate, number: int) -> Surrogate:
     """The candidate of that number in the survey, guarded at a tolerance that it meets."""
-    contest = _contest(surrogate)
-    if not 1 <= number <= len(contest.candidates):
-        raise InputError(f"there are {len(contest.candidates)} candidates, and no number {number}")
-    if (found := contest.admit(contest.candidates[number - 1])) is None:
+    pool = _pool(surrogate)
+    if not 1 <= number <= len(pool.candidates):
+        raise InputError(f"there are {len(pool.candidates)} candidates, and no number {number}")
+    if (found := pool.admit(pool.candidates[number - 1])) is None:
         raise InputError(f"candidate {number} errs too much in places to be guarded; pick another")
     return found
 
 
 def _front(candidates: list[Candidate], count: int) -> list[Candidate]:
-    """Up to `count` that nothing cheaper beats, spread evenly in the logarithm of their error."""
+    """Up to `count` candidates on the Pareto front of cost and error, evenly spaced in the logarithm of error."""
     front: list[Candidate] = []
     for candidate in sorted(candidates, key=lambda c: c.body.cost):
         if candidate.score.error < (0.95 * front[-1].score.error if front else _WORST_SHOWN / 2):
@@ -118,13 +118,13 @@ def _front(candidates: list[Candidate], count: int) -> list[Candidate]:
 
 def survey(surrogate: Surrogate, measured: int = 4, precision: str = "float32") -> Survey:
     """Time the surrogate, the exact network and up to `measured` other good candidates. The rest are modelled."""
-    contest, network = _contest(surrogate), surrogate.network
-    body = surrogate.shortcut and surrogate.shortcut.body
-    chosen = next((candidate for candidate in contest.candidates if candidate.body is body), None)
-    others = _front([candidate for candidate in contest.candidates if candidate is not chosen], measured)
-    ready = {candidate: found for candidate in others if (found := contest.admit(candidate))}
+    pool, network = _pool(surrogate), surrogate.network
+    body = surrogate.approximation and surrogate.approximation.body
+    chosen = next((candidate for candidate in pool.candidates if candidate.body is body), None)
+    others = _front([candidate for candidate in pool.candidates if candidate is not chosen], measured)
+    ready = {candidate: found for candidate in others if (found := pool.admit(candidate))}
     ready |= {chosen: surrogate} if chosen else {}
-    rows = np.resize(contest.problem.test.x, (_ROWS, network.inputs)).astype(precision)
+    rows = np.resize(pool.problem.test.x, (_ROWS, network.inputs)).astype(precision)
     forms: dict[Candidate | None, Surrogate | Network] = {None: network}
     forms.update(ready.items())
     times = interleaved({key: per_row(form, rows) for key, form in forms.items()}, _ROUNDS)
@@ -140,5 +140,5 @@ def survey(surrogate: Surrogate, measured: int = 4, precision: str = "float32") 
         about = number, candidate.method, candidate.description
         return Entry(*about, *scores, cost, cost * float(np.median(rates)), time, speed, candidate is chosen)
 
-    entries = [entry(*item) for item in enumerate(contest.candidates, 1)]
+    entries = [entry(*item) for item in enumerate(pool.candidates, 1)]
     return Survey(entries, medians[None], surrogate.tolerance, precision, spread(times[None] / times[chosen]))

@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.blocks import BLOCK
 from surrogate_net.codegen.compiled import Compiled
+from surrogate_net.core.approximation import Approximation
 from surrogate_net.core.guard import Guard
 from surrogate_net.core.perceptron import Perceptron
-from surrogate_net.core.shortcut import Shortcut
 from surrogate_net.core.table import Table
 from surrogate_net.files import write_text
 from surrogate_net.network.network import Network, layer_records
@@ -38,11 +38,11 @@ class Surrogate:
     """Call it like its network. Outside the trusted region it gives the network's own answer.
 
     `error`, `max_error` and `fallback_fraction` come from samples that neither fitting nor selection saw.
-    If nothing met the tolerance, `shortcut` is None, `method` is "exact" and `description` says why.
+    If nothing met the tolerance, `approximation` is None, `method` is "exact" and `description` says why.
     """
 
     network: Network
-    shortcut: Shortcut | None
+    approximation: Approximation | None
     method: str
     description: str
     tolerance: float
@@ -50,10 +50,10 @@ class Surrogate:
     max_error: float = 0.0
     fallback_fraction: float = 0.0
     samples: Array | None = field(default=None, repr=False)  # a few, which `explain` uses
-    contest: object = field(default=None, repr=False)  # the simplifier's record of all that it tried; not saved
+    pool: object = field(default=None, repr=False)  # the simplifier's record of all that it tried; not saved
 
     def __repr__(self) -> str:
-        if self.shortcut is None:
+        if self.approximation is None:
             return f"{self.network!r}, kept exact: {self.description}"
         return (
             f"Surrogate of a {self.network!r}: {self.description}; error {self.error:.2%} "
@@ -61,24 +61,28 @@ class Surrogate:
         )
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "contest": None}
+        return {**self.__dict__, "pool": None}
 
     @property
     def cost(self) -> float:
         """The price of one evaluation in multiply-adds, with guard and fall-back."""
-        if self.shortcut is None:
+        if self.approximation is None:
             return self.network.cost
-        return self.shortcut.body.cost + self.shortcut.guard.cost + fallback_cost(self.network, self.fallback_fraction)
+        return (
+            self.approximation.body.cost
+            + self.approximation.guard.cost
+            + fallback_cost(self.network, self.fallback_fraction)
+        )
 
     @property
     def formula(self) -> Formula:
         """What is computed inside the trusted region."""
-        body = self.shortcut.body if self.shortcut else self.network
+        body = self.approximation.body if self.approximation else self.network
         return body if isinstance(body, Formula) else body.formula
 
     @cached_property
     def _compiled(self) -> Compiled:
-        return Compiled(self.network, self.shortcut)
+        return Compiled(self.network, self.approximation)
 
     def compile(self) -> Compiled:
         return self._compiled
@@ -91,8 +95,8 @@ class Surrogate:
         record = {"network_hash": self.network.hash} | {key: getattr(self, key) for key in FIGURES}
         if self.samples is not None:
             record["samples"] = _base64(self.samples.astype("<f4"))
-        if self.shortcut:
-            record |= _body_record(self.shortcut.body) | {"guard": _guard_record(self.shortcut.guard)}
+        if self.approximation:
+            record |= _body_record(self.approximation.body) | {"guard": _guard_record(self.approximation.guard)}
         return json.dumps(self.network.record() | {"surrogate": record}, indent=1) + "\n"
 
     def save(self, path: Path | str) -> None:

@@ -1,4 +1,4 @@
-"""Finding where a surrogate may be trusted, by asking the exact network. This is evidence, not proof."""
+"""Finding a surrogate's trusted region by comparing it with the network at probe points. It is no proof."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Function = Callable[[Array], Array]
 
 
 def _worst(x: Array, errors: Array, guard: Guard) -> Array:
-    """The trusted points to climb from, the worst first. Only as many are sorted and tested as that takes."""
+    """Starting points for `_climb`: the trusted ones that err most. Only as many are sorted as needed."""
     count = 2 * _CLIMBERS
     while True:
         least = np.partition(errors, -count)[-count] if count < len(x) else -np.inf
@@ -39,7 +39,7 @@ class Prober:
     def __init__(self, exact: Function, samples: Array, seed: int) -> None:
         self._exact, self._samples, self._seed = exact, samples, seed
         self.region = region_of(samples)
-        self.open = self.region.open
+        self.widest = self.region.widest
 
     @cached_property
     def _corners(self) -> tuple[Array, Array]:
@@ -72,7 +72,7 @@ class Prober:
 
         # The probes that decide how many samples fall back come first, so that a poor candidate leaves early.
         x, errors = self.near[0], errors_at(*self.near)
-        if hopeless(guard := self.region.without(self.open, x[errors > PROBE_LIMIT])):
+        if hopeless(guard := self.region.without(self.widest, x[errors > PROBE_LIMIT])):
             return guard
         if hopeless(guard := self.region.with_corners(guard, errors_at(*self._corners) <= PROBE_LIMIT)):
             return guard

@@ -66,7 +66,7 @@ class Problem:
         return self.samples[:_KEPT_ROWS].astype(np.float32)
 
     def with_tolerance(self, tolerance: float) -> Problem:
-        """The same rows and probes."""
+        """The problem at another tolerance, with the same rows and probes."""
         problem = copy.copy(self)
         problem.tolerance = tolerance
         return problem
@@ -86,7 +86,7 @@ class Problem:
         return problem
 
     @cached_property
-    def plenty(self) -> tuple[Array, Array, Array]:
+    def many_rows(self) -> tuple[Array, Array, Array]:
         """Far more rows, for fits with thousands of weights: standardised inputs, exact outputs, and weights."""
         rng, region = np.random.default_rng(self.seed + 2), self.prober.region
         near = rng.choice(self.samples, _PLENTY)

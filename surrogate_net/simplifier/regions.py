@@ -23,7 +23,7 @@ _MARGIN = 0.02  # of the samples' range, added to each side of the box
 
 
 def _box(samples: Array, least_margin: Array | float = 0.0) -> tuple[Array, Array, Array]:
-    """Its limits, and which inputs need more than the least margin."""
+    """The limits of the samples' box, and which inputs need more than the least margin."""
     low, high = samples.min(axis=0), samples.max(axis=0)
     varies = high - low > 2 * least_margin + 1e-28
     margin = np.maximum(_MARGIN * (high - low), least_margin)
@@ -57,67 +57,67 @@ def _cores(points: Array, varies: Array) -> Array | None:
 
 
 class Cells:
-    """`open` trusts the whole box, in as many cells as can be probed."""
+    """`widest` trusts the whole box, in as many cells as can be probed."""
 
     def __init__(self, samples: Array) -> None:
         least = _THINNEST * np.ptp(samples, axis=0)
         low, high, varies = _box(samples, least)
-        self.open = Guard(low, high, np.ones((1,) * len(low), bool))
+        self.widest = Guard(low, high, np.ones((1,) * len(low), bool))
         if MAX_TABLE_INPUTS < len(low) <= _MAX_INPUTS_FOR_CELLS:  # a table shares the box, and needs it plain
-            self.open = replace(self.open, shear=_shear(samples))
-            points = self.open.coordinates(samples)
-            self.open = replace(self.open, cores=_cores(points, _box(points, least)[2]))
-            points, ends = self.open.coordinates(samples), [_TRIMMED, 1 - _TRIMMED]
-            if self.open.cores is not None:  # the last few samples of a long tail are not worth their cells
-                limits = np.where(self.open.cores[:, 2] > 0, np.quantile(points, ends, axis=0), [[-np.inf], [np.inf]])
+            self.widest = replace(self.widest, shear=_shear(samples))
+            points = self.widest.coordinates(samples)
+            self.widest = replace(self.widest, cores=_cores(points, _box(points, least)[2]))
+            points, ends = self.widest.coordinates(samples), [_TRIMMED, 1 - _TRIMMED]
+            if self.widest.cores is not None:  # the last few samples of a long tail are not worth their cells
+                limits = np.where(self.widest.cores[:, 2] > 0, np.quantile(points, ends, axis=0), [[-np.inf], [np.inf]])
                 points = np.clip(points, limits[0], limits[1])
             low, high, varies = _box(points, least)
         per_axis = np.clip(int(_MAX_CORNERS ** (1 / max(varies.sum(), 1))) - 1, 1, _MAX_CELLS_PER_AXIS)
-        self.open = replace(self.open, low=low, high=high, trusted=np.ones(np.where(varies, per_axis, 1), bool))
+        self.widest = replace(self.widest, low=low, high=high, trusted=np.ones(np.where(varies, per_axis, 1), bool))
 
     def moved(self, x: Array, steps: Array | float) -> Array:
-        """By so many cells along each coordinate, but within the box."""
-        return self._inputs_at(self.open.coordinates(x) + steps * self.open.cell_size)
+        """The points moved by `steps` cells along each coordinate, and clipped to the box."""
+        return self._inputs_at(self.widest.coordinates(x) + steps * self.widest.cell_size)
 
     def _inputs_at(self, points: Array) -> Array:
-        inset = 1e-6 * (self.open.high - self.open.low)  # or rounding could leave a point on a face outside
-        return self.open.inputs_at(np.clip(points, self.open.low + inset, self.open.high - inset))
+        inset = 1e-6 * (self.widest.high - self.widest.low)  # or rounding could leave a point on a face outside
+        return self.widest.inputs_at(np.clip(points, self.widest.low + inset, self.widest.high - inset))
 
     def _within(self, cells: Array, reach: float, rng: np.random.Generator) -> Array:
         """Many of the coordinates lie on a face, where a fit errs most."""
-        corner = np.column_stack(np.unravel_index(cells, self.open.trusted.shape))
+        corner = np.column_stack(np.unravel_index(cells, self.widest.trusted.shape))
         position = corner + np.clip(rng.uniform(-0.3, 1.3, corner.shape), 1e-4 - reach, 1 - 1e-4 + reach)
-        return self._inputs_at(self.open.low + position * self.open.cell_size)
+        return self._inputs_at(self.widest.low + position * self.widest.cell_size)
 
     def anywhere(self, count: int, rng: np.random.Generator) -> Array:
-        """At least two points in every cell."""
-        size = self.open.trusted.size
+        """Random probes, at least two in every cell."""
+        size = self.widest.trusted.size
         return self._within(np.resize(np.arange(size), max(count, 2 * size)), 0, rng)
 
     def around(self, samples: Array, count: int, reach: float, rng: np.random.Generator) -> Array:
-        """In the samples' cells, widened by `reach` cells. Thinly occupied cells get more than their share."""
-        cells, counts = np.unique(self.open.cell_of(self.moved(samples, 0)), return_counts=True)
+        """Random probes within `reach` cells of the samples' cells, with more than their share in sparse cells."""
+        cells, counts = np.unique(self.widest.cell_of(self.moved(samples, 0)), return_counts=True)
         return self._within(rng.choice(cells, count, p=np.sqrt(counts) / np.sqrt(counts).sum()), reach, rng)
 
     def corners(self) -> Array:
-        axes = map(np.linspace, self.open.low, self.open.high, np.add(self.open.trusted.shape, 1))
-        return self.open.inputs_at(np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(self.open.low)))
+        axes = map(np.linspace, self.widest.low, self.widest.high, np.add(self.widest.trusted.shape, 1))
+        return self.widest.inputs_at(np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(self.widest.low)))
 
     def with_corners(self, guard: Guard, fine: Array) -> Guard:
         """Keep only the cells whose corners are all fine."""
-        trusted = fine.reshape(np.add(self.open.trusted.shape, 1))
+        trusted = fine.reshape(np.add(self.widest.trusted.shape, 1))
         for axis in range(trusted.ndim):
             trusted = np.delete(trusted, 0, axis) & np.delete(trusted, -1, axis)
         return replace(guard, trusted=guard.trusted & trusted)
 
     def without(self, guard: Guard, points: Array) -> Guard:
         untrusted = guard.table
-        untrusted[self.open.cell_of(points)] = 1
+        untrusted[self.widest.cell_of(points)] = 1
         return replace(guard, trusted=(untrusted[:-1] == 0).reshape(guard.trusted.shape))
 
 
 class Ellipsoid:
-    """`open` trusts the ellipsoid of the samples' covariance that just holds them all."""
+    """`widest` trusts the ellipsoid of the samples' covariance that just holds them all."""
 
     def __init__(self, samples: Array) -> None:
         low, high, varies = _box(samples)
@@ -129,7 +129,7 @@ class Ellipsoid:
         self._whitening = np.tril(np.linalg.inv(axes)) / spread
         self._axes = (spread[:, None] * axes).T
         self._radii = self._radius(samples)
-        self.open = self._of_radius(Guard(low, high, np.ones((1,) * inputs, bool)), 1.05 * self._radii.max() + 1e-3)
+        self.widest = self._of_radius(Guard(low, high, np.ones((1,) * inputs, bool)), 1.05 * self._radii.max() + 1e-3)
 
     def _radius(self, x: Array) -> Array:
         return np.linalg.norm((x - self._centre) @ self._whitening.T, axis=1)
@@ -143,16 +143,16 @@ class Ellipsoid:
         return self.moved(self._centre, directions * (radii / np.linalg.norm(directions, axis=1))[:, None])
 
     def moved(self, x: Array, steps: Array) -> Array:
-        """By so many deviations along each axis of the cloud, but within the box."""
-        return np.clip(x + steps @ self._axes, self.open.low, self.open.high)
+        """The points moved by `steps` standard deviations along each principal axis, and clipped to the box."""
+        return np.clip(x + steps @ self._axes, self.widest.low, self.widest.high)
 
     def anywhere(self, count: int, rng: np.random.Generator) -> Array:
-        """Half at the samples' own distances, and half evenly over all distances."""
+        """Random probes, half at the samples' own radii and half evenly over all radii."""
         even = rng.uniform(0, 1.05 * self._radii.max(), count // 2)
         return self._at(np.concatenate([rng.choice(self._radii, count // 2), even]), rng)
 
     def around(self, samples: Array, count: int, reach: float, rng: np.random.Generator) -> Array:
-        """In any direction, as far out as the samples are and further by `reach`."""
+        """Random probes in all directions, out to the samples' radii widened by `reach`."""
         radii = np.minimum(self._radius(samples), np.quantile(self._radii, 0.99))
         return self._at(rng.choice(radii, count) * rng.uniform(1, 1 + 4 * reach, count), rng)
 

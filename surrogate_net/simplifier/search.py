@@ -14,13 +14,13 @@ from surrogate_net.codegen.blocks import unrolled
 from surrogate_net.errors import unknown
 from surrogate_net.formats.loading import load, network_of
 from surrogate_net.network.surrogate import Surrogate
-from surrogate_net.simplifier.contest import Accept, Contest
 from surrogate_net.simplifier.methods import distilling, neuron, polynomial, student, table
 from surrogate_net.simplifier.methods.families import FAMILIES
+from surrogate_net.simplifier.pool import Accept, CandidatePool
 from surrogate_net.simplifier.problem import Problem
 
 # "auto" takes them in this order: an early cheap winner spares the later ones their dearer candidates.
-METHODS: dict[str, Callable[[Contest], None]] = {
+METHODS: dict[str, Callable[[CandidatePool], None]] = {
     "table": table.propose,
     "polynomial": polynomial.propose,
     "rational": partial(polynomial.propose, rational=True),
@@ -61,12 +61,12 @@ def simplify(
     with threadpool_limits(1):  # so that the result does not depend on the number of cores
         problem = Problem(network, samples, tolerance, seed)
         to_beat = network.cost * (_LAYER_PRICE if unrolled(network) is network else 1) if method == "auto" else math.inf
-        contest = Contest(problem, to_beat, max_fallback, accept)
+        pool = CandidatePool(problem, to_beat, max_fallback, accept)
         for name in METHODS if method == "auto" else [method]:
-            methods[name](contest)
+            methods[name](pool)
 
-    for winner in contest.ranking():
-        if surrogate := contest.surrogate(winner):
+    for winner in pool.ranking():
+        if surrogate := pool.surrogate(winner):
             return surrogate
     reason = f"no {'cheaper' if method == 'auto' else method} form met the tolerance of {tolerance:.3g}"
-    return Surrogate(network, None, "exact", reason, tolerance, samples=problem.kept_samples, contest=contest)
+    return Surrogate(network, None, "exact", reason, tolerance, samples=problem.kept_samples, pool=pool)

@@ -25,7 +25,7 @@ def _value(node: Expr, values: dict[Expr, Any], lookup: Lookup) -> Any:
 
 @lru_cache(32)
 def _plan(roots: tuple[Expr, ...]) -> list[tuple[Expr, set[Expr]]]:
-    """Each node in turn, with those that nothing needs after it."""
+    """Each node in order of evaluation, with the nodes whose values can be freed after it."""
     plan, needed = [], set(roots)
     for node in reversed(walk(roots)):
         plan.append((node, set(node.args) - needed))

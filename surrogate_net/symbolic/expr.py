@@ -196,7 +196,7 @@ def variables(roots: Iterable[Expr]) -> list[Any]:
 
 
 def parts_before(roots: Sequence[Expr], is_late: Callable[[Expr], bool]) -> list[Expr]:
-    """The largest parts of `roots` that depend on no late node, constants aside."""
+    """The largest subexpressions of `roots`, constants aside, that depend on no node for which `is_late` holds."""
     late: set[Expr] = set()
     for node in (nodes := walk(roots)):
         if is_late(node) or late.intersection(node.args):

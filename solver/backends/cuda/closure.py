@@ -11,7 +11,7 @@ from solver.grid.backend import Backend, NetworkKernel
 from solver.grid.fields import Field
 from solver.grid.point_function import PointFunction
 from surrogate_net.codegen.compiled import Compiled
-from surrogate_net.codegen.cuda import Inlined
+from surrogate_net.codegen.cuda import InlinedNetwork
 from surrogate_net.symbolic.expr import call, substitute, variable
 
 
@@ -27,11 +27,11 @@ class CudaNetworkKernel(NetworkKernel):
         known = {part: variable(f"x{c}") for c, part in enumerate(early[len(function.inputs) :], len(function.inputs))}
         known |= {output: variable(f"y{c}") for c, output in enumerate(function.outputs)}
         # Each cell counts its own fall-backs, which takes no atomic operation.
-        self._fallen = Totals(gpu, 1, 0, grid.count, "int32") if model and model.shortcut else None
+        self._fallen = Totals(gpu, 1, 0, grid.count, "int32") if model and model.approximation else None
         fixed, constants = {"fallen": self._fallen.parts} if self._fallen else {}, []
         if model:
             counting = ["fallen[(k * rows + j) * columns + i] += 1"]
-            network = Inlined(source.printer, model.network, model.shortcut, counting)
+            network = InlinedNetwork(source.printer, model.network, model.approximation, counting)
             fixed |= {name: gpu.array(table) for name, table in network.tables.items()}
             lines, constants = lines + network.lines, network.constants
         elif function.uses_network:

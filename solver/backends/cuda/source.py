@@ -9,7 +9,7 @@ from solver.backends.cuda.gpu import Extents, Gpu, Launch
 from solver.backends.source import LAYOUT, KernelSource, cell_name
 from solver.grid.stencil import Argument, Cell, Stencils
 from surrogate_net.codegen.cache import load_module
-from surrogate_net.codegen.cuda import HEADER, ThreadPrinter
+from surrogate_net.codegen.cuda import HEADER, CudaPrinter
 from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import Expr, variable, variables
 
@@ -17,7 +17,7 @@ from surrogate_net.symbolic.expr import Expr, variable, variables
 class CudaSource(KernelSource):
     def __init__(self, gpu: Gpu, stencils: Stencils, precision: str | None = None) -> None:
         super().__init__(stencils, precision or stencils.grid.precision)
-        self._gpu, self.printer = gpu, ThreadPrinter(self.precision)
+        self._gpu, self.printer = gpu, CudaPrinter(self.precision)
 
     def _line_at(self, start: str) -> Expr:
         return variable(f"lines[{start}]")

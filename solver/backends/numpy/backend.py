@@ -71,11 +71,11 @@ class NumpyNetworkKernel(NetworkKernel):
     def _outputs(self, inputs: Array) -> Array:
         if self._model is None:
             return np.zeros((len(inputs), len(self._function.outputs)))
-        network, shortcut = self._model.network, self._model.shortcut
+        network, approximation = self._model.network, self._model.approximation
         outputs = network.predict(inputs)
-        if shortcut:
-            trusted = shortcut.guard.trusts(inputs)
-            outputs[trusted] = shortcut.body.predict(inputs[trusted])
+        if approximation:
+            trusted = approximation.guard.trusts(inputs)
+            outputs[trusted] = approximation.body.predict(inputs[trusted])
             self._fallen += int(np.count_nonzero(~trusted))
         return outputs
 

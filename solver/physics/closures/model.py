@@ -16,7 +16,7 @@ from solver.physics.closures.definition import Closure
 from solver.physics.fields import network_outputs
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.compiled import Compiled
-from surrogate_net.core.shortcut import centred
+from surrogate_net.core.approximation import centred
 from surrogate_net.errors import InputError
 from surrogate_net.symbolic.expr import ZERO, call, substitute
 from surrogate_net.symbolic.shifting import minus
@@ -55,9 +55,9 @@ class ClosureModel:
         def kernel(function: PointFunction) -> NetworkKernel:
             network = _network(closure, mode) if function.uses_network else None
             if network:  # offsets such as the 300 of 300 ± 0.001 come off before the inputs are rounded to `precision`
-                offsets, exact, shortcut = centred(network.network, network.shortcut)
+                offsets, exact, approximation = centred(network.network, network.approximation)
                 function = replace(function, inputs=list(map(minus, function.inputs, offsets)))
-                network = Compiled(exact, shortcut, libm=mode == "libm")
+                network = Compiled(exact, approximation, libm=mode == "libm")
             return backend.network_kernel(function, network, precision, libm=mode == "libm")
 
         self.kernels = []

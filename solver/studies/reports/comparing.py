@@ -221,6 +221,6 @@ def _notes(result: Comparison, march: March) -> list[str]:
     if march.exact_from_step is not None:
         notes.append(f"The surrogate failed its audit, and its run was exact from step {march.exact_from_step}.")
     for name, label in (("neuron", "per-neuron surrogate"), ("surrogate", "surrogate")):
-        if (surrogate := result.closures[name].surrogate) and surrogate.shortcut is None:
+        if (surrogate := result.closures[name].surrogate) and surrogate.approximation is None:
             notes.append(f"The {label} is the exact network: {surrogate.description}.")
     return notes

@@ -25,7 +25,7 @@ def write_report(result: Findings, folder: Path) -> None:
     lines = {
         name: surrogate.formula.lines(*names, digits=4)
         for name, surrogate in surrogates.items()
-        if surrogate and surrogate.shortcut and not isinstance(surrogate.shortcut.body, Table)
+        if surrogate and surrogate.approximation and not isinstance(surrogate.approximation.body, Table)
     }
     shown = {"closure": closure, "surrogates": surrogates, "lines": lines, "images": images, "labels": LABELS}
     write_page("compare.html", folder / "report.html", result=result, **shown, **result.summary)

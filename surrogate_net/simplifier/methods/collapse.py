@@ -40,7 +40,7 @@ def _degree(value: Any, degrees: dict[Any, float]) -> float:
 
 
 def merge_linear(chain: Chain) -> Chain:
-    """A neuron that stays on a straight stretch of its activation melts into the next layer's weights."""
+    """A neuron that stays in a linear range of its activation is folded into the next layer's weights."""
     curved = set().union(*(value.free_symbols for _, value in chain.definitions if _degree(value, {}) > 1))
     inlined: dict[Any, Any] = {}
     kept = []

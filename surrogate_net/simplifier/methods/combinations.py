@@ -11,7 +11,7 @@ import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.numba_internals import cached
-from surrogate_net.simplifier.contest import Contest
+from surrogate_net.simplifier.pool import CandidatePool
 
 _SWEEPS = 24
 
@@ -46,5 +46,5 @@ def search(errors: list[Array], costs: list[Array], seed: int) -> list[tuple[int
     starts = np.cumsum([0, *map(len, costs)])
     noise = np.random.default_rng(seed).gumbel(size=(_SWEEPS, len(all_costs)))
     prices = len(costs) * np.geomspace(1e-3, 1e3, 40)
-    found = Contest.in_parallel(lambda price: _anneal(all_errors, all_costs, starts, price, noise), prices)
+    found = CandidatePool.in_parallel(lambda price: _anneal(all_errors, all_costs, starts, price, noise), prices)
     return list(dict.fromkeys(tuple(choice.tolist()) for choice in found))

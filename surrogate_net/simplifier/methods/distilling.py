@@ -1,4 +1,4 @@
-"""Dense networks of thousands of weights, trained to follow a deep one. They are for what no short formula fits."""
+"""Dense networks of thousands of weights, trained to mimic a deep one where no short formula fits it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import scipy.linalg
 from surrogate_net.core.perceptron import Layer
 from surrogate_net.network.network import Network
 from surrogate_net.network.training import train
-from surrogate_net.simplifier.contest import Contest
+from surrogate_net.simplifier.pool import CandidatePool
 from surrogate_net.simplifier.problem import Problem
 
 _SHAPES = ((16, 16), (20, 20, 20), (28, 28, 28), (40, 40, 40), (56, 56, 56))
@@ -19,37 +19,37 @@ _BATCH = 512
 _HEADROOM = 1.3  # training is slow, so it must promise a clear gain
 
 
-def _taught(problem: Problem, start: Network, steps: int, rate: float) -> Network:
-    """`start` works on standardised inputs and outputs, and the result on the user's."""
-    x, y, weights = problem.plenty
+def _trained(problem: Problem, start: Network, steps: int, rate: float) -> Network:
+    """Train `start`, which has standardised inputs and outputs, and return it in the user's units."""
+    x, y, weights = problem.many_rows
     centre = problem.y.mean(axis=0)
     targets = ((y - centre) / problem.scale).astype(np.float32)
     network = train(start, x, targets, weights=weights, steps=steps, batch=_BATCH, rate=rate, seed=problem.seed)
     return network.with_input_scaling(*problem.standardisation).with_output_scaling(problem.scale, centre)
 
 
-def _enter(contest: Contest, method: str, starts: Sequence[Network], steps: int, rate: float) -> None:
-    """Two at a time, from the cheapest up."""
+def _enter(pool: CandidatePool, method: str, starts: Sequence[Network], steps: int, rate: float) -> None:
+    """Train the networks two at a time, cheapest first, and enter them in the pool."""
     for first in range(0, len(starts), 2):
-        pair = [start for start in starts[first : first + 2] if contest.could_win(_HEADROOM * start.cost)]
-        for network in contest.in_parallel(lambda start: _taught(contest.problem, start, steps, rate), pair):
-            if contest.could_win(network.cost):
-                contest.enter(method, f"{method} {network!r}", network)
+        pair = [start for start in starts[first : first + 2] if pool.could_win(_HEADROOM * start.cost)]
+        for network in pool.in_parallel(lambda start: _trained(pool.problem, start, steps, rate), pair):
+            if pool.could_win(network.cost):
+                pool.enter(method, f"{method} {network!r}", network)
 
 
-def propose_students(contest: Contest) -> None:
-    """Where a sparse student has come close, these do no better."""
-    if contest.ranking():
+def propose_students(pool: CandidatePool) -> None:
+    """Propose dense students, unless a sparse one has come close: these would then do no better."""
+    if pool.ranking():
         return
-    teacher, seed = contest.problem.network, contest.problem.seed
+    teacher, seed = pool.problem.network, pool.problem.seed
     activation = "relu" if teacher.layers[0].activation.name.endswith("relu") else "smooth_clip"
     shapes = ([teacher.inputs, *hidden, teacher.outputs] for hidden in _SHAPES)
     starts = [Network.random(widths, activation, "identity", seed) for widths in shapes]
-    _enter(contest, "student", [start for start in starts if start.cost < teacher.cost / 3], 16_000, 0.01)
+    _enter(pool, "student", [start for start in starts if start.cost < teacher.cost / 3], 16_000, 0.01)
 
 
-def propose_pruned(contest: Contest) -> None:
-    problem = contest.problem
+def propose_pruned(pool: CandidatePool) -> None:
+    problem = pool.problem
     scale, _ = problem.standardisation
     inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale != 0)
     starts = [
@@ -58,7 +58,7 @@ def propose_pruned(contest: Contest) -> None:
         )
         for network in _merged(problem)
     ]
-    _enter(contest, "pruned", starts, 4000, 0.002)
+    _enter(pool, "pruned", starts, 4000, 0.002)
 
 
 def _merged(problem: Problem) -> Iterator[Network]:

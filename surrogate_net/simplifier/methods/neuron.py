@@ -11,11 +11,11 @@ import sympy
 
 from surrogate_net.arrays import Array
 from surrogate_net.network.network import Network
-from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.fitting import polish_formula
 from surrogate_net.simplifier.methods.collapse import Chain, collapse
 from surrogate_net.simplifier.methods.combinations import search
 from surrogate_net.simplifier.methods.families import FAMILIES, Alternative, S, alternatives
+from surrogate_net.simplifier.pool import CandidatePool
 from surrogate_net.simplifier.problem import Problem
 from surrogate_net.symbolic.algebra import to_sympy
 
@@ -27,11 +27,11 @@ _WORTH_TRYING = 1500  # weights; past that, errors compound, and loops over laye
 MAX_WEIGHTS = 10_000  # a surrogate of this form keeps every weight, written out as straight-line code
 
 
-def propose(contest: Contest, families: Sequence[str] | None = None) -> None:
+def propose(pool: CandidatePool, families: Sequence[str] | None = None) -> None:
     """With `families`, every neuron must use one of those; without, it may also keep its activation."""
-    problem, network = contest.problem, contest.problem.network
+    problem, network = pool.problem, pool.problem.network
     weights = sum(np.count_nonzero(layer.weights) for layer in network.layers)
-    if weights > (_WORTH_TRYING if contest.is_open else MAX_WEIGHTS) or not contest.could_win(weights / 2):
+    if weights > (_WORTH_TRYING if pool.is_automatic else MAX_WEIGHTS) or not pool.could_win(weights / 2):
         return
     options, errors = _options(problem, families)
     costs = [np.array([option.cost for option in neuron]) for neuron in options]
@@ -47,10 +47,10 @@ def propose(contest: Contest, families: Sequence[str] | None = None) -> None:
         last_cost = cost
         chosen = [neuron[c] for neuron, c in zip(options, choice, strict=True)]
         formula, _ = collapse(chain(network, chosen))
-        if not contest.could_win(formula.cost):
+        if not pool.could_win(formula.cost):
             break
         tally = ", ".join(f"{n} {family}" for family, n in Counter(fit.family for fit in chosen).most_common())
-        contest.enter("neuron", f"neurons: {tally}", polish_formula(formula, problem, 60 if cost < 200 else 15))
+        pool.enter("neuron", f"neurons: {tally}", polish_formula(formula, problem, 60 if cost < 200 else 15))
 
 
 def _options(problem: Problem, families: Sequence[str] | None) -> tuple[list[list[Alternative]], list[Array]]:

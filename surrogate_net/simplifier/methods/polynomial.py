@@ -10,60 +10,60 @@ import numpy as np
 import scipy.linalg
 
 from surrogate_net.arrays import Array
-from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.fitting import polish_formula
-from surrogate_net.simplifier.methods.ending import Ending, endings
+from surrogate_net.simplifier.methods.output_map import OutputMap, output_maps
+from surrogate_net.simplifier.pool import CandidatePool
 from surrogate_net.symbolic.expr import Expr, Powers, call, nested
 from surrogate_net.symbolic.formula import Formula, input_variables
 
-_MAX_DEGREE, _MAX_POOL, _MAX_TERMS = 10, 1100, 200
+_MAX_DEGREE, _MAX_BASIS, _MAX_TERMS = 10, 1100, 200
 _DENOMINATOR_DEGREE, _LEAST_DENOMINATOR = 4, 1 / 64
 _SIZE_STEP = 1.15
 _WITHIN_REACH = 1.5  # tolerances of error from which polishing may still arrive
 
 
-def propose(contest: Contest, rational: bool = False) -> None:
+def propose(pool: CandidatePool, rational: bool = False) -> None:
     """A ratio P/Q = z is fitted as P − z (Q − 1) = z, which is linear in both, and then polished."""
-    problem, method = contest.problem, "rational" if rational else "polynomial"
+    problem, method = pool.problem, "rational" if rational else "polynomial"
     scale, offset = problem.standardisation
     inputs = [a * x + b for a, x, b in zip(scale, input_variables(len(scale)), offset, strict=True)]
-    pool = monomials(len(scale), _MAX_POOL // (1 + rational))
-    below = [powers for powers in pool[1:] if sum(powers) <= _DENOMINATOR_DEGREE] * rational
-    columns, degrees = monomial_values(problem.standardised.T, pool), np.sum(pool + below, axis=1)
+    basis = monomials(len(scale), _MAX_BASIS // (1 + rational))
+    below = [powers for powers in basis[1:] if sum(powers) <= _DENOMINATOR_DEGREE] * rational
+    columns, degrees = monomial_values(problem.standardised.T, basis), np.sum(basis + below, axis=1)
 
-    def fits(ending: Ending, output: int) -> Iterator[tuple[Expr, int]]:
-        z = (ending.z[:, output] - ending.centre[output]) / ending.spread[output]
+    def fits(output_map: OutputMap, output: int) -> Iterator[tuple[Expr, int]]:
+        z = (output_map.z[:, output] - output_map.centre[output]) / output_map.spread[output]
         terms = np.vstack([columns, -z * columns[1 : 1 + len(below)]])
-        for chosen in _growing_fits(terms, z, problem.weights * ending.influence[:, output], degrees):
-            above = {pool[n]: c * ending.spread[output] for n, c in chosen.items() if n < len(pool)}
-            under = {below[n - len(pool)]: c for n, c in chosen.items() if n >= len(pool)}
+        for chosen in _growing_fits(terms, z, problem.weights * output_map.influence[:, output], degrees):
+            above = {basis[n]: c * output_map.spread[output] for n, c in chosen.items() if n < len(basis)}
+            under = {below[n - len(basis)]: c for n, c in chosen.items() if n >= len(basis)}
             # Q is 1 at the samples' mean. Its floor rules out a pole, for any input.
-            value = nested(above, inputs) / call("max", nested({pool[0]: 1.0} | under, inputs), _LEAST_DENOMINATOR)
-            yield ending.formula(ending.centre[output] + value, output), len(chosen)
+            value = nested(above, inputs) / call("max", nested({basis[0]: 1.0} | under, inputs), _LEAST_DENOMINATOR)
+            yield output_map.formula(output_map.centre[output] + value, output), len(chosen)
 
-    for ending in endings(problem):
-        for found in zip(*(fits(ending, n) for n in range(problem.network.outputs)), strict=False):
+    for output_map in output_maps(problem):
+        for found in zip(*(fits(output_map, n) for n in range(problem.network.outputs)), strict=False):
             formula = Formula(len(inputs), tuple(expression for expression, _ in found))
-            if not contest.could_win(formula.cost):
+            if not pool.could_win(formula.cost):
                 break
             near = problem.fit_error(formula.predict(problem.x)) < _WITHIN_REACH * (1 + rational) * problem.tolerance
-            if near and (rational or ending.activation.name != "identity"):
+            if near and (rational or output_map.activation.name != "identity"):
                 formula = polish_formula(formula, problem, steps=8)
             kind = "ratio of polynomials" if rational else "polynomial"
-            contest.enter(method, f"{kind} of {sum(size for _, size in found)} terms{ending}", formula)
+            pool.enter(method, f"{kind} of {sum(size for _, size in found)} terms{output_map}", formula)
 
 
 def monomials(inputs: int, most: int) -> list[Powers]:
-    """All of them, lowest degree first, up to the degree at which they get too many to choose from."""
+    """The exponents of all monomials, lowest degree first, up to the degree at which they become too many."""
     degree = max(d for d in range(1, _MAX_DEGREE + 1) if d == 1 or math.comb(inputs + d, d) <= most)
     picks = (pick for d in range(degree + 1) for pick in combinations_with_replacement(range(inputs), d))
     return [tuple(map(pick.count, range(inputs))) for pick in picks]
 
 
-def monomial_values(x: Array, pool: Sequence[Powers]) -> Array:
+def monomial_values(x: Array, basis: Sequence[Powers]) -> Array:
     """One row for each monomial, built from a lower one."""
-    values, position = np.ones((len(pool), len(x))), {powers: n for n, powers in enumerate(pool)}
-    for n, powers in enumerate(pool[1:], 1):
+    values, position = np.ones((len(basis), len(x))), {powers: n for n, powers in enumerate(basis)}
+    for n, powers in enumerate(basis[1:], 1):
         axis = int(np.flatnonzero(powers)[0])
         values[n] = values[position[tuple(p - (a == axis) for a, p in enumerate(powers))]] * x[:, axis]
     return values

@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.methods.sparse import SparseNetwork
+from surrogate_net.simplifier.pool import CandidatePool
 
 _SHARE_PER_CUT, _STEPS_PER_CUT = 0.05, 12
 _HARDENINGS, _STEPS_PER_HARDENING = 3, 20
@@ -21,7 +21,7 @@ _HOPELESS = 0.25  # an error past which smaller forms interest nobody
 
 
 def shrinking(network: SparseNetwork, first_steps: int) -> Iterator[SparseNetwork]:
-    """The network fitted, and then ever smaller ones."""
+    """Yield the fitted network, and then ever smaller pruned versions of it."""
     problem = network.problem
     network, curvature, damping = network.fitted(first_steps, 1e-2)
     # One bad corner costs a whole cell of the guard, so the fit is drawn towards the probes where it errs most.
@@ -62,15 +62,15 @@ def _cut(network: SparseNetwork, inverse: Array) -> SparseNetwork:
     return replace(network, targets=targets[kept], sources=sources[kept], weights=weights[kept])
 
 
-def enter_best(contest: Contest, method: str, networks: Iterable[SparseNetwork]) -> None:
-    """From the cheapest up, each that is closer than all before it, or that may meet the tolerance."""
+def enter_best(pool: CandidatePool, method: str, networks: Iterable[SparseNetwork]) -> None:
+    """Enter each network that is more accurate than all cheaper ones, or that may meet the tolerance."""
     closest, last_cost = np.inf, 0.0
     for network in sorted(networks, key=lambda network: network.cost):
-        if not contest.could_win(network.cost):
+        if not pool.could_win(network.cost):
             break
-        hopeful = network.error < 1.2 * contest.problem.tolerance and network.cost > 1.06 * last_cost
+        hopeful = network.error < 1.2 * pool.problem.tolerance and network.cost > 1.06 * last_cost
         if network.error < 0.9 * closest or hopeful:
             closest, last_cost = min(closest, network.error), network.cost
             kinds = "/".join(dict.fromkeys(map(str, network.hidden.values())))
             size = f"{len(network.hidden)} {kinds} neurons and {np.count_nonzero(network.sources)} weights"
-            contest.enter(method, f"{method} network of {' '.join(size.split())}{network.ending}", network.formula())
+            pool.enter(method, f"{method} network of {' '.join(size.split())}{network.output_map}", network.formula())

@@ -15,7 +15,7 @@ import numpy as np
 from surrogate_net.arrays import Array
 from surrogate_net.core.activations import Activation
 from surrogate_net.simplifier.fitting import minimise
-from surrogate_net.simplifier.methods.ending import Ending
+from surrogate_net.simplifier.methods.output_map import OutputMap
 from surrogate_net.simplifier.problem import Problem
 from surrogate_net.symbolic.expr import ONE, total
 from surrogate_net.symbolic.formula import Formula, input_variables
@@ -30,19 +30,24 @@ class SparseNetwork:
     problem: Problem
     starts: tuple[int, ...]  # the first node of each layer, and then the number of nodes
     activations: tuple[Activation, ...]  # of the hidden layers
-    ending: Ending
+    output_map: OutputMap
     targets: Array
     sources: Array
     weights: Array
 
     @classmethod
     def of_matrix(
-        cls, problem: Problem, widths: Sequence[int], activations: Sequence[Activation], ending: Ending, matrix: Array
+        cls,
+        problem: Problem,
+        widths: Sequence[int],
+        activations: Sequence[Activation],
+        output_map: OutputMap,
+        matrix: Array,
     ) -> SparseNetwork:
         """The links are the entries of matrix[target, source] that are not NaN."""
         starts = np.cumsum([1 + problem.network.inputs, *widths, problem.network.outputs]).tolist()
         targets, sources = np.nonzero(~np.isnan(matrix))
-        return cls(problem, tuple(starts), tuple(activations), ending, targets, sources, matrix[targets, sources])
+        return cls(problem, tuple(starts), tuple(activations), output_map, targets, sources, matrix[targets, sources])
 
     @property
     def hidden(self) -> dict[int, Activation]:
@@ -52,7 +57,9 @@ class SparseNetwork:
         return {node: f for (first, last), f in layers for node in range(first, last) if node in used}
 
     def _layers(self) -> Iterator[tuple[int, int, Activation]]:
-        for (first, last), f in zip(pairwise(self.starts), (*self.activations, self.ending.activation), strict=True):
+        for (first, last), f in zip(
+            pairwise(self.starts), (*self.activations, self.output_map.activation), strict=True
+        ):
             yield first, last, f
 
     def forward(self, weights: Array) -> tuple[Array, Array, Array]:
@@ -61,7 +68,7 @@ class SparseNetwork:
         matrix[self.targets, self.sources] = weights
         sums, values = np.empty((2, self.starts[-1], len(self.problem.x)), np.float32)
         values[0], values[1 : self.starts[0]] = 1, self.problem.standardised
-        spread, centre = self.ending.spread, self.ending.centre
+        spread, centre = self.output_map.spread, self.output_map.centre
         matrix[self.starts[-2] :] *= spread[:, None]
         matrix[self.starts[-2] :, 0] += centre
         for first, last, activation in self._layers():
@@ -70,10 +77,10 @@ class SparseNetwork:
         return matrix, sums, values
 
     def _predict(self, weights: Array) -> Array:
-        return self.ending.offset + self.ending.scale * self.forward(weights)[2][self.starts[-2] :].T
+        return self.output_map.offset + self.output_map.scale * self.forward(weights)[2][self.starts[-2] :].T
 
     def _jacobians(self, weights: Array) -> Iterator[Array]:
-        """One for each output. Each overwrites the one before."""
+        """Yield each output's Jacobian by the weights. They share one array, so each overwrites the one before."""
         matrix, sums, values = self.forward(weights)
         layers = [(first, last, f.slope(sums[first:last])) for first, last, f in self._layers()]
         bounds = np.searchsorted(self.targets, np.arange(self.starts[-1] + 1))
@@ -81,17 +88,17 @@ class SparseNetwork:
         for output in np.eye(self.problem.network.outputs):
             for first, last, slope in reversed(layers):
                 if last == self.starts[-1]:
-                    incoming = (self.ending.scale * output)[:, None]
+                    incoming = (self.output_map.scale * output)[:, None]
                 else:
                     incoming = matrix[last:, first:last].T @ slopes[last:]
                 np.multiply(slope, incoming, out=slopes[first:last])
-            slopes[self.starts[-2] :] *= self.ending.spread[:, None]
+            slopes[self.starts[-2] :] *= self.output_map.spread[:, None]
             for node, (first, last) in enumerate(pairwise(bounds)):
                 np.multiply(values[self.sources[first:last]], slopes[node], out=rows[first:last])
             yield rows
 
     def fitted(self, steps: int, damping: float) -> tuple[SparseNetwork, Array, float]:
-        """With better weights; and the curvature of the squared error there, and the damping to go on with."""
+        """The network after a Levenberg–Marquardt fit, with the curvature of its squared error and the last damping."""
         ridge = _RIDGE * self.problem.tolerance**2
         fit = minimise(self.problem, self.weights, self._predict, self._jacobians, steps, damping, ridge)
         return replace(self, weights=fit.parameters), fit.curvature, fit.damping
@@ -102,16 +109,18 @@ class SparseNetwork:
 
     @property
     def cost(self) -> float:
-        activations = sum(f.cost for f in self.hidden.values()) + self.ending.activation.cost * len(self.ending.scale)
+        activations = sum(f.cost for f in self.hidden.values()) + self.output_map.activation.cost * len(
+            self.output_map.scale
+        )
         return np.count_nonzero(self.sources) + activations
 
     def formula(self) -> Formula:
-        """In the user's inputs: their standardisation folds into the weights."""
+        """The network as a formula of the user's inputs, whose standardisation is folded into the weights."""
         inputs, (scale, offset) = self.problem.network.inputs, self.problem.standardisation
         matrix = np.zeros((self.starts[-1],) * 2)
         matrix[self.targets, self.sources] = self.weights
-        matrix[self.starts[-2] :] *= self.ending.spread[:, None]
-        matrix[self.starts[-2] :, 0] += self.ending.centre
+        matrix[self.starts[-2] :] *= self.output_map.spread[:, None]
+        matrix[self.starts[-2] :, 0] += self.output_map.centre
         matrix[:, 0] += matrix[:, 1 : 1 + inputs] @ offset
         matrix[:, 1 : 1 + inputs] *= scale
         values = [ONE, *input_variables(inputs)]
@@ -121,6 +130,6 @@ class SparseNetwork:
                 for row in matrix[first:last, :first].tolist()
             ]
             if last == self.starts[-1]:
-                return Formula(inputs, tuple(self.ending.formula(z, n) for n, z in enumerate(sums)))
+                return Formula(inputs, tuple(self.output_map.formula(z, n) for n, z in enumerate(sums)))
             values += map(activation.formula, sums)
         raise AssertionError

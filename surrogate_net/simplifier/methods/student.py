@@ -12,12 +12,12 @@ from itertools import pairwise, product
 import numpy as np
 
 from surrogate_net.core.activations import Activation
-from surrogate_net.simplifier.contest import Contest
 from surrogate_net.simplifier.fitting import MAX_PARAMETERS
 from surrogate_net.simplifier.methods import distilling
-from surrogate_net.simplifier.methods.ending import Ending, endings
+from surrogate_net.simplifier.methods.output_map import OutputMap, output_maps
 from surrogate_net.simplifier.methods.pruning import enter_best, shrinking
 from surrogate_net.simplifier.methods.sparse import SparseNetwork
+from surrogate_net.simplifier.pool import CandidatePool
 from surrogate_net.simplifier.problem import Problem
 
 # The widths to start from. The last takes as long as all else, and is tried only if nothing has passed.
@@ -27,22 +27,22 @@ _ACTIVATIONS = {"bell": 0.7, "hyperbola": 1.0, "smooth_clip": 0.5}
 _FIRST_STEPS = 150
 
 
-def propose(contest: Contest) -> None:
-    propose_sparse(contest)
-    distilling.propose_students(contest)
+def propose(pool: CandidatePool) -> None:
+    propose_sparse(pool)
+    distilling.propose_students(pool)
 
 
-def propose_sparse(contest: Contest, shapes: Sequence[Sequence[int]] = SHAPES) -> None:
-    problem, rng = contest.problem, np.random.default_rng(contest.problem.seed)
-    kinds = list(product(_ACTIVATIONS, endings(problem)))
+def propose_sparse(pool: CandidatePool, shapes: Sequence[Sequence[int]] = SHAPES) -> None:
+    problem, rng = pool.problem, np.random.default_rng(pool.problem.seed)
+    kinds = list(product(_ACTIVATIONS, output_maps(problem)))
     for widths in shapes:
-        starts = [_untrained(problem, widths, activation, ending, rng) for activation, ending in kinds]
+        starts = [_untrained(problem, widths, activation, output_map, rng) for activation, output_map in kinds]
         too_large = len(starts[0].weights) > MAX_PARAMETERS or starts[0].cost > problem.network.cost / 2
-        if (too_large and widths != shapes[0]) or (widths == SHAPES[-1] and contest.ranking()):
+        if (too_large and widths != shapes[0]) or (widths == SHAPES[-1] and pool.ranking()):
             return
-        families = contest.in_parallel(lambda start: list(shrinking(start, _FIRST_STEPS)), starts)
-        enter_best(contest, "student", (student for family in families for student in family))
-        if not contest.could_win(0.7 * starts[0].cost):
+        families = pool.in_parallel(lambda start: list(shrinking(start, _FIRST_STEPS)), starts)
+        enter_best(pool, "student", (student for family in families for student in family))
+        if not pool.could_win(0.7 * starts[0].cost):
             return
         # Only the two kinds that came closest go on.
         closest = [min((student.error for student in family), default=np.inf) for family in families]
@@ -50,12 +50,12 @@ def propose_sparse(contest: Contest, shapes: Sequence[Sequence[int]] = SHAPES) -
 
 
 def _untrained(
-    problem: Problem, widths: Sequence[int], activation: str, ending: Ending, rng: np.random.Generator
+    problem: Problem, widths: Sequence[int], activation: str, output_map: OutputMap, rng: np.random.Generator
 ) -> SparseNetwork:
-    """Every link there can be. Each neuron bends at some sample, and the outputs start at their means."""
+    """A fully linked student. Each neuron is centred on a random sample, and the outputs start at their means."""
     layer = np.repeat(np.arange(len(widths) + 2), [1 + problem.network.inputs, *widths, problem.network.outputs])
     links = np.where(layer[:, None] > layer, 0.0, np.nan)
-    student = SparseNetwork.of_matrix(problem, widths, [Activation(activation)] * len(widths), ending, links)
+    student = SparseNetwork.of_matrix(problem, widths, [Activation(activation)] * len(widths), output_map, links)
     for first, last in pairwise(student.starts[:-1]):
         values = student.forward(student.weights)[2][1:first]
         weights = rng.normal(size=(last - first, first - 1)) / np.maximum(values.std(axis=1), 0.1)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from surrogate_net.core.table import MAX_CELLS, MAX_INPUTS, MAX_OUTPUTS, Table
-from surrogate_net.simplifier.contest import Contest
+from surrogate_net.simplifier.pool import CandidatePool
 from surrogate_net.simplifier.problem import Problem
 
 _REFINEMENT = 1.25
@@ -15,20 +15,20 @@ _REFINEMENT = 1.25
 _AIM = 0.5
 
 
-def propose(contest: Contest) -> None:
+def propose(pool: CandidatePool) -> None:
     """Refine the axis along which the cells are worst, again and again."""
-    problem = contest.problem
+    problem = pool.problem
     if problem.network.inputs > MAX_INPUTS or problem.network.outputs > MAX_OUTPUTS:
         return
-    varies = [axis for axis, count in enumerate(problem.prober.open.trusted.shape) if count > 1]
+    varies = [axis for axis, count in enumerate(problem.prober.widest.trusted.shape) if count > 1]
     cells = [2 if axis in varies else 1 for axis in range(problem.network.inputs)]
-    while contest.could_win((table := _tabulated(problem, cells)).cost):
+    while pool.could_win((table := _tabulated(problem, cells)).cost):
         finer = cells.copy()
         worst = max(varies, key=lambda axis: _bend(problem, axis, cells[axis]), default=0)
         finer[worst] = math.ceil(_REFINEMENT * cells[worst])
         last = math.prod(finer) > MAX_CELLS
         if last or problem.fit_error(table.predict(problem.x)) < _AIM * problem.tolerance:
-            candidate = contest.enter("table", f"table of {' × '.join(map(str, cells))} cells", table)
+            candidate = pool.enter("table", f"table of {' × '.join(map(str, cells))} cells", table)
             if last or (candidate.passed and candidate.score.fallback < 1e-4):
                 return
         cells = finer
@@ -36,13 +36,13 @@ def propose(contest: Contest) -> None:
 
 def _bend(problem: Problem, axis: int, cells: int) -> float:
     """How far the network lies from a chord one cell long."""
-    box = problem.prober.open
+    box = problem.prober.widest
     half = (box.high - box.low) / (2 * cells) * (np.arange(len(box.low)) == axis)
     return problem.fit_error((problem.network(problem.x - half) + problem.network(problem.x + half)) / 2)
 
 
 def _tabulated(problem: Problem, cells: list[int]) -> Table:
-    box = problem.prober.open
+    box = problem.prober.widest
     axes = map(np.linspace, box.low, box.high, np.add(cells, 1))
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     exact = problem.network(points.reshape(-1, len(cells))).reshape(*points.shape[:-1], -1)

@@ -35,7 +35,7 @@ def test_samples_from_named_ranges(command, tmp_path, weights):
     assert command("simplify", *weights, *ranges, "--method", "table", "--measure", "0", "-o", "s.json")[0] == 0
     fast = surrogate_net.load(tmp_path / "s.json")
     assert fast.network.input_names == ("a", "b", "c")
-    np.testing.assert_allclose(fast.shortcut.guard.high, [1, 3, 0], atol=0.1)
+    np.testing.assert_allclose(fast.approximation.guard.high, [1, 3, 0], atol=0.1)
 
 
 def test_samples_from_a_short_run(command, tmp_path):

@@ -12,7 +12,7 @@ import scipy.special
 import surrogate_net
 from surrogate_net import Network
 from surrogate_net.codegen.cache import load_module
-from surrogate_net.codegen.cuda import ThreadPrinter
+from surrogate_net.codegen.cuda import CudaPrinter
 from surrogate_net.codegen.python import NumbaPrinter, define
 from surrogate_net.exporting.export import sources
 from surrogate_net.exporting.routines import Wrapping
@@ -78,7 +78,7 @@ def test_the_source_for_a_gpu():
     class Cuda:
         selp = staticmethod(np.where)
 
-    lines, values = ThreadPrinter("float64").values(FORMULA.expressions, "x{}".format)
+    lines, values = CudaPrinter("float64").values(FORMULA.expressions, "x{}".format)
     names = {**vars(np), "erf": scipy.special.erf, "cuda": Cuda, "x0": ROWS[:, 0], "x1": ROWS[:, 1]}
     with np.errstate(invalid="ignore"):
         exec("\n".join([*lines, f"y = [{', '.join(values)}]"]), names)

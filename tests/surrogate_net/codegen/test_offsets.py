@@ -7,8 +7,8 @@ import pytest
 
 from surrogate_net import Network, load
 from surrogate_net.codegen.compiled import Compiled
+from surrogate_net.core.approximation import Approximation
 from surrogate_net.core.guard import Guard
-from surrogate_net.core.shortcut import Shortcut
 from surrogate_net.core.table import Table
 from surrogate_net.symbolic.expr import call, variable
 from surrogate_net.symbolic.formula import Formula
@@ -49,7 +49,7 @@ def test_a_guarded_formula_keeps_its_digits_and_its_region():
     network, x, _ = far_network([3, 5, 1])
     body = Formula.from_lines(["y0 = tanh(x1 - 300000 + 1000*x0)*(2*x2 + 200000)"], 3, 1)
     guard = Guard(np.quantile(x, 0.1, axis=0).astype(float), x.max(axis=0).astype(float), np.ones((1, 1, 1), bool))
-    y, fallen = Compiled(Network.from_layers(network.layers), Shortcut(body, guard)).run(x)
+    y, fallen = Compiled(Network.from_layers(network.layers), Approximation(body, guard)).run(x)
     x = x.astype(float)
     assert 0 < fallen == np.count_nonzero(~guard.trusts(x))
     np.testing.assert_allclose(y, np.where(guard.trusts(x)[:, None], body.predict(x), network.predict(x)), atol=5e-6)
@@ -63,7 +63,7 @@ def test_a_shifted_guard_and_table_are_the_same_functions():
         assert guard.trusts(x).any()
         np.testing.assert_array_equal(guard.shifted(offsets).cell_of(x - offsets), guard.cell_of(x))
     table = Table.of(box.low, box.high, RNG.normal(size=(4, 3, 1)))
-    np.testing.assert_allclose(Shortcut(table, box).shifted(offsets).body.predict(x - offsets), table.predict(x))
+    np.testing.assert_allclose(Approximation(table, box).shifted(offsets).body.predict(x - offsets), table.predict(x))
 
 
 def test_an_offset_cancels_before_its_formula_is_rounded():

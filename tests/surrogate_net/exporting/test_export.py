@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from surrogate_net import InputError, Network, export, simplify
-from surrogate_net.core.shortcut import Shortcut
+from surrogate_net.core.approximation import Approximation
 from surrogate_net.formats.loading import network_of
 
 ROWS = 709
@@ -89,15 +89,15 @@ def models(trained, samples):
         simplify(Network.random([5, 6, 2], "tanh").with_input_scaling(0.2, 0), cloud, 0.05, "polynomial"),
         cloud,
     )
-    guard = found["cells"][0].shortcut.guard
+    guard = found["cells"][0].approximation.guard
     assert (guard.has_cells, guard.shear is None, guard.cores is None) == (True, False, False)
 
     wide, cloud = Network.random([9, 8, 1]), 0.5 * rng.normal(size=(4000, 9))
     surrogate = simplify(wide, cloud, 0.1, "polynomial")
-    student = Shortcut(wide.with_parameters(wide.parameters * 1.01), surrogate.shortcut.guard)
+    student = Approximation(wide.with_parameters(wide.parameters * 1.01), surrogate.approximation.guard)
     far = trained.with_input_scaling([1e3, 1, 1e3], [-3e5, 0, 4e4]), samples / [1e3, 1, 1e3] + [300, 0, -40]
     found["offsets"] = simplify(*far, 0.02, "polynomial"), far[1]
-    return found | {"layers in an ellipsoid": (replace(surrogate, shortcut=student), cloud)}
+    return found | {"layers in an ellipsoid": (replace(surrogate, approximation=student), cloud)}
 
 
 @pytest.fixture(params=["exact", "table", "rational", "roots", "cells", "layers in an ellipsoid", "offsets"])

@@ -20,7 +20,7 @@ def test_a_network_comes_back_bit_for_bit(trained, tmp_path):
 def test_a_surrogate_comes_back_with_its_guard(surrogate, samples, tmp_path):
     surrogate.save(tmp_path / "fast.json")
     loaded = load(tmp_path / "fast.json")
-    np.testing.assert_array_equal(loaded.shortcut.guard.trusted, surrogate.shortcut.guard.trusted)
+    np.testing.assert_array_equal(loaded.approximation.guard.trusted, surrogate.approximation.guard.trusted)
     np.testing.assert_allclose(loaded(1.2 * samples), surrogate(1.2 * samples), atol=1e-13)
     assert repr(loaded) == repr(surrogate)
 

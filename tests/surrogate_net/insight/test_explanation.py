@@ -41,7 +41,7 @@ def test_a_saved_surrogate_explains_itself_in_the_users_names(trained, samples, 
 def test_the_survey_lists_every_candidate_and_any_can_be_picked(trained, samples):
     surrogate = simplify(trained, samples, method="polynomial")
     entries = survey(surrogate, measured=1).entries
-    assert len(entries) == len(surrogate.contest.candidates)
+    assert len(entries) == len(surrogate.pool.candidates)
     (chosen,), (other,) = ([e for e in entries if e.measured_ns and e.chosen == flag] for flag in (True, False))
     assert chosen.error == surrogate.error
     picked = pick(surrogate, other.number)

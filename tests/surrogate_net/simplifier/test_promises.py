@@ -48,7 +48,7 @@ def test_the_error_holds_on_fresh_samples_and_the_bound_holds_anywhere(tmp_path,
     samples, fresh = draw(20_000, rng), draw(100_000, rng)
     simplify(network, samples, tolerance, method, seed=seed).save(tmp_path / "s.json")
     surrogate = load(tmp_path / "s.json")
-    assert surrogate.shortcut is not None
+    assert surrogate.approximation is not None
 
     def errors(x):
         return np.abs(surrogate(x.astype(np.float32)) - network.predict(x)) / network.predict(samples).std(axis=0)

@@ -35,7 +35,7 @@ def test_each_family_alone_keeps_the_promises(trained, samples, family):
 @pytest.mark.parametrize("method", ["polynomial", "student", "table", "auto"])
 def test_whole_network_forms_keep_the_promises_and_cost_less(trained, samples, method):
     surrogate = simplify(trained, samples, method=method)
-    assert surrogate.shortcut.body.cost < trained.cost
+    assert surrogate.approximation.body.cost < trained.cost
     check_promises(surrogate, samples)
 
 
@@ -45,7 +45,7 @@ def test_outside_the_guard_the_answer_is_the_exact_one(trained, samples):
     x[::7, 1] += 10
     x[3, 0] = np.nan
     y, fallen = surrogate.compile().run(x)
-    untrusted = ~surrogate.shortcut.guard.trusts(x)
+    untrusted = ~surrogate.approximation.guard.trusts(x)
     assert fallen == untrusted.sum() >= 144
     np.testing.assert_array_equal(y[untrusted], trained(x)[untrusted])
     np.testing.assert_allclose(y[~untrusted], surrogate.formula.predict(x[~untrusted]), atol=1e-12)
@@ -55,7 +55,7 @@ def test_the_guard_turns_away_the_part_of_the_box_that_the_samples_leave_empty()
     network = Network.from_layers([([[12, -12], [1, 1]], [-14, 0], "sigmoid"), ([[1, 1]], [0], "identity")])
     diagonal = RNG.uniform(-1, 1, (4000, 1)) + 0.03 * RNG.normal(size=(4000, 2))
     surrogate = simplify(network, diagonal, method="polynomial")
-    assert not surrogate.shortcut.guard.trusts(np.array([[0.9, -0.9]]))[0]
+    assert not surrogate.approximation.guard.trusts(np.array([[0.9, -0.9]]))[0]
     assert errors(surrogate, RNG.uniform(-1, 1, (100_000, 2)), diagonal).max() <= 0.1
 
 

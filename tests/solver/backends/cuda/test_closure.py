@@ -11,8 +11,8 @@ from solver.physics.closures.model import FREE_NETWORK
 from solver.runs.audit import random_nodes, sample
 from surrogate_net import Network
 from surrogate_net.codegen import cuda
+from surrogate_net.core.approximation import Approximation
 from surrogate_net.core.guard import Guard
-from surrogate_net.core.shortcut import Shortcut
 from surrogate_net.core.table import Table
 from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.symbolic.formula import Formula
@@ -53,7 +53,7 @@ def test_each_form_of_surrogate_falls_back_where_its_guard_says(simulation, clos
         def guarded(x, body=body):
             return np.where(guard.trusts(x)[:, None], body.predict(x), NETWORK.predict(x))
 
-        surrogate = Surrogate(closure.network, Shortcut(body, guard), name, name, 0.01)
+        surrogate = Surrogate(closure.network, Approximation(body, guard), name, name, 0.01)
         inputs = assert_gives(simulation, replace(closure, surrogate=surrogate), "surrogate", guarded)
         assert 0.1 < simulation.closure.fallback_fraction == np.mean(~guard.trusts(inputs)) < 0.9
 

@@ -1,4 +1,4 @@
-"""Candidates are guarded, scored and ranked here. The methods only propose them."""
+"""The pool of candidate surrogates: each that a method proposes is guarded, scored and ranked here."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ import numba
 import numpy as np
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.approximation import Approximation, centred
 from surrogate_net.core.guard import Guard
 from surrogate_net.core.perceptron import Perceptron
-from surrogate_net.core.shortcut import Shortcut, centred
 from surrogate_net.network.network import Network
 from surrogate_net.network.surrogate import Surrogate, fallback_cost
 from surrogate_net.simplifier.probing import PROBE_LIMIT
@@ -29,7 +29,7 @@ Outcome = TypeVar("Outcome")
 
 
 class Score(NamedTuple):
-    """Errors are over each output's standard deviation, for the worst output. Rows that fall back have none."""
+    """The worst output's errors, in units of its standard deviation. Rows that fall back count as exact."""
 
     error: float
     max_error: float
@@ -47,27 +47,27 @@ class Candidate:
     passed: bool
 
     @property
-    def shortcut(self) -> Shortcut:
+    def approximation(self) -> Approximation:
         assert self.guard is not None
-        return Shortcut(self.body, self.guard)
+        return Approximation(self.body, self.guard)
 
 
-class Contest:
+class CandidatePool:
     def __init__(self, problem: Problem, cost_to_beat: float, max_fallback: float, accept: Accept | None) -> None:
         self.problem, self._cost_to_beat, self._max_fallback = problem, cost_to_beat, max_fallback
         self._accept = accept
         self.candidates: list[Candidate] = []
-        whole = problem.prober.open
+        whole = problem.prober.widest
         self._least_guard_cost = Guard(whole.low, whole.high, np.ones((1,) * len(whole.low), bool)).cost
 
     @staticmethod
     def in_parallel(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-        with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
-            return list(pool.map(function, items))
+        with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as threads:
+            return list(threads.map(function, items))
 
     @property
-    def is_open(self) -> bool:
-        """Whether every method takes part, and the exact network too."""
+    def is_automatic(self) -> bool:
+        """Whether the method is "auto", in which a candidate must cost less than the exact network."""
         return self._cost_to_beat < math.inf
 
     def could_win(self, body_cost: float) -> bool:
@@ -84,7 +84,7 @@ class Contest:
         hopeful = errors.max(axis=1) <= PROBE_LIMIT * problem.tolerance
         passed = self._meets_tolerance(errors, hopeful) and self._survives_float32(body)
         if passed and self._accept:
-            passed = self._accept(partial(self._guarded, Shortcut(body, problem.prober.open)))
+            passed = self._accept(partial(self._guarded, Approximation(body, problem.prober.widest)))
         trusted = np.ones(len(errors), bool)
         if passed:
             hopeless = partial(self._is_hopeless, body.cost)
@@ -104,17 +104,17 @@ class Contest:
         share = 1 - float(guard.trusts(self.problem.selection.x).mean())
         return share > self._max_fallback or not self.could_win(body_cost + fallback_cost(self.problem.network, share))
 
-    def _guarded(self, shortcut: Shortcut, x: Array) -> Array:
-        return np.where(shortcut.guard.trusts(x)[:, None], shortcut.body.predict(x), self.problem.network(x))
+    def _guarded(self, approximation: Approximation, x: Array) -> Array:
+        return np.where(approximation.guard.trusts(x)[:, None], approximation.body.predict(x), self.problem.network(x))
 
     def surrogate(self, candidate: Candidate) -> Surrogate | None:
         """The candidate with its scores on the rows that neither fitting nor selection saw, if they hold up."""
-        problem, shortcut = self.problem, candidate.shortcut
-        score = _score(self._errors(candidate.body, problem.test), shortcut.guard.trusts(problem.test.x))
+        problem, approximation = self.problem, candidate.approximation
+        score = _score(self._errors(candidate.body, problem.test), approximation.guard.trusts(problem.test.x))
         if score.error > problem.tolerance or score.max_error > 10 * problem.tolerance:
             return None
         about = candidate.method, candidate.description, problem.tolerance, *score
-        return Surrogate(problem.network, shortcut, *about, problem.kept_samples, self)
+        return Surrogate(problem.network, approximation, *about, problem.kept_samples, self)
 
     def admit(self, candidate: Candidate) -> Surrogate | None:
         """Any candidate as a surrogate, at this tolerance or else at a looser one that it meets."""
@@ -124,7 +124,7 @@ class Contest:
             tolerance = float(f"{slack * max(candidate.score.error, self.problem.tolerance / 1.1):.2g}")
             if tolerance >= 1:
                 break
-            alone = Contest(self.problem.with_tolerance(tolerance), math.inf, self._max_fallback, None)
+            alone = CandidatePool(self.problem.with_tolerance(tolerance), math.inf, self._max_fallback, None)
             again = alone.enter(candidate.method, candidate.description, candidate.body)
             if again.passed and (surrogate := alone.surrogate(again)):
                 return surrogate
@@ -144,8 +144,8 @@ class Contest:
     def _survives_float32(self, body: Formula | Network) -> bool:
         """Large terms that cancel may round badly: allow a tenth of the tolerance, or what the network loses."""
         problem = self.problem
-        offsets, network, shortcut = centred(problem.network, Shortcut(body, problem.prober.open))
-        assert shortcut is not None
+        offsets, network, approximation = centred(problem.network, Approximation(body, problem.prober.widest))
+        assert approximation is not None
         x = (problem.selection.x[:2000] - offsets).astype(np.float32)
 
         def rounding(model: Formula | Perceptron) -> float:
@@ -153,7 +153,7 @@ class Contest:
                 loss = (model.predict(x) - model.predict(x.astype(np.float64))) / problem.scale
                 return float(np.sqrt(np.mean(loss**2)))
 
-        return rounding(shortcut.body) <= max(0.1 * problem.tolerance, 4 * rounding(network))
+        return rounding(approximation.body) <= max(0.1 * problem.tolerance, 4 * rounding(network))
 
 
 def _score(errors: Array, trusted: Array) -> Score:

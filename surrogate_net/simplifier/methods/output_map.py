@@ -17,7 +17,7 @@ from surrogate_net.symbolic.expr import Expr
 
 
 @dataclass(frozen=True, eq=False)
-class Ending:
+class OutputMap:
     """Each output is scale · activation(z) + offset. `z` holds the values to fit, on the fitting rows."""
 
     activation: Activation
@@ -46,15 +46,17 @@ class Ending:
         return square + 0.01 * square.mean(axis=0) + 1e-30
 
 
-def endings(problem: Problem) -> list[Ending]:
-    """No ending at all, and then the network's own if it has one."""
+def output_maps(problem: Problem) -> list[OutputMap]:
+    """The identity, and then the network's own last activation if it has one."""
     layers, ones = problem.network.layers, np.ones(problem.network.outputs)
-    found = [Ending(Activation("identity"), ones, 0 * ones, problem.y)]
+    found = [OutputMap(Activation("identity"), ones, 0 * ones, problem.y)]
     weights, bias, activation = layers[-1]
     last, scale, offset = -1, ones, 0 * ones
     rescales = weights.shape == (len(ones),) * 2 and np.array_equal(weights, np.diag(np.diag(weights)))
     if activation.name == "identity" and len(layers) > 1 and rescales and np.diag(weights).all():
         last, scale, offset = -2, np.diag(weights), bias
     if layers[last].activation.name != "identity":
-        found.append(Ending(layers[last].activation, scale, offset, problem.network.forward(problem.x.T)[1][last].z.T))
+        found.append(
+            OutputMap(layers[last].activation, scale, offset, problem.network.forward(problem.x.T)[1][last].z.T)
+        )
     return found

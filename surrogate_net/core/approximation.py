@@ -15,30 +15,32 @@ from surrogate_net.symbolic.formula import Formula
 
 
 @dataclass(frozen=True)
-class Shortcut:
-    """What stands in for the network, and where it may."""
+class Approximation:
+    """`body` replaces the network at the points that `guard` trusts."""
 
     body: Formula | Perceptron
     guard: Guard
 
-    def shifted(self, offsets: Array) -> Shortcut:
+    def shifted(self, offsets: Array) -> Approximation:
         """The same function of x − offsets."""
         guard = self.guard.shifted(offsets)
         if isinstance(self.body, Table):
-            return Shortcut(Table.of(guard.low, guard.high, self.body.nodes), guard)
-        return Shortcut(self.body.shifted(offsets), guard)
+            return Approximation(Table.of(guard.low, guard.high, self.body.nodes), guard)
+        return Approximation(self.body.shifted(offsets), guard)
 
 
-def centred(network: Perceptron, shortcut: Shortcut | None) -> tuple[list[float], Perceptron, Shortcut | None]:
-    """The offsets that compiled code subtracts from the inputs first, and the model that takes what is left."""
+def centred(
+    network: Perceptron, approximation: Approximation | None
+) -> tuple[list[float], Perceptron, Approximation | None]:
+    """The offsets that compiled code subtracts from the inputs first, and the model as a function of x − offsets."""
 
     def largest_bias(offsets: Array) -> float:
         return float(np.abs(network.shifted(offsets).layers[0].bias).max())
 
     offsets = network.input_offsets
     # The guard knows the inputs best, unless its offsets would cost the exact network digits outside the guard.
-    if shortcut and largest_bias(shortcut.guard.input_offsets) <= max(FAR, largest_bias(offsets)):
-        offsets = shortcut.guard.input_offsets
+    if approximation and largest_bias(approximation.guard.input_offsets) <= max(FAR, largest_bias(offsets)):
+        offsets = approximation.guard.input_offsets
     if offsets.any():
-        network, shortcut = network.shifted(offsets), shortcut and shortcut.shifted(offsets)
-    return offsets.tolist(), network, shortcut
+        network, approximation = network.shifted(offsets), approximation and approximation.shifted(offsets)
+    return offsets.tolist(), network, approximation
