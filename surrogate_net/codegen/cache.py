@@ -62,11 +62,6 @@ def _evict(folder: Path, minute: float) -> None:
                     path.unlink()
 
 
-def _mark_used(path: Path) -> None:
-    with suppress(OSError):
-        os.utime(path)
-
-
 def _write(path: Path, contents: bytes) -> None:
     _evict(cache_folder(), time.monotonic() // 60)
     with _writing(), replacing(path) as scratch:
@@ -82,7 +77,7 @@ def read_checked(path: Path) -> bytes | None:
     """None if the file is missing or damaged."""
     with suppress(OSError):
         if digest(contents := path.read_bytes()).encode() == path.with_suffix(".sum").read_bytes():
-            _mark_used(path.with_suffix(".sum"))
+            path.with_suffix(".sum").touch()
             return contents
     return None
 
@@ -99,10 +94,11 @@ def load_module(stem: str, source: str, *callees: ModuleType) -> ModuleType:
 
 def _import(path: Path, source: str) -> None:
     with _writing():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
         lock = FileLock(path.with_suffix(".lock")).acquire()
     with lock:  # of several processes one compiles, and the others wait and load its work
-        _mark_used(path)
-        if not path.is_file() or path.read_bytes() != source.encode():
+        if path.read_bytes() != source.encode():
             _write(path, source.encode())
         module = sys.modules[path.stem] = ModuleType(path.stem)  # numba looks there for what it compiles on import
         module.__file__ = str(path)

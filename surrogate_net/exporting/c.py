@@ -21,7 +21,7 @@ EDDYFOLD_INLINE {real} {name}_max_or_first({real} a, {real} b) {{ return a < b ?
 EDDYFOLD_INLINE {real} {name}_min_or_first({real} a, {real} b) {{ return b < a ? b : a; }}
 EDDYFOLD_INLINE ptrdiff_t {name}_least(ptrdiff_t a, ptrdiff_t b) {{ return b < a ? b : a; }}
 EDDYFOLD_INLINE int32_t {name}_row(uint32_t row, uint32_t rows) {{ return row < rows ? row : rows - 1; }}
-EDDYFOLD_INLINE int32_t {name}_nearest({real} x) {{ return (int32_t)(x + {offset}) - {bias}; }}
+EDDYFOLD_INLINE int32_t {name}_nearest({real} x) {{ return (int32_t)(x + {bias}.5{suffix}) - {bias}; }}
 
 /* The rest work on the bits, so that no compiler flag can lose a NaN, and they take no branch. */
 EDDYFOLD_INLINE uint{bits}_t {name}_bits({real} x) {{ uint{bits}_t n; memcpy(&n, &x, sizeof n); return n; }}
@@ -62,13 +62,9 @@ class C(Language):
     reserved = frozenset([*_KEYWORDS.split(), *dir(math)])
     comments = r"(?s)/\*.*?\*/"
 
-    @property
-    def _real(self) -> str:
-        return "float" if self.precision == "float32" else "double"
-
-    @property
-    def _suffix(self) -> str:
-        return "f" if self.precision == "float32" else ""
+    def __init__(self, name: str, precision: str) -> None:
+        super().__init__(name, precision)
+        self._real, self._suffix = ("float", "f") if precision == "float32" else ("double", "")
 
     def number(self, value: float) -> str:
         return self.figures(value) + self._suffix
@@ -128,29 +124,24 @@ class C(Language):
         for kind, spelled in types.items():
             names = [name for name, own in routine.scalars.items() if own == kind]
             names += [f"{name}[{size}]" for name, (own, size) in routine.arrays.items() if own == kind]
-            declared += textwrap.wrap(f"{spelled} {', '.join(names)};", 110, subsequent_indent="    ") * bool(names)
-        return [
-            f"{'EDDYFOLD_FINITE ' * routine.is_finite}static void {routine.name}({arguments})",
-            "{",
-            *indented(declared + routine.body),
-            "}",
-        ]
+            if names:
+                declared += textwrap.wrap(f"{spelled} {', '.join(names)};", 110, subsequent_indent="    ")
+        opening = f"{'EDDYFOLD_FINITE ' if routine.is_finite else ''}static void {routine.name}({arguments})"
+        return [opening, "{", *indented(declared + routine.body), "}"]
 
     def _constant(self, name: str, values: Array) -> Lines:
         real = values.dtype.kind == "f"
         items = [f"{'-' * (v < 0)}{self.number(abs(v))}" if real else f"{v % 2**32:#x}" for v in values.tolist()]
-        rows = (", ".join(items[n : n + 4 + 4 * (not real)]) + "," for n in range(0, len(items), 4 + 4 * (not real)))
+        rows = textwrap.wrap(", ".join(items), 110, break_on_hyphens=False)
         return [f"static const {self._real if real else 'uint32_t'} {name}[{len(items)}] = {{", *indented(rows), "};"]
 
     def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
         name, real, (point, rows) = self.name, self._real, routines[-2:]
-        count, arrays = ", &fallen" * ("fallen" in rows.arguments), f"const {real} *x, {real} *y"
-        counted = "    ptrdiff_t fallen = 0;\n    {};\n    return ({})fallen;"
+        count, arrays = ", &fallen" if "fallen" in rows.arguments else "", f"const {real} *x, {real} *y"
+        counted = "    ptrdiff_t fallen = 0;\n    {}x, y" + count + ");\n    return ({})fallen;"
         public = {
-            f"int {name}_point({arrays})": counted.format(f"{point.name}(x, y{count})", "int"),
-            f"size_t {name}_count(size_t n, {arrays})": counted.format(
-                f"{rows.name}((ptrdiff_t)n, x, y{count})", "size_t"
-            ),
+            f"int {name}_point({arrays})": counted.format(f"{point.name}(", "int"),
+            f"size_t {name}_count(size_t n, {arrays})": counted.format(f"{rows.name}((ptrdiff_t)n, ", "size_t"),
             f"void {name}(size_t n, {arrays})": f"    (void){name}_count(n, x, y);",
         }
         about = "\n".join(["/*", *(f" * {line}".rstrip() for line in interface.about), " */"])
@@ -167,19 +158,15 @@ class C(Language):
             *(f"/* {note} */\n{signature};" for note, signature in zip(notes, public, strict=True)),
             "#ifdef __cplusplus\n}\n#endif\n\n#endif",
         ]
-        bias = self.info.maxexp - 1
-        sizes = {"bits": self.info.bits, "mantissa": self.info.nmant, "bias": bias, "offset": self.number(bias + 0.5)}
+        sizes = {"bits": self.info.bits, "mantissa": self.info.nmant, "bias": self.bias, "suffix": self._suffix}
+        width = f"static const volatile int {name}_width = {interface.width}; /* so that rows vectorise */"
         source = [
             about,
             _PRAGMA,
             "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>",
             '#ifdef __cplusplus\n#define restrict __restrict\nextern "C" {\n#endif',
-            _HELPERS.format(name=name, real=real, suffix=self._suffix, infinity=hex(self.infinity_bits), **sizes),
-            *(
-                [f"static const volatile int {name}_width = {interface.width}; /* so that rows vectorise */"]
-                if count
-                else []
-            ),
+            _HELPERS.format(name=name, real=real, infinity=hex(self.infinity_bits), **sizes),
+            *([width] if count else []),
             *("\n".join(self._constant(*item)) for item in data.items()),
             *("\n".join(self.routine(routine)) for routine in routines),
             *(f"{signature}\n{{\n{body}\n}}" for signature, body in public.items()),

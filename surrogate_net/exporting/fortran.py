@@ -65,8 +65,7 @@ class Fortran(Language):
         return f"{self.figures(value)}_wp"
 
     def function(self, name: str, args: Sequence[str]) -> str:
-        bias = self.info.maxexp - 1
-        biased = f"int({args[0]} + {self.number(bias + 0.5)})"
+        biased = f"int({args[0]} + {self.number(self.bias + 0.5)})"
         match name:
             case "or_nan":
                 name = f"{self.name}_{name}"
@@ -77,7 +76,7 @@ class Fortran(Language):
             case "floor":
                 return f"real(int({args[0]}), wp)"
             case "nearest":
-                return f"real({biased} - {bias}, wp)"
+                return f"real({biased} - {self.bias}, wp)"
             case "two_to_nearest":
                 return f"transfer(shiftl(int({biased}, int{self.info.bits}), {self.info.nmant}), 1.0_wp)"
             case "lookup":  # max and min may pass NaN on, so the row is held within the table as an integer
@@ -123,7 +122,7 @@ class Fortran(Language):
             "cells": "integer(int32), intent(inout) :: cells(0:*)",
             "fallen": "integer(int64), intent(inout) :: fallen(0:0)",
         }
-        declared = ["!$acc routine seq"] * ("n" not in routine.arguments) + [given[a] for a in routine.arguments]
+        declared = ([] if "n" in routine.arguments else ["!$acc routine seq"]) + [given[a] for a in routine.arguments]
         for kind, spelled in {"real": "real(wp)", "index": "integer(int64)", "int32": "integer(int32)"}.items():
             names = [name for name, own in routine.scalars.items() if own == kind]
             names += [f"{name}(0:{size - 1})" for name, (own, size) in routine.arrays.items() if own == kind]
@@ -149,17 +148,14 @@ class Fortran(Language):
         name, (point, rows) = self.name, routines[-2:]
         count = ", fallen" if "fallen" in rows.arguments else ""
         public = _PUBLIC.format(name=name, point=point.name, rows=rows.name, count=count, **interface._asdict())
+        width = f"integer, public, protected :: {name}_width = {interface.width} ! so that rows vectorise"
         head = [
             f"use, intrinsic :: iso_fortran_env, only: int32, int64, wp => real{self.info.bits}",
             "implicit none",
             "private",
             f"public :: {name}, {name}_point",
-            *(
-                [f"integer, public, protected :: {name}_width = {interface.width} ! so that rows vectorise"]
-                if count
-                else []
-            ),
-            *["integer(int32), parameter :: top_bit = ibset(0_int32, 31)"] * (f"{name}_untrusted" in data),
+            *([width] if count else []),
+            *(["integer(int32), parameter :: top_bit = ibset(0_int32, 31)"] if f"{name}_untrusted" in data else []),
             *(line for item in data.items() for line in ["", *self._constant(*item)]),
         ]
         body = [*public.splitlines(), *(line for routine in routines for line in ["", *self.routine(routine)])]

@@ -52,6 +52,7 @@ class Language(Printer, ABC):
     def __init__(self, name: str, precision: str) -> None:
         super().__init__()
         self.name, self.precision, self.info = name, precision, np.finfo(precision)
+        self.bias = self.info.maxexp - 1  # of the exponent
         self.infinity_bits = (2**self.info.nexp - 1) << self.info.nmant  # the bits of a NaN's magnitude are larger
 
     def figures(self, value: float) -> str:

@@ -123,7 +123,7 @@ class Python(Language):
     def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
         (point, rows), info = routines[-2:], self.info
         count = ", fallen" if "fallen" in rows.arguments else ""
-        sizes = {"precision": self.precision, "bits": info.bits, "mantissa": info.nmant, "bias": info.maxexp - 1}
+        sizes = {"precision": self.precision, "bits": info.bits, "mantissa": info.nmant, "bias": self.bias}
         parts = [
             "\n".join(['"""', *interface.about, '"""', "", _HEAD.format(name=self.name, **sizes)]),
             *([f"{self.name}_width = {interface.width}"] if count else []),

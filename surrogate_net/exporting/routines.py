@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import unrolled, with_buffers
+from surrogate_net.codegen.blocks import grouped, unrolled, with_buffers
 from surrogate_net.codegen.elementary import VECTOR, limits, written_out
 from surrogate_net.core.approximation import Approximation, centred
 from surrogate_net.core.perceptron import Layer, Perceptron
@@ -30,10 +29,6 @@ class Wrapping(NamedTuple):
     before: Formula
     after: Formula
 
-    @classmethod
-    def plain(cls, network: Perceptron) -> Wrapping:
-        return cls(*(Formula(size, tuple(input_variables(size))) for size in (network.inputs, network.outputs)))
-
     def shifted(self, offsets: Sequence[float]) -> Wrapping:
         """For a model that takes its inputs less these offsets."""
         values = [minus(*pair) for pair in zip(self.before.expressions, offsets, strict=False)]
@@ -42,51 +37,56 @@ class Wrapping(NamedTuple):
 
 class Routines:
     def __init__(
-        self,
-        language: Language,
-        network: Perceptron | None,
-        approximation: Approximation | None,
-        wrapping: Wrapping | None,
+        self, lang: Language, network: Perceptron | None, approximation: Approximation | None, wrapping: Wrapping | None
     ) -> None:
-        self._lang, (self._inputs, self._outputs) = language, (network.inputs, network.outputs) if network else (0, 0)
+        self._lang, (self._inputs, self._outputs) = lang, (network.inputs, network.outputs) if network else (0, 0)
         self.data: dict[str, Array] = {}
         self.routines: list[Routine] = []
         if network:
             offsets, network, approximation = centred(network, approximation)
             if any(offsets):
-                wrapping = (wrapping or Wrapping.plain(network)).shifted(offsets)
+                identities = (Formula(n, tuple(input_variables(n))) for n in (network.inputs, network.outputs))
+                wrapping = (wrapping or Wrapping(*identities)).shifted(offsets)
             self._network("network", network)
         if approximation:
             self._surrogate(approximation)
         if wrapping:
             self._wrap(*wrapping)
 
-    def _start(self, name: str, *arguments: str) -> Routine:
-        self.routines.append(Routine(f"{self._lang.name}_{name}", arguments))
+    def _start(self, name: str, *arguments: str, is_finite: bool = False) -> Routine:
+        self.routines.append(Routine(f"{self._lang.name}_{name}", arguments, is_finite=is_finite))
         return self.routines[-1]
 
     def _loop(self, routine: Routine, index: str, count: str | int, body: Lines, step: int = 1) -> Lines:
         routine.scalars[index] = "index"
         return self._lang.loop(index, count, body, step)
 
+    def _blocks(self, routine: Routine, size: int, body: Lines) -> Lines:
+        """A loop over n rows in blocks, each of `count` rows from row `first`."""
+        routine.scalars["count"] = "index"
+        count = self._lang.assign("count", self._lang.least("n - first", size))
+        return self._loop(routine, "first", "n", [count, *body], size)
+
     def _compute(
-        self, routine: Routine, roots: Sequence[Expr], leaf: Callable[[Any], str], keep_nan: bool = True
-    ) -> tuple[Lines, list[str]]:
-        """exp, tanh and the like are written out, since a compiler vectorises no call. A guard needs no `keep_nan`."""
-        test_first = keep_nan and (routine.is_finite or not self._lang.keeps_first_nan)
-        plain = written_out(roots, VECTOR, self._lang.precision)
-        plain = written_out(plain, limits(test_first, test_second=keep_nan), self._lang.precision)
-        steps, values = self._lang.statements(plain, leaf)
+        self, routine: Routine, roots: Sequence[Expr], sources: Lines, targets: Lines, keep_nan: bool = True
+    ) -> Lines:
+        """Assign `roots` to `targets`, with `sources` for their variables. A guard needs no `keep_nan`."""
+        lang, test_first = self._lang, keep_nan and (routine.is_finite or not self._lang.keeps_first_nan)
+        plain = written_out(roots, VECTOR, lang.precision)  # since a compiler vectorises no call of exp or tanh
+        plain = written_out(plain, limits(test_first, test_second=keep_nan), lang.precision)
+        steps, values = lang.statements(plain, "x{}".format)
+        steps = [(f"x{c}", sources[c]) for c in variables(plain)] + steps
         routine.scalars |= {name: "real" for name, _ in steps}
-        return [self._lang.assign(name, value) for name, value in steps], values
+        return [lang.assign(*step) for step in (*steps, *zip(targets, values, strict=True))]
+
+    def _items(self, array: str, index: Callable[[int], str], *bounds: int) -> list[str]:
+        return [self._lang.item(array, index(c)) for c in range(*bounds)]
 
     def _copy(self, routine: Routine, rows: str | int, columns: int, target: str, source: str) -> Lines:
         return self._loop(routine, "m", rows, self._loop(routine, "c", columns, [self._lang.assign(target, source)]))
 
     def _network(self, name: str, network: Perceptron) -> None:
         lang, inputs, outputs = self._lang, self._inputs, self._outputs
-        for number, (weights, bias, _) in enumerate(network.layers, 1):
-            self.data[f"{lang.name}_{name}_layer{number}"] = np.vstack([bias, weights.T]).ravel()
         widest = max(inputs, *(len(layer.bias) for layer in network.layers))
         lanes = _LANE_BYTES // lang.info.dtype.itemsize
 
@@ -94,7 +94,8 @@ class Routines:
             routine.arrays |= {"a": ("real", size), "b": ("real", size)}
             lines: Lines = []
             for number, (layer, source, target) in enumerate(with_buffers(network), 1):
-                lines += layer_lines(routine, layer, f"{lang.name}_{name}_layer{number}", source, target)
+                self.data[weights := f"{lang.name}_{name}_layer{number}"] = grouped(layer, len(layer.bias))
+                lines += layer_lines(routine, layer, weights, source, target)
             return lines, target
 
         point = self._start(f"{name}_point", "x", "y")
@@ -103,7 +104,6 @@ class Routines:
         point.body += self._loop(point, "c", outputs, [lang.assign(lang.item("y", "c"), lang.item(last, "c"))])
 
         rows = self._start(f"{name}_rows", "n", "x", "y")
-        rows.scalars |= {"count": "index"}
         rows.arrays["sums"] = "real", lanes
         steps, last = layers(rows, self._layer_of_lanes, widest * lanes)
         # The last row is repeated to fill the lanes.
@@ -114,16 +114,11 @@ class Routines:
         target = lang.item("y", f"{outputs}*(first + m) + c")
         many += self._copy(rows, "count", outputs, target, lang.item(last, f"{lanes}*c + m"))
         each = lang.call(point.name, lang.tail("x", f"{inputs}*(first + m)"), lang.tail("y", f"{outputs}*(first + m)"))
-        body = [
-            lang.assign("count", lang.least("n - first", lanes)),
-            *lang.when(f"count <= {_FEW}", self._loop(rows, "m", "count", [each])),
-            *lang.when(f"count > {_FEW}", many),
-        ]
-        rows.body = self._loop(rows, "first", "n", body, lanes)
+        few = lang.when(f"count <= {_FEW}", self._loop(rows, "m", "count", [each]))
+        rows.body = self._blocks(rows, lanes, few + lang.when(f"count > {_FEW}", many))
 
     def _activate(self, routine: Routine, layer: Layer, source: str, target: str) -> Lines:
-        lines, (value,) = self._compute(routine, [layer.activation.formula(variable(source))], str)
-        return [*lines, self._lang.assign(target, value)]
+        return self._compute(routine, [layer.activation.formula(variable(0))], [source], [target])
 
     def _layer_of_point(self, routine: Routine, layer: Layer, weights: str, a: str, b: str) -> Lines:
         """`weights` holds the biases, and then the weights of each input in turn."""
@@ -160,62 +155,56 @@ class Routines:
         def untrusted(index: str) -> str:
             return lang.bit(f"{lang.name}_untrusted", index) if guard.has_cells else index
 
-        def locate(routine: Routine, x_at: str, clipped_at: Callable[[int], str], mark: str) -> Lines:
-            """Lines that clip a point and find its cell, without a branch. Input c is at the index `x_at` + c."""
-            routine.scalars |= {f"x{c}": "real" for c in range(inputs)}
-            lines, (*clipped, cell, outside) = self._compute(
-                routine,
-                [*guard.clipped_inputs()[: inputs * bool(formula)], *guard.expressions()],
-                "x{}".format,
-                keep_nan=False,
-            )
-            return [
-                *(lang.assign(f"x{c}", lang.item("x", f"{x_at}{c}")) for c in range(inputs)),
-                *lines,
-                *(lang.assign(clipped_at(c), value) for c, value in enumerate(clipped)),
-                lang.assign(mark, lang.cell_or(cell, outside, guard.trusted.size)),
-            ]
+        def locate(routine: Routine, x: Lines, clipped: Lines, mark: str) -> Lines:
+            """Lines that find a point's cell and, for a formula, clip its inputs. They take no branch."""
+            routine.scalars |= {"place": "real", "outside": "real"}
+            roots, targets = (guard.clipped_inputs(), clipped) if formula else ([], [])
+            lines = self._compute(routine, [*roots, *guard.expressions()], x, [*targets, "place", "outside"], False)
+            return [*lines, lang.assign(mark, lang.cell_or("place", "outside", guard.trusted.size))]
 
-        def evaluate(routine: Routine, clipped_at: Callable[[int], str], y_at: str) -> Lines:
-            assert formula is not None
-            routine.scalars |= {f"x{c}": "real" for c in range(inputs)}
-            lines, values = self._compute(routine, formula.expressions, "x{}".format, keep_nan=False)
-            read = [lang.assign(f"x{c}", clipped_at(c)) for c in range(inputs)]
-            return read + lines + [lang.assign(lang.item("y", f"{y_at}{c}"), value) for c, value in enumerate(values)]
+        def by_column(array: str) -> Lines:
+            return self._items(array, lambda c: f"{_BLOCK * c} + i", inputs)
 
         if formula:
-            block = self._start("formula", "n", "x", "y")
-            block.is_finite = True
-            each = evaluate(block, lambda c: lang.item("x", f"{_BLOCK * c} + i"), f"{outputs}*i + ")
-            block.body = self._loop(block, "i", "n", each)
+            block = self._start("formula", "n", "x", "y", is_finite=True)
+            y = self._items("y", lambda c: f"{outputs}*i + {c}", outputs)
+            block.body = self._loop(
+                block, "i", "n", self._compute(block, formula.expressions, by_column("x"), y, False)
+            )
 
         # Only whole numbers decide what becomes of NaN here, so a compiler may assume that there is none.
-        block = self._start("locate", "n", "x", *(["y"] if formula else []), "cells")
-        block.is_finite, block.scalars["width"], mark = True, "index", lang.item("cells", "i")
-        every = locate(block, "width*i + ", lambda c: lang.item("y", f"{_BLOCK * c} + i"), mark)
+        block = self._start("locate", "n", "x", *(["y"] if formula else []), "cells", is_finite=True)
+        block.scalars["width"], mark = "index", lang.item("cells", "i")
+        every = locate(block, self._items("x", "width*i + {}".format, inputs), by_column("y"), mark)
         block.body = [lang.assign("width", f"{lang.name}_width"), *self._loop(block, "i", "n", every)]
 
-        fallen = lang.item("fallen", 0)
+        fallen, clipped = lang.item("fallen", 0), self._items("clipped", str, inputs)
         point = self._start("guarded_point", "x", "y", "fallen")
         point.scalars["cell"] = "int32"
-        point.arrays |= {"clipped": ("real", inputs)} if formula else {}
-        own = partial(lang.item, "clipped")
-        point.body = [*locate(point, "", own, "cell"), lang.assign(fallen, untrusted("cell"))]
-        point.body += evaluate(point, own, "") if formula else [lang.call(f"{lang.name}_student_point", "x", "y")]
+        point.body = locate(point, self._items("x", str, inputs), clipped, "cell")
+        point.body.append(lang.assign(fallen, untrusted("cell")))
+        if formula:
+            point.arrays["clipped"] = "real", inputs
+            point.body += self._compute(point, formula.expressions, clipped, self._items("y", str, outputs), False)
+        else:
+            point.body.append(lang.call(f"{lang.name}_student_point", "x", "y"))
         point.body += lang.when(f"{fallen} > 0", [lang.call(f"{lang.name}_network_point", "x", "y")])
 
         # Untrusted rows wait in `places` until there are enough to fill the exact network's lanes.
         rows = self._start("guarded_rows", "n", "x", "y", "fallen")
-        rows.scalars |= {"count": "index", "packed": "index", "flagged": "int32", "cell": "int32"}
+        rows.scalars |= {"packed": "index", "cell": "int32"}
         rows.arrays |= {"cells": ("int32", _BLOCK), "places": ("index", 2 * _BLOCK)}
         rows.arrays |= {"packed_x": ("real", 2 * _BLOCK * inputs), "packed_y": ("real", 2 * _BLOCK * outputs)}
         rows.arrays |= {"clipped": ("real", _BLOCK * inputs)} if formula else {}
         place, here = lang.item("places", "m"), lang.tail("x", f"{inputs}*first")
         shortened, source = ("formula", "clipped") if formula else ("student_rows", here)
         note = [lang.assign(lang.item("places", "packed"), "first + i"), lang.assign("packed", "packed + 1")]
-        gather = self._loop(
-            rows, "i", "count", [lang.assign("cell", mark), *lang.when(f"{untrusted('cell')} > 0", note)]
-        )
+        test = [lang.assign("cell", mark), *lang.when(f"{untrusted('cell')} > 0", note)]
+        gather = self._loop(rows, "i", "count", test)
+        if not guard.has_cells:  # the marks are then flags, and their sum spares most blocks the search
+            rows.scalars["flagged"] = "int32"
+            summed = self._loop(rows, "i", "count", [lang.assign("flagged", f"flagged + {mark}")])
+            gather = [lang.assign("flagged", "0"), *summed, *lang.when("flagged > 0", gather)]
         packed_x, packed_y = lang.item("packed_x", f"{inputs}*m + c"), lang.item("packed_y", f"{outputs}*m + c")
         redo = [
             *self._copy(rows, "packed", inputs, packed_x, lang.item("x", f"{inputs}*{place} + c")),
@@ -225,38 +214,22 @@ class Routines:
             lang.assign("packed", "0"),
         ]
         steps = [
-            lang.assign("count", lang.least("n - first", _BLOCK)),
             lang.call(block.name, "count", here, *(["clipped"] if formula else []), "cells"),
             lang.call(f"{lang.name}_{shortened}", "count", source, lang.tail("y", f"{outputs}*first")),
-            lang.assign("flagged", str(int(guard.has_cells))),
-            *self._loop(rows, "i", "count", [lang.assign("flagged", f"flagged + {mark}")]) * (not guard.has_cells),
-            *lang.when("flagged > 0", gather),
+            *gather,
             *lang.when(f"packed >= {lang.least('n - first - count', _BLOCK)}", redo),
         ]
-        rows.body = [
-            lang.assign(fallen, "0"),
-            lang.assign("packed", "0"),
-            *self._loop(rows, "first", "n", steps, _BLOCK),
-        ]
+        rows.body = [lang.assign(fallen, "0"), lang.assign("packed", "0"), *self._blocks(rows, _BLOCK, steps)]
 
     def _wrap(self, before: Formula, after: Formula) -> None:
         """The array `a` holds the model's rows of inputs, then the other values by column, then its rows of outputs."""
-        lang, inputs, outputs, inner = self._lang, self._inputs, self._outputs, self.routines[-2:]
+        lang, inputs, outputs, items, inner = self._lang, self._inputs, self._outputs, self._items, self.routines[-2:]
         results, columns, fallen = len(after.expressions), len(before.expressions) + outputs, lang.item("fallen", 0)
 
         def in_block(c: int) -> str:
             if inputs <= c < columns - outputs:
                 return f"{_BLOCK * c} + i"
             return f"{inputs}*i + {c}" if c < inputs else f"{outputs}*i + {(_BLOCK - 1) * (columns - outputs) + c}"
-
-        def apply(routine: Routine, formula: Formula, sources: list[str], targets: list[str]) -> Lines:
-            used = variables(formula.expressions)
-            routine.scalars |= {f"x{c}": "real" for c in used}
-            lines, values = self._compute(routine, formula.expressions, "x{}".format)
-            return [*(lang.assign(f"x{c}", sources[c]) for c in used), *lines, *map(lang.assign, targets, values)]
-
-        def items(array: str, place: Callable[[int], str], *bounds: int) -> list[str]:
-            return [lang.item(array, place(c)) for c in range(*bounds)]
 
         def model(routine: Routine, size: int, *count: str) -> Lines:
             if not inner:
@@ -268,31 +241,28 @@ class Routines:
             total = lang.assign(fallen, f"{fallen} + {lang.item('tally', 0)}")
             return [lang.call(callee.name, *count, "a", answers, "tally"), total]
 
-        first = self._start("inputs", "n", "x", "y")
-        first.is_finite, first.scalars["width"] = True, "index"
-        given = items("x", "width*i + {}".format, before.inputs)
+        first = self._start("inputs", "n", "x", "y", is_finite=True)
+        first.scalars["width"] = "index"
+        x, y = items("x", "width*i + {}".format, before.inputs), items("y", in_block, len(before.expressions))
         first.body = [lang.assign("width", f"{lang.name}_width {before.inputs - inputs:+}")]
-        first.body += self._loop(first, "i", "n", apply(first, before, given, items("y", in_block, columns)))
-        last = self._start("results", "n", "x", "y")
-        each = apply(
-            last, after, items("x", in_block, inputs, columns), items("y", f"{results}*i + {{}}".format, results)
-        )
-        last.is_finite, last.body = True, self._loop(last, "i", "n", each)
+        first.body += self._loop(first, "i", "n", self._compute(first, before.expressions, x, y))
+        last = self._start("results", "n", "x", "y", is_finite=True)
+        x, y = items("x", in_block, inputs, columns), items("y", lambda c: f"{results}*i + {c}", results)
+        last.body = self._loop(last, "i", "n", self._compute(last, after.expressions, x, y))
 
         point = self._start("whole_point", "x", "y", "fallen")
-        point.arrays["a"] = "real", columns
+        point.arrays["a"], a = ("real", columns), items("a", str, columns)
         point.body = [
             lang.assign(fallen, "0"),
-            *apply(point, before, items("x", str, before.inputs), items("a", str, columns)),
+            *self._compute(point, before.expressions, items("x", str, before.inputs), a[: columns - outputs]),
             *model(point, 1),
-            *apply(point, after, items("a", str, inputs, columns), items("y", str, results)),
+            *self._compute(point, after.expressions, a[inputs:], items("y", str, results)),
         ]
         rows = self._start("whole_rows", "n", "x", "y", "fallen")
-        rows.scalars["count"], rows.arrays["a"] = "index", ("real", _BLOCK * columns)
+        rows.arrays["a"] = "real", _BLOCK * columns
         body = [
-            lang.assign("count", lang.least("n - first", _BLOCK)),
             lang.call(first.name, "count", lang.tail("x", f"{before.inputs}*first"), "a"),
             *model(rows, _BLOCK, "count"),
             lang.call(last.name, "count", "a", lang.tail("y", f"{results}*first")),
         ]
-        rows.body = [lang.assign(fallen, "0"), *self._loop(rows, "first", "n", body, _BLOCK)]
+        rows.body = [lang.assign(fallen, "0"), *self._blocks(rows, _BLOCK, body)]

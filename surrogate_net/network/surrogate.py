@@ -68,11 +68,8 @@ class Surrogate:
         """The price of one evaluation in multiply-adds, with guard and fall-back."""
         if self.approximation is None:
             return self.network.cost
-        return (
-            self.approximation.body.cost
-            + self.approximation.guard.cost
-            + fallback_cost(self.network, self.fallback_fraction)
-        )
+        body, guard = self.approximation.body, self.approximation.guard
+        return body.cost + guard.cost + fallback_cost(self.network, self.fallback_fraction)
 
     @property
     def formula(self) -> Formula:

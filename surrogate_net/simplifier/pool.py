@@ -92,11 +92,8 @@ class CandidatePool:
             trusted = guard.trusts(problem.selection.x)
             passed = self._meets_tolerance(errors, trusted) and not hopeless(guard)
         score = _score(errors, trusted)
-        cost = (
-            body.cost
-            + (guard.cost if guard else self._least_guard_cost)
-            + fallback_cost(self.problem.network, score.fallback)
-        )
+        guard_cost = guard.cost if guard else self._least_guard_cost
+        cost = body.cost + guard_cost + fallback_cost(problem.network, score.fallback)
         self.candidates.append(Candidate(method, description, body, guard, score, cost, passed))
         return self.candidates[-1]
 

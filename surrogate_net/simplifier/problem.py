@@ -21,7 +21,7 @@ _LARGEST_INPUT = 1e30
 _FIT_ROWS, _COVER_ROWS, _HELD_OUT_ROWS = 6000, 3000, 100_000
 _COVER_WEIGHT = 0.1
 _HARD_ROWS, _HARD_WEIGHT = 1000, 0.03
-_PLENTY, _KEPT_ROWS = 300_000, 1500
+_MANY_ROWS, _KEPT_ROWS = 300_000, 1500
 
 
 class Rows(NamedTuple):
@@ -89,10 +89,11 @@ class Problem:
     def many_rows(self) -> tuple[Array, Array, Array]:
         """Far more rows, for fits with thousands of weights: standardised inputs, exact outputs, and weights."""
         rng, region = np.random.default_rng(self.seed + 2), self.prober.region
-        near = rng.choice(self.samples, _PLENTY)
-        near += 0.05 * self.samples.std(axis=0) * rng.standard_normal(near.shape) * (len(self.samples) < _PLENTY / 4)
-        x = np.vstack([near, region.around(self.samples, _PLENTY, 0.1, rng)])
-        weights = np.repeat([2 - 4 * _COVER_WEIGHT, 4 * _COVER_WEIGHT], _PLENTY)
+        near = rng.choice(self.samples, _MANY_ROWS)
+        jitter = 0.05 if len(self.samples) < _MANY_ROWS / 4 else 0
+        near += jitter * self.samples.std(axis=0) * rng.standard_normal(near.shape)
+        x = np.vstack([near, region.around(self.samples, _MANY_ROWS, 0.1, rng)])
+        weights = np.repeat([2 - 4 * _COVER_WEIGHT, 4 * _COVER_WEIGHT], _MANY_ROWS)
         scale, offset = self.standardisation
         return (x * scale + offset).astype(np.float32), self.network(x), weights
 

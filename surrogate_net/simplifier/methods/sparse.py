@@ -5,6 +5,7 @@ Nodes are numbered: 0 is the constant 1, then come the standardised inputs, the 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,17 +38,12 @@ class SparseNetwork:
 
     @classmethod
     def of_matrix(
-        cls,
-        problem: Problem,
-        widths: Sequence[int],
-        activations: Sequence[Activation],
-        output_map: OutputMap,
-        matrix: Array,
+        cls, problem: Problem, widths: Sequence[int], hidden: Sequence[Activation], output_map: OutputMap, matrix: Array
     ) -> SparseNetwork:
         """The links are the entries of matrix[target, source] that are not NaN."""
         starts = np.cumsum([1 + problem.network.inputs, *widths, problem.network.outputs]).tolist()
         targets, sources = np.nonzero(~np.isnan(matrix))
-        return cls(problem, tuple(starts), tuple(activations), output_map, targets, sources, matrix[targets, sources])
+        return cls(problem, tuple(starts), tuple(hidden), output_map, targets, sources, matrix[targets, sources])
 
     @property
     def hidden(self) -> dict[int, Activation]:
@@ -57,20 +53,22 @@ class SparseNetwork:
         return {node: f for (first, last), f in layers for node in range(first, last) if node in used}
 
     def _layers(self) -> Iterator[tuple[int, int, Activation]]:
-        for (first, last), f in zip(
-            pairwise(self.starts), (*self.activations, self.output_map.activation), strict=True
-        ):
-            yield first, last, f
+        activations = *self.activations, self.output_map.activation
+        return ((first, last, f) for (first, last), f in zip(pairwise(self.starts), activations, strict=True))
+
+    def _matrix(self, weights: Array, precision: str) -> Array:
+        """The weights by target and source, with the outputs' standardisation undone."""
+        matrix = np.zeros((self.starts[-1],) * 2, precision)
+        matrix[self.targets, self.sources] = weights
+        matrix[self.starts[-2] :] *= self.output_map.spread[:, None]
+        matrix[self.starts[-2] :, 0] += self.output_map.centre
+        return matrix
 
     def forward(self, weights: Array) -> tuple[Array, Array, Array]:
         """The matrix of links, and each node's input and value on the fitting rows. float32 is ample here."""
-        matrix = np.zeros((self.starts[-1],) * 2, np.float32)
-        matrix[self.targets, self.sources] = weights
+        matrix = self._matrix(weights, "float32")
         sums, values = np.empty((2, self.starts[-1], len(self.problem.x)), np.float32)
         values[0], values[1 : self.starts[0]] = 1, self.problem.standardised
-        spread, centre = self.output_map.spread, self.output_map.centre
-        matrix[self.starts[-2] :] *= spread[:, None]
-        matrix[self.starts[-2] :, 0] += centre
         for first, last, activation in self._layers():
             np.matmul(matrix[first:last, :first], values[:first], out=sums[first:last])
             values[first:last] = activation(sums[first:last])
@@ -109,27 +107,18 @@ class SparseNetwork:
 
     @property
     def cost(self) -> float:
-        activations = sum(f.cost for f in self.hidden.values()) + self.output_map.activation.cost * len(
-            self.output_map.scale
-        )
-        return np.count_nonzero(self.sources) + activations
+        last = self.output_map.activation.cost * self.problem.network.outputs
+        return np.count_nonzero(self.sources) + (sum(f.cost for f in self.hidden.values()) + last)
 
     def formula(self) -> Formula:
         """The network as a formula of the user's inputs, whose standardisation is folded into the weights."""
         inputs, (scale, offset) = self.problem.network.inputs, self.problem.standardisation
-        matrix = np.zeros((self.starts[-1],) * 2)
-        matrix[self.targets, self.sources] = self.weights
-        matrix[self.starts[-2] :] *= self.output_map.spread[:, None]
-        matrix[self.starts[-2] :, 0] += self.output_map.centre
+        matrix = self._matrix(self.weights, "float64")
         matrix[:, 0] += matrix[:, 1 : 1 + inputs] @ offset
         matrix[:, 1 : 1 + inputs] *= scale
         values = [ONE, *input_variables(inputs)]
         for first, last, activation in self._layers():
-            sums = [
-                total(w * value for w, value in zip(row, values, strict=True))
-                for row in matrix[first:last, :first].tolist()
-            ]
-            if last == self.starts[-1]:
-                return Formula(inputs, tuple(self.output_map.formula(z, n) for n, z in enumerate(sums)))
-            values += map(activation.formula, sums)
-        raise AssertionError
+            sums = [total(map(operator.mul, row, values)) for row in matrix[first:last, :first].tolist()]
+            if last < self.starts[-1]:
+                values += map(activation.formula, sums)
+        return Formula(inputs, tuple(self.output_map.formula(z, n) for n, z in enumerate(sums)))
