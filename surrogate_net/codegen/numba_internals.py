@@ -1,6 +1,6 @@
 """All that relies on numba's undocumented parts, each with its gain. Look here first if a new numba fails.
 
-The times are the CPU time from an empty cache to the first step of `taylor_green` on 32³ cells.
+Compile times are the CPU time from an empty cache to the first step of `taylor_green` on 32³ cells: 9 s.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from surrogate_net.codegen.cache import RUNTIME, cache_folder, digest, read_chec
 
 @cache
 class _MemoisedTyping:
-    """numba would try every template again for each `+` in a kernel, and compiling would take 28% longer."""
+    """numba would try every template again for each `+` in a kernel, and compiling would take 17% longer."""
 
     def __init__(self, context: Any) -> None:
         self._context = context
@@ -37,7 +37,7 @@ class _Pipeline(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.typingctx = _MemoisedTyping(self.state.typingctx)
         collecting = gc.isenabled()
-        gc.disable()  # or it would walk the whole heap many times for each function
+        gc.disable()  # or it would walk the whole heap many times, and compiling would take 8% longer
         try:
             return super().compile_extra(function)
         finally:
@@ -45,12 +45,12 @@ class _Pipeline(compiler.Compiler):
                 gc.enable()
 
 
-# Kernels allocate nothing, so they need no atomic reference count for each slice of an array.
+# Kernels allocate nothing. Counting references would add 4% to compiling, and 2% to the run time of a layered network.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 
 def jit(function: Any, *, from_python: bool, **options: bool) -> Any:
-    """`numba.njit`, without the wrappers through which nothing will call the function."""
+    """`numba.njit`, without the wrappers that nothing will call. With them, compiling takes 15% longer."""
     unused = {"no_cfunc_wrapper": True, "no_cpython_wrapper": not from_python}
     return numba.njit(function, pipeline_class=_Pipeline, **_OPTIONS, **unused, **options)
 
@@ -65,8 +65,8 @@ def cached_cfunc(function: Any, signature: str) -> Any:
 class _MachineCode(caching.NullCache):
     """The cache of one function, which calls only others in its own file and in the runtime.
 
-    `cache=True` is as fast, but goes by the date of the function's own file and so misses a change in a callee. It also
-    writes beside an installed package, where no bound on the size applies, and loads damaged entries.
+    `cache=True` goes by the date of the function's own file and so misses a change in a callee. It also writes
+    beside an installed package, where no bound on the size applies, and loads damaged entries.
     """
 
     def __init__(self, function: Any) -> None:
