@@ -77,9 +77,10 @@ def diff(a: Fields, b: Fields, tolerance: Tolerance = TOLERANCE) -> Difference:
     pairs["p"] = [p - p.mean() for p in pairs["p"]]
     sizes = {name: max(map(_rms, pair)) for name, pair in pairs.items()}
     speed, stress = (max(sizes.get(name, 0) for name in group) for group in ("uvw", STRESS.values()))
-    floors = dict.fromkeys("uvw", speed) | dict.fromkeys(STRESS.values(), stress) | {"p": speed**2, "nu_t": 0}
+    floors = dict.fromkeys("uvw", speed) | dict.fromkeys(STRESS.values(), stress) | {"p": speed**2}
     largest = {name: float(np.abs(first - second).max()) for name, (first, second) in pairs.items()}
-    found = {name: d and d / max(sizes[name], _LEAST_SHARE_OF_SPEED * floors[name]) for name, d in largest.items()}
+    scales = {name: max(size, _LEAST_SHARE_OF_SPEED * floors.get(name, 0)) for name, size in sizes.items()}
+    found = {name: difference and difference / scales[name] for name, difference in largest.items()}
     return Difference(measure, found, tolerances)
 
 
