@@ -14,6 +14,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, ccallback, compiler, serialize, sigutils
+from numba.np.arrayobj import populate_array as populate_array  # for an array's view whose type is an argument
 
 from surrogate_net.codegen.cache import RUNTIME, cache_folder, digest, read_checked, write_checked
 

@@ -7,11 +7,11 @@ import sys
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 from surrogate_net.arrays import Array
+from surrogate_net.codegen.numba_internals import populate_array
 from surrogate_net.codegen.runtime import at, invoke, kernel, loop, point
 
 # The columns of a program. Each row is a routine, and a chain of them starts at each whose lag is NEW_CHAIN.
