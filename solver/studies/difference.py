@@ -12,7 +12,6 @@ from scipy.special import ndtri, stdtr
 
 from solver.physics.equations import STRESS
 from solver.physics.fields import WRITTEN
-from solver.runs.output import SUMMARY_VERSION
 from solver.runs.statistics.averages import natural_size
 from solver.runs.statistics.sampling import series_error
 from solver.runs.stored import Fields, Record, Run, open_fields, open_run
@@ -131,10 +130,8 @@ def diff_statistics(a: Run, b: Run, tolerance: float | None = None) -> Differenc
     """Compare two runs' averages, in standard errors of their difference. For a profile, that is an RMS along it."""
     runs, measure = (open_run(a), open_run(b)), "differences in standard errors"
     first, second = map(_statistics, runs)
-    if min(run.summary.get("format_version", SUMMARY_VERSION) for run in runs) < SUMMARY_VERSION:  # with fewer figures
-        first, second = (
-            {name: own[name] for name in own if name in first and name in second} for own in (first, second)
-        )
+    if any(run.summary.get("format_version") == 1 for run in runs):  # which has fewer figures
+        first, second = ({name: own[name] for name in first if name in second} for own in (first, second))
     limits = {name: _FIGURE_LIMIT if name in runs[0].summary["sampling_errors"] else _PROFILE_LIMIT for name in first}
     if tolerance is not None:
         limits = dict.fromkeys(first, _tolerances(tolerance)["u"])
