@@ -114,6 +114,8 @@ def _statistics(run: Record) -> dict[str, _Statistic]:
         for name in (str(name) for name in profiles if f"{name}_error" in profiles):
             error, size = profiles[f"{name}_error"], natural_size(profiles, name)
             degrees = error.attrs.get("degrees_of_freedom", _LEAST_FREEDOM)
+            if error.size == 1:  # an RMS along a profile evens out a low error at one point, but here nothing does
+                degrees /= 2
             found[name] = _Statistic(profiles[name].to_numpy(), error.to_numpy(), degrees, rounding * size)
     return found
 

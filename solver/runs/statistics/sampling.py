@@ -22,6 +22,7 @@ from surrogate_net.arrays import Array
 
 _BATCHES = 64
 _SLOPES, _NOISE_FLOORS, _QUALITY_FACTORS = (2, 3, 4), (0, 1e-3, 1e-2, 0.1), (1, 2, 5, 20)
+_DIP_DEPTHS, _DIP_WIDTHS = (0.1, 0.3), (1, 3, 30)
 _TINY = 1e-300
 
 
@@ -41,13 +42,18 @@ class SamplingError(NamedTuple):
 def _spectra(count: int) -> tuple[Array, Array]:
     """The shapes at frequencies 1 to `count`, each over its value at 0, and their prior probabilities.
 
-    They are white noise; a plateau that ends in a power law, as in turbulence; and a damped oscillator, as in shedding.
+    They are white noise; a plateau that ends in a power law, as in turbulence; a damped oscillator, as in shedding;
+    and a dip towards 0, as in a Reynolds stress that the balance of momentum constrains.
     """
     f = np.arange(count + 1.0)
     corners = 2 ** np.arange(0, np.log2(count + 1), 1 / 3)
     plateaus = [1 / (1 + (f / c) ** slope) + floor for c, slope, floor in product(corners, _SLOPES, _NOISE_FLOORS)]
     peaks = [1 / ((1 - (f / c) ** 2) ** 2 + (f / c / q) ** 2) for c, q in product(f[3:], _QUALITY_FACTORS)]
-    families = (0.3, [np.ones_like(f)]), (0.6, plateaus), (0.1, peaks)
+    dips = [
+        (depth + (f / c) ** 2) / (1 + (f / c) ** 2) / (1 + (f / (width * c)) ** 2)
+        for c, depth, width in product(2 ** np.arange(1, np.log2(count + 1), 1 / 2), _DIP_DEPTHS, _DIP_WIDTHS)
+    ]
+    families = (0.24, [np.ones_like(f)]), (0.48, plateaus), (0.08, peaks), (0.2, dips)
     shapes = np.array([shape for _, family in families for shape in family])
     return shapes[:, 1:] / shapes[:, :1], np.array([share / len(family) for share, family in families for _ in family])
 
