@@ -46,14 +46,14 @@ class Loop:
             raise HaloTooThinError(self.reach)
 
     def _named(self, names: Iterable[str], given: Given) -> list[Field]:
-        return [given[name] if name in given else self._fields[name] for name in names]
+        fields = self._fields
+        return [given[name] if name in given else fields[name] for name in names]
 
     def _arguments(self, given: Given) -> list[Any]:
         """The memory of each field, and then the numbers."""
-        return [
-            *(one.memory for one in self._named(self.field_names, given)),
-            *map(given.__getitem__, self.number_names),
-        ]
+        fields = self._fields
+        memories = [(given[name] if name in given else fields[name]).memory for name in self.field_names]
+        return memories + [given[name] for name in self.number_names]
 
 
 class Assignments(NamedTuple):

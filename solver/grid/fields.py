@@ -96,17 +96,17 @@ class Storage(Protocol):
     def wait(self) -> None: ...
 
 
-class Fields(Mapping[str, Field]):
+class Fields(dict[str, Field]):
     """Those that have memory. Any other in `specs` gets it, full of zeros, when it is first looked up."""
 
     def __init__(self, storage: Storage, specs: Mapping[str, FieldSpec], faces: Faces) -> None:
-        self._storage, self.specs, self._faces, self._fields = storage, specs, faces, dict[str, Field]()
+        self._storage, self.specs, self._faces = storage, specs, faces
 
     def allocate(self, names: Iterable[str]) -> None:
         """In one block, which lets the system use large pages."""
-        names = [name for name in names if name not in self._fields]
+        names = [name for name in names if name not in self]
         for name, memory in zip(names, self._storage.allocate(len(names)), strict=True):
-            self._fields[name] = Field(self._storage.grid, memory, self._halo(self.specs[name]), self._storage.wait)
+            self[name] = Field(self._storage.grid, memory, self._halo(self.specs[name]), self._storage.wait)
 
     def _halo(self, spec: FieldSpec) -> Halo | None:
         if spec.halo_of or not spec.has_halo:
@@ -117,19 +117,9 @@ class Fields(Mapping[str, Field]):
                 halo.fix(axis, side, on_face=axis == spec.on_faces)
         return halo
 
-    def __getitem__(self, name: str) -> Field:
-        if name not in self._fields:
-            self.allocate([name])
-        return self._fields[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._fields
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(list(self._fields))
-
-    def __len__(self) -> int:
-        return len(self._fields)
+    def __missing__(self, name: str) -> Field:
+        self.allocate([name])
+        return self[name]
 
     def each(self, names: Iterable[str]) -> list[Field]:
         return [self[name] for name in names]

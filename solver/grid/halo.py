@@ -35,6 +35,7 @@ class Halo(ABC):
     def __init__(self, grid: Grid, store: Callable[[Array], Any], wait: Callable[[], None]) -> None:
         self._grid, self._store, self._wait = grid, store, wait
         self.values = store(np.zeros(0, grid.precision))
+        self._read: dict[tuple[int, int], Array] = {}  # each face's values, until they change
         self.rules = np.zeros((3, 2, RULE_LENGTH), np.intp)
         for axis in grid.active_axes:
             count, is_mirrored = grid.cells[axis], axis in grid.bounded
@@ -116,12 +117,17 @@ class Halo(ABC):
         return stored[self._sources[axis]]
 
     def get(self, axis: int, side: int) -> Array:
-        return self.values[self._stretch(axis, side)][self._places[axis]] / (1 - self.sign(axis, side))
+        """The values on a fixed face, read-only."""
+        if (axis, side) not in self._read:
+            values = self.values[self._stretch(axis, side)][self._places[axis]] / (1 - self.sign(axis, side))
+            values.flags.writeable, self._read[axis, side] = False, values
+        return self._read[axis, side]
 
     def set(self, axis: int, side: int, values: Array | float) -> None:
         """The values on a fixed face, indexed [x, y, z] with one entry along `axis`."""
         stored = self._stored(axis, (1 - self.sign(axis, side)) * values, self._grid.precision)
         self._wait()
+        self._read.pop((axis, side), None)
         self.values[self._stretch(axis, side)] = stored
 
     def integral(self, axis: int, side: int, areas: Array) -> float:
@@ -138,5 +144,5 @@ class Halo(ABC):
     def with_zeros(self) -> Halo:
         """The same rules, for a rate of change."""
         halo = copy.copy(self)
-        halo.values = self._store(np.zeros(len(self.values), self._grid.precision))
+        halo.values, halo._read = self._store(np.zeros(len(self.values), self._grid.precision)), {}
         return halo

@@ -81,9 +81,9 @@ class PrescribedVelocity:
     def _largest(self, key: Component, times: Array) -> Array:
         return np.max([np.abs(self._finite(key, batch)).max(axis=0) for batch in self._batches(key, times)], axis=0)
 
-    def cfl_rate(self, times: Array) -> float:
+    def cfl_rate(self, time: float) -> float:
         """The largest Courant number of a unit step on the faces. It counts before the fluid has begun to move."""
-        rates = (float(np.max(self._largest(key, times) / self._widths[key])) for key in self.unsteady)
+        rates = (float(np.max(self._largest(key, np.array([time])) / self._widths[key])) for key in self.unsteady)
         return max([self._steady_cfl_rate, *rates])
 
     @cached_property

@@ -96,7 +96,7 @@ class Flow:
         reduction.start()
         measures = Measures(*reduction.results())
         self.forcing.speed = math.sqrt(2 * measures.kinetic_energy)
-        cfl_rate = max(measures.advective_cfl_rate, prescribed.cfl_rate(np.array([self.time])))
+        cfl_rate = max(measures.advective_cfl_rate, prescribed.cfl_rate(self.time))
         measures = measures._replace(advective_cfl_rate=cfl_rate, driving_rate=self.forcing.rate)
         if prescribed.unsteady and not self.case.time.dt and measures.stable_step > 0:
             step = prescribed.longest_step(self.time, measures.stable_step, ADVECTION_LIMIT)

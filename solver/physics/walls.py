@@ -94,14 +94,11 @@ class Walls:
 
     def _slip(self, axis: int, side: int, indices: Array) -> Array:
         """The two components along a wall and relative to it, at the centres of those cells."""
-        return np.array(
-            [
-                (self._velocity[i][indices] + self._velocity[i][indices + self._grid.strides[i]]) / 2
-                - self._velocity[i].boundary.get(axis, side)
-                for i in AXES
-                if i != axis
-            ]
-        )
+        slip = np.empty((2, *indices.shape))
+        for component, i in zip(slip, (i for i in AXES if i != axis), strict=True):
+            u = self._velocity[i]
+            component[:] = (u[indices] + u[indices + self._grid.strides[i]]) / 2 - u.boundary.get(axis, side)
+        return slip
 
     def model(self) -> None:
         """Give each modelled wall the eddy viscosity with which it carries the stress of the law of the wall."""

@@ -76,11 +76,10 @@ def sample(simulation: Simulation, nodes: tuple[Array, ...]) -> Sample:
 
 
 def audit(simulation: Simulation) -> float:
-    """The error of the stored results against the forward pass in float64, on some cells, before any smoothing."""
+    """The error of the stored results against the NumPy forward pass, on some cells, before any smoothing."""
     kernel, nodes = simulation.closure, random_nodes(simulation, AUDITED_NODES, stream=3)
-    assert kernel.closure.network is not None
     seen, fields = sample(simulation, nodes), list(map(field, kernel.unsmoothed or kernel.results))
     stored = np.array(simulation.stencils.evaluate(fields, simulation.state, nodes))
     with one_blas_thread():
-        exact = seen.results(kernel.closure.network.predict(seen.inputs))
+        exact = seen.results(kernel.exact_outputs(seen.inputs))
     return seen.error(seen.results(stored.T) if kernel.unsmoothed else stored, exact)

@@ -24,7 +24,8 @@ from surrogate_net.arrays import Array
 _STAGE_WEIGHTS = np.array([5 / 16, 15 / 16, -9 / 4, 1])
 _SAMPLED_CELLS = 2048
 _STEPS_BETWEEN_ESTIMATES = 16  # once the flow has settled, and its error is well within the tolerance
-_SETTLED = 1.1  # the factor within which the step and its limit then stay
+_SETTLED = 1.25  # the factor within which the step and its limit then stay
+_SETTLED_BOUNDARIES = 0.05  # of the RMS speed: the most that their values then change in a step
 _TOO_LONG = 1.25  # times the stability limit of the flow that the step ends with
 _TOO_LARGE = 2  # times the tolerance
 _GROWTH, _SHRINKING = 2, 0.2  # the most that one estimate changes the step
@@ -93,7 +94,7 @@ class StepControl:
         if dt > _ABRUPT * history.last_step and "p" in simulation.state:
             simulation.restart_pressure()  # that of a sudden change would act for far longer than the change took
         settled = dt <= _SETTLED * history.settled_step
-        settled &= self._prescribed.change(simulation.time, dt) <= (_SETTLED - 1) * speed / 2
+        settled &= self._prescribed.change(simulation.time, dt) <= _SETTLED_BOUNDARIES * speed
         if settled and simulation.steps < history.next_estimate:
             return self._noted(dt, before, simulation.advance(dt))
         can_shorten = dt > _SETTLED * self._shortest(before)

@@ -15,8 +15,11 @@ from solver.grid.grid import Grid
 
 def halo_arguments(fields: Iterable[Field]) -> list[Any]:
     """What `fill_plane` takes for each of them."""
-    halos: list[Any] = [field.halo for field in fields]
-    return [part for halo in halos for part in (halo.table, halo.values)]
+    arguments = []
+    for field in fields:
+        halo: Any = field.halo
+        arguments += halo.table, halo.values
+    return arguments
 
 
 class Queue:
@@ -27,7 +30,8 @@ class Queue:
     def run(self, routine: Routine, arguments: Sequence[Any], filled: Sequence[Field], reach: int | None) -> None:
         """The routine fills the halos of some fields within the block. Other ranks then give the rest."""
         self.pool.run(routine, *arguments, *halo_arguments(filled), reach=reach)
-        self.exchange_halos(filled)
+        if self.exchange.axes:
+            self.exchange_halos(filled)
 
     def exchange_halos(self, filled: Sequence[Field]) -> None:
         if not (filled and self.exchange.axes):

@@ -118,6 +118,7 @@ class CudaHalo(Halo):
         return float(parts.copy().sum())
 
     def _blend(self, axis: int, side: int) -> Launch:
+        self._read.pop((axis, side), None)
         if (axis, side) not in self._blends:
             size, start = self._size(axis), self._stretch(axis, side).start
             places = self._stored(axis, self._grid.layer_indices(axis, next_layer(side)), "int64")

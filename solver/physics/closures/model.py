@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from solver.physics.fields import network_outputs
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.compiled import Compiled
 from surrogate_net.core.approximation import centred
+from surrogate_net.core.perceptron import Perceptron
 from surrogate_net.errors import InputError
 from surrogate_net.symbolic.expr import ZERO, call, substitute
 from surrogate_net.symbolic.shifting import minus
@@ -71,6 +73,17 @@ class ClosureModel:
             ]
         elif not self.is_absent:
             self.kernels = [kernel(function)]
+
+    @cached_property
+    def _centred(self) -> tuple[list[float], Perceptron]:
+        assert self.closure.network is not None
+        surrogate = self.closure.surrogate
+        return centred(self.closure.network, surrogate.approximation if surrogate else None)[:2]
+
+    def exact_outputs(self, inputs: Array) -> Array:
+        """By the NumPy forward pass, in the closure's precision once the inputs' offsets are off."""
+        offsets, network = self._centred
+        return network.predict((inputs - offsets).astype(self.precision))
 
     def prepare(self) -> None:
         """The part that is worked out once a step."""
