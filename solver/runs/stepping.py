@@ -23,7 +23,7 @@ from surrogate_net.arrays import Array
 
 _STAGE_WEIGHTS = np.array([5 / 16, 15 / 16, -9 / 4, 1])
 _SAMPLED_CELLS = 2048
-_STEPS_BETWEEN_ESTIMATES = 16  # once the flow has settled, and its error is well within the tolerance
+_STEPS_BETWEEN_ESTIMATES = 32  # once the flow has settled, and its error is well within the tolerance
 _SETTLED = 1.25  # the factor within which the step and its limit then stay
 _SETTLED_BOUNDARIES = 0.05  # of the RMS speed: the most that their values then change in a step
 _TOO_LONG = 1.25  # times the stability limit of the flow that the step ends with

@@ -6,7 +6,6 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
-from operator import is_not
 from types import ModuleType
 from typing import Any
 
@@ -19,6 +18,7 @@ from surrogate_net.codegen.python import define
 
 # `follows` is 1 where this thread's last call ended at `first`, and nothing that it read has changed since.
 RANGE = ("thread_id", "first", "last", "follows")
+_MOST_SEEN = 16
 _DECORATOR = "cfunc('void(intp, intp, intp, intp, CPointer(int64), CPointer(int64))')"
 _IMPORTS = [
     "from numba import types",
@@ -39,31 +39,32 @@ class _Slots:
     """Named arrays and float64 numbers, as `scheduler.unpack` reads them. The arrays live while they are in here."""
 
     def __init__(self, names: Sequence[str], values: Sequence[Any]) -> None:
-        self._names, self._kinds, self._held = names, list(map(_kind, values)), list[Any]([None] * len(names))
+        self._names, self._kinds = names, list(map(_kind, values))
         self._starts = np.cumsum([0, *(1 + kind[1] if kind else 1 for kind in self._kinds)]).tolist()
         self.table = np.zeros(self._starts[-1], np.int64)
         self._words, self._numbers, self.address = self.table.data, self.table.view(float).data, self.table.ctypes.data
-        self._seen: dict[tuple[int, int], tuple[Array, memoryview]] = {}  # fields take turns, and asking is slow
+        self._number_places = [(n, self._starts[n]) for n, kind in enumerate(self._kinds) if not kind]
+        # Fields take turns, and describing them is slow. So each set of arrays is kept, with its table, by their ids.
+        self._seen: dict[tuple[int, ...], tuple[Sequence[Any], memoryview]] = {}
         self.fill(values)
 
     def fill(self, values: Sequence[Any]) -> None:
-        if len(values) != len(self._held):
-            raise TypeError(f"the kernel takes {len(self._held)} arguments, not {len(values)}")
-        for n in compress(range(len(values)), map(is_not, values, self._held)):
-            value = values[n]
-            if self._kinds[n] or isinstance(value, np.ndarray):
-                _, words = self._seen.get((n, id(value))) or self._describe(n, value)
-                self._words[self._starts[n] : self._starts[n + 1]] = words
-            else:
-                self._numbers[self._starts[n]] = value
-            self._held[n] = value
+        if len(values) != len(self._kinds):
+            raise TypeError(f"the kernel takes {len(self._kinds)} arguments, not {len(values)}")
+        key = tuple(map(id, compress(values, self._kinds)))
+        self._words[:] = (self._seen.get(key) or self._describe(key, values))[1]
+        for n, start in self._number_places:
+            self._numbers[start] = values[n]
 
-    def _describe(self, n: int, value: Array) -> tuple[Array, memoryview]:
-        if _kind(value) != self._kinds[n]:
-            raise TypeError(f"the kernel's argument {self._names[n]} has changed its type")
-        if len(self._seen) > 4 * len(self._names):
+    def _describe(self, key: tuple[int, ...], values: Sequence[Any]) -> tuple[Sequence[Any], memoryview]:
+        words = []
+        for name, kind, value in zip(self._names, self._kinds, values, strict=True):
+            if _kind(value) != kind:
+                raise TypeError(f"the kernel's argument {name} has changed its type")
+            words += [value.ctypes.data, *value.shape] if kind else [0]
+        if len(self._seen) >= _MOST_SEEN:
             self._seen.clear()
-        self._seen[n, id(value)] = found = value, np.array([value.ctypes.data, *value.shape], np.int64).data
+        self._seen[key] = found = tuple(values), np.array(words, np.int64).data
         return found
 
     def reading(self, table: str) -> tuple[list[str], list[str]]:
