@@ -15,7 +15,7 @@ from solver.grid.grid import Grid
 
 def halo_arguments(fields: Iterable[Field]) -> list[Any]:
     """What `fill_plane` takes for each of them."""
-    arguments = []
+    arguments: list[Any] = []
     for field in fields:
         halo: Any = field.halo
         arguments += halo.table, halo.values
