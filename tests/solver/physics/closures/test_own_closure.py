@@ -70,7 +70,7 @@ def test_smoothing_filters_the_networks_output(case, closure_file):
 
 def test_wrong_units_stop_the_run_with_the_cause_unless_the_case_allows_them(case, dimensional, caplog):
     keys = ROUGH | {"initial__u": 100}
-    with pytest.raises(RunError, match=r"100% of the nodes .* 'speed', which is typically 100 .* -4 to 44.*scales"):
+    with pytest.raises(RunError, match=r"100% of the cells .* 'speed', which is typically 100 .* -4 to 44.*scales"):
         solver.run(case(closure__name=dimensional(), **keys), "surrogate")
     allowed = solver.run(case(closure__name=dimensional(), closure__allow_extrapolation=True, **keys))
     assert allowed.summary["extrapolation"]["median_reach"]["speed"] == pytest.approx(80 / 24, rel=0.01)
