@@ -15,7 +15,7 @@ import pytest
 from solver.runs.stored import open_run
 
 ROOT = Path(__file__).parents[2]
-pytestmark = pytest.mark.skipif(not shutil.which("sh"), reason="needs a shell")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("sh"), reason="needs a shell")]
 
 
 def follow(name, folder):

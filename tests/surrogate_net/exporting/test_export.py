@@ -12,6 +12,8 @@ from surrogate_net import InputError, Network, export, simplify
 from surrogate_net.core.approximation import Approximation
 from surrogate_net.formats.loading import network_of
 
+pytestmark = pytest.mark.slow
+
 ROWS = 709
 C_MAIN = """
 #define _GNU_SOURCE 1

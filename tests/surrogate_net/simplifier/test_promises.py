@@ -5,6 +5,8 @@ import pytest
 
 from surrogate_net import Network, load, simplify
 
+pytestmark = pytest.mark.slow
+
 
 def cloud(kind, inputs, seed):
     """A function that draws rows."""

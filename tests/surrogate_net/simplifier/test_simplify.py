@@ -4,6 +4,8 @@ import pytest
 from surrogate_net import InputError, Network, simplify
 from surrogate_net.simplifier.methods.families import FAMILIES
 
+pytestmark = pytest.mark.slow
+
 RNG = np.random.default_rng(1)
 
 

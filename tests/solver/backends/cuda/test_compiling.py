@@ -8,6 +8,8 @@ from solver.case.files import shipped_names
 from solver.runs.audit import random_nodes
 from solver.runs.statistics.averages import Averages
 
+pytestmark = pytest.mark.slow
+
 ALWAYS = {"fill", "divergence", "correction", "momentum", "closure", "measures", "fold", "gather"}
 
 

@@ -1,8 +1,11 @@
 """Local means and the consistent gradient in the simulator, against the CPU."""
 
 import numpy as np
+import pytest
 
 import solver
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_local_dynamic_coefficient_and_the_consistent_gradient_match_the_cpu(gpu, case, closure_file):

@@ -5,6 +5,8 @@ import pytest
 
 import solver
 
+pytestmark = pytest.mark.slow
+
 AVERAGED = {"statistics__start": 0, "statistics__every": 1}
 FLOWS = {
     "periodic": {"grid__cells": [4, 3, 9], "closure__name": "network"},

@@ -11,6 +11,8 @@ import pytest
 
 from solver.backends.mpi.environment import launched
 
+pytestmark = pytest.mark.slow
+
 SMALL = ["run", "taylor_green", "--closure=none", "--set=grid.cells=[8,6,10]", "--set=output.report=false"]
 SLURM = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}
 PMI = {"PMI_SIZE": "4", "PMI_RANK": "0", "PMI_FD": "11"}

@@ -3,8 +3,12 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import solver
 from solver.physics.homogeneity import homogeneous_axes
+
+pytestmark = pytest.mark.slow
 
 CLOSURE = """
     gradient = "consistent"

@@ -12,6 +12,8 @@ from solver.physics import equations
 from solver.runs.stored import open_run
 from surrogate_net import Network
 
+pytestmark = pytest.mark.slow
+
 COMMON = {"precision": "float64", "closure.precision": "float64", "time.steps": 20, "output.report": False}
 COMMON |= {"statistics.start": 0, "statistics.every": 1, "closure.audit_every": 7, "closure.tolerance": 0.2}
 PROBES = {"statistics.probes": [[0.01, 0.02, 0.03], [3.1, 1.0, 1.6], [6.2, 1.99, 3.1]]}

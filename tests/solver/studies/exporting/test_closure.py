@@ -13,6 +13,8 @@ from solver import InputError
 from solver.physics.closures.point import GRADIENT
 from surrogate_net import Network
 
+pytestmark = pytest.mark.slow
+
 CHANNEL = {"boundaries__y": "wall", "grid__stretch__y": "tanh(1.5 * (2*s - 1))", "initial__noise": 1}
 FLAGS = "-O3 -march=native -Wall -Wextra -Werror"
 FORTRAN = f"gfortran -std=f2008 {FLAGS} -Wno-compare-reals -ffpe-trap=invalid,zero,overflow"

@@ -6,6 +6,8 @@ import solver
 from solver.case.files import SHIPPED
 from surrogate_net import Network
 
+pytestmark = pytest.mark.slow
+
 
 def test_compare_writes_a_whole_report(command, tmp_path):
     text = (SHIPPED / "taylor_green.toml").read_text(encoding="utf-8")

@@ -13,6 +13,8 @@ from solver.studies.training.fitting import fit, split
 from solver.studies.training.recipe import load_recipe
 from solver.studies.training.snapshots import filtered_rows, read_velocity
 
+pytestmark = pytest.mark.slow
+
 CLOSURE = """
 [closure]
 outputs = ["c"]
