@@ -51,6 +51,7 @@ def files(command, stored, tmp_path):
     assert contents() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -80,6 +81,7 @@ def test_a_command_refuses(command, files, line, cause):
     assert (status, cause in printed) == (2, True), printed
 
 
+@pytest.mark.slow
 def test_python_functions_refuse(files):
     from_a = SETTINGS | {"initial.run": "a"}
     for write in (

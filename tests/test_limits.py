@@ -40,6 +40,7 @@ REFUSALS = {
 }
 
 
+@pytest.mark.slow
 def test_each_limit_is_a_quick_refusal(tmp_path):
     for name in ("huge.toml", "huge.onnx", "huge.csv"):
         with (tmp_path / name).open("wb") as file:

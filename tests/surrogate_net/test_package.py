@@ -2,7 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_no_module_imports_the_solver():
     script = (
         "import importlib, pkgutil, sys, surrogate_net\n"

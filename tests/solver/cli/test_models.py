@@ -13,6 +13,7 @@ def weights(tmp_path, trained):
     return ["net.npz", "--with", "activations=sigmoid,sigmoid"]
 
 
+@pytest.mark.slow
 def test_from_weights_and_a_table_to_a_formula_and_c(command, tmp_path, weights, trained, samples):
     np.savetxt(tmp_path / "x.csv", samples, delimiter=",", header="shear,spin,height", comments="")
     fit = ["--samples", "x.csv", "--method", "polynomial", "--measure", "0", "-o", "fast.json"]

@@ -35,6 +35,7 @@ def carried_vortex(a, b, time, viscosity):
     return velocity, decay**2 * (sympy.cos(2 * p) + sympy.cos(2 * q)) / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("a", "b", "third"), [*((a, b, 3) for a, b in permutations(range(3), 2)), (0, 1, 1), (2, 0, 1), (1, 2, 1)]
 )

@@ -29,6 +29,7 @@ def orders(errors):
     return np.log2(np.divide(errors[:-1], errors[1:]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("axis", range(3))
 def test_poiseuille_flow_converges_at_second_order(case, axis):
     settings = {f"boundaries__{'xyz'[axis]}": "wall", "forcing__pressure_gradient": np.roll([0, -1, 0], axis).tolist()}
@@ -36,6 +37,7 @@ def test_poiseuille_flow_converges_at_second_order(case, axis):
     np.testing.assert_allclose(orders([np.abs(u - y * (2 - y)).max() for y, u in runs]), 2, atol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("axis", "implicit"), [(0, True), (1, True), (2, True), (1, False)])
 def test_start_up_couette_flow_converges_at_second_order(case, axis, implicit):
     letter, errors, modes = "xyz"[axis], [], np.pi * np.arange(1, 40)[:, None]

@@ -19,6 +19,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_run_takes_no_more_than_was_checked_and_not_far_less(name, tmp_path):
     cells, settings = CASES[name]

@@ -37,6 +37,7 @@ def assert_same(a, b):
     assert first == second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_run_in_two_parts_gives_the_same_bits(tmp_path, name):
     case, settings = CASES[name]
@@ -45,6 +46,7 @@ def test_a_run_in_two_parts_gives_the_same_bits(tmp_path, name):
     assert_same(tmp_path / "whole", tmp_path / "parts")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM", "SIGINT"])
 def test_a_killed_run_resumes_to_the_same_bits(command, tmp_path, name):
@@ -90,6 +92,7 @@ solver.cli.main(sys.argv[2:])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs limits on a process")
 @pytest.mark.parametrize("handler", ["SIG_IGN", "SIG_DFL"])
 def test_a_full_disk_or_a_kill_within_a_write_leaves_the_last_checkpoint_whole(command, tmp_path, handler):
@@ -111,6 +114,7 @@ def test_a_full_disk_or_a_kill_within_a_write_leaves_the_last_checkpoint_whole(c
 BOX = {"grid.cells": [12, 10, 14], "time.steps": 2, "output.report": False}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs limits on a process")
 def test_a_disk_that_fills_in_the_first_snapshot_is_an_error_and_the_run_resumes(command, tmp_path):
     keys = [f"--set={key}={json.dumps(value)}" for key, value in (BOX | SHORT).items()]

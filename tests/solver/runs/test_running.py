@@ -10,6 +10,7 @@ import solver
 SMALL = ["taylor_green", "--set", "grid.cells=[12,10,14]", "--set", "time.end=1"]
 
 
+@pytest.mark.slow
 def test_a_run_writes_fields_series_and_summary(command, tmp_path):
     status, printed = command("run", *SMALL, "--set", "output.snapshot_every=0.5", "--out", "é 1")
     assert status == 0
@@ -30,6 +31,7 @@ def test_a_run_writes_fields_series_and_summary(command, tmp_path):
     assert np.abs(start.u - expected).max() < 0.01
 
 
+@pytest.mark.slow
 def test_snapshots_do_not_change_the_result(command):
     command("run", *SMALL)
     command("run", *SMALL, "--set", "output.snapshot_every=0.3")
@@ -42,6 +44,7 @@ def test_a_fixed_step_ends_on_time_and_a_step_count_ends_sooner():
     assert solver.run("taylor_green", settings=settings | {"time.steps": 4}).summary["time"] == pytest.approx(0.4)
 
 
+@pytest.mark.slow
 def test_earlier_results_are_replaced_only_when_asked(command, tmp_path):
     command("run", *SMALL, "--out", "a")
     (tmp_path / "a" / "notes.txt").write_text("mine")

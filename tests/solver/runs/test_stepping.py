@@ -63,6 +63,7 @@ def drawn(seed):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
 def test_the_default_step_is_within_2_percent_of_a_short_one(case, seed):
     assert gap_to_short_steps(case(**drawn(seed)))[0] < 0.02
@@ -78,6 +79,7 @@ FROM_REST = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FROM_REST)
 def test_a_flow_that_starts_from_rest_is_followed(case, name):
     gap, rows = gap_to_short_steps(case(**PLANE | {"fluid__viscosity": 1e-3, "time__end": 3} | FROM_REST[name]))
@@ -95,6 +97,7 @@ def test_implicit_diffusion_follows_an_impulsive_start(case):
     assert result.summary["steps"] < 100
 
 
+@pytest.mark.slow
 def test_a_viscous_flow_past_a_body_is_followed_with_implicit_diffusion(case):
     walls = {"y_low": {"kind": "wall", "u": "exp(-(t - 3)**2)"}, "y_high": "slip"}
     keys = PLANE | {"grid__stretch__y": "tanh(1.5*(2*s - 1))", "fluid__viscosity": 0.8, "time__end": 6}

@@ -30,6 +30,7 @@ def test_the_mean_pressure_does_not_count(fields):
     assert solver.diff(fields, fields.assign(p=fields.p + 5)).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("alter", "tolerance", "status", "message"),
     [
@@ -58,6 +59,7 @@ def test_each_field_may_have_its_own_tolerance(fields):
         solver.diff(fields, other, {"nut": 1})
 
 
+@pytest.mark.slow
 def test_statistics_agree_between_seeds_and_differ_between_flows(command):
     small = ["--set", "grid.cells=[12,12,12]", "--set", "time.end=300", "--set", "output.report=false"]
     for out, setting in {"a": "seed=1", "b": "seed=2", "c": "forcing.power=0.3", "d": "time.steps=3"}.items():
@@ -103,6 +105,7 @@ def test_long_windows_catch_a_tenth_more_friction_and_pass_honest_pairs():
     assert sum(not solver.diff_statistics(record(a), record(1.1 * b)).passed for a, b in pairs) >= 98
 
 
+@pytest.mark.slow
 def test_momentum_that_the_noise_gave_and_the_flow_conserves_is_a_sampling_error():
     settings = {
         "grid.cells": [8, 9, 10],

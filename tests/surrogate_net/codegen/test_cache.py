@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import surrogate_net
 from surrogate_net.codegen import cache
 
@@ -19,6 +21,7 @@ def start(folder):
     )
 
 
+@pytest.mark.slow
 def test_two_start_at_once_on_an_empty_cache_and_damaged_entries_are_made_again(tmp_path):
     expected = surrogate_net.Network.random([2, 3, 1]).predict([[0.1, 0.2]]).item()
 

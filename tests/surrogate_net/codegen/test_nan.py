@@ -85,6 +85,7 @@ def test_the_source_for_a_gpu():
     check(np.transpose(np.broadcast_arrays(*names["y"])))
 
 
+@pytest.mark.slow
 def test_exported_python(tmp_path):
     export(tmp_path / "model.py", "python", "float64")
     check(runpy.run_path(str(tmp_path / "model.py"))["net"](ROWS))

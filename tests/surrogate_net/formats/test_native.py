@@ -17,6 +17,7 @@ def test_a_network_comes_back_bit_for_bit(trained, tmp_path):
     assert (loaded.hash, loaded.input_names) == (trained.hash, ("a", "β", "c d"))
 
 
+@pytest.mark.slow
 def test_a_surrogate_comes_back_with_its_guard(surrogate, samples, tmp_path):
     surrogate.save(tmp_path / "fast.json")
     loaded = load(tmp_path / "fast.json")

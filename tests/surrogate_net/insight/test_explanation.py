@@ -26,6 +26,7 @@ def test_latex_keeps_users_names_as_text():
     assert expected in latex(formula, ["q1", r"\end$"], ["nu_t"], 3)
 
 
+@pytest.mark.slow
 def test_a_saved_surrogate_explains_itself_in_the_users_names(trained, samples, tmp_path):
     named = trained.with_names(["shear", "$x_$", "spin"], ["c"])
     simplify(named, samples, 0.003, "polynomial").save(tmp_path / "s.json")

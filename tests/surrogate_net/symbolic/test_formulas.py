@@ -24,6 +24,7 @@ texts = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(texts)
 @settings(derandomize=True, database=None, deadline=None)
 def test_a_formula_means_what_python_means_and_survives_printing(text):

@@ -58,6 +58,7 @@ def test_each_form_of_surrogate_falls_back_where_its_guard_says(simulation, clos
         assert 0.1 < simulation.closure.fallback_fraction == np.mean(~guard.trusts(inputs)) < 0.9
 
 
+@pytest.mark.slow
 def test_the_exact_network_in_constant_memory_and_beyond_it(simulation, closure_file, monkeypatch):
     closure = load_closure(closure_file(TEXT, NETWORK))
     assert_gives(simulation, closure, "exact", NETWORK.predict)

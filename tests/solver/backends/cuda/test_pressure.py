@@ -14,6 +14,7 @@ BOXES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BOXES)
 def test_a_projection_leaves_no_divergence(gpu, case, backend, name):
     grid = grid_of(box := case(**BOXES[name]))

@@ -111,6 +111,7 @@ def test_past_the_tolerance_the_run_goes_on_exact_and_says_so(flow, strain_closu
         list(March(flow(**settings, closure__on_audit_failure="fail")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

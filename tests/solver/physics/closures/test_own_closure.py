@@ -68,6 +68,7 @@ def test_smoothing_filters_the_networks_output(case, closure_file):
     assert audit(smooth) < 1e-13
 
 
+@pytest.mark.slow
 def test_wrong_units_stop_the_run_with_the_cause_unless_the_case_allows_them(case, dimensional, caplog):
     keys = ROUGH | {"initial__u": 100}
     with pytest.raises(RunError, match=r"100% of the cells .* 'speed', which is typically 100 .* -4 to 44.*scales"):
@@ -91,6 +92,7 @@ def test_the_ranges_of_a_scaling_survive_naming_more_scaling_and_saving(tmp_path
     assert surrogate_net.load(NETWORK, output_std=3).input_ranges is None
 
 
+@pytest.mark.slow
 def test_a_surrogate_is_fitted_on_first_use_and_then_comes_from_the_cache(case, closure_file, tmp_path, monkeypatch):
     fits, fit = [], surrogates.fit_surrogate
     monkeypatch.setattr(surrogates, "cache_folder", lambda: tmp_path)

@@ -150,6 +150,7 @@ def test_the_audit_sees_an_error_in_the_stress_alone(case, closure_file):
     assert not any(difference.values())
 
 
+@pytest.mark.slow
 def test_a_channel_counts_the_stress_in_its_statistics_and_resumes(case, tmp_path):
     keys = {"closure__name": "mixed", "boundaries__y": "wall", "statistics": {"start": 0, "every": 1}, **ROUGH}
     once = solver.run(case(**keys, time__steps=1, initial__u="y * (2 - y)"))

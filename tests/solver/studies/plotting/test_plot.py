@@ -20,6 +20,7 @@ def table(path, text, columns):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("suffix", "start"), [("pdf", b"%PDF"), ("svg", b"<?xml"), ("PNG", b"\x89PNG")])
 def test_the_figure_comes_with_its_numbers(command, tmp_path, channel, suffix, start):
     reference = table(tmp_path / "chan180.means", "# y y+ U", 7)

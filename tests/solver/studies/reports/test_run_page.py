@@ -8,6 +8,7 @@ import solver
 STATISTICS = {"statistics.start": 0, "statistics.every": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings", "titles"),
     [
@@ -24,6 +25,7 @@ def test_the_report_has_the_plots_for_its_kind_of_flow(tmp_path, name, settings,
     assert "<i>" not in page
 
 
+@pytest.mark.slow
 def test_the_animation_has_a_frame_for_each_snapshot(tmp_path):
     settings = {"grid.cells": [12, 12, 1], "time.end": 1, "output.snapshot_every": 0.25, "output.animation": True}
     solver.run("cavity", settings=settings, out=tmp_path)

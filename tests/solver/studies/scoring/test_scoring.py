@@ -35,6 +35,7 @@ def board(tmp_path, monkeypatch):
     return tmp_path / "board.toml"
 
 
+@pytest.mark.slow
 def test_closures_are_scored_once_and_again_when_they_change(command, board, closure_file, tmp_path, monkeypatch):
     runs, real = [], scoring.misfits
     monkeypatch.setattr(
@@ -56,6 +57,7 @@ def test_closures_are_scored_once_and_again_when_they_change(command, board, clo
     assert (command(*arguments)[0], runs) == (0, [12, 4])
 
 
+@pytest.mark.slow
 def test_a_closure_that_blows_up_loses_and_the_others_keep_their_scores(command, board, closure_file, tmp_path):
     own = closure_file('viscosity = "1 / max(-1 - u*u, 0)"')
     status, printed = command("score", own, "--board", board, "--group", "coarse", "--threads", 2)
