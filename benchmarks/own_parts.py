@@ -2,8 +2,8 @@
 
     python -m benchmarks.own_parts
 
-The transforms of all planes, there and back, are set against SciPy's. A step with fused passes is set against one in
-which each kernel ends before the next begins, as under numba's own parallel loops.
+The transforms of all planes, there and back, are set against SciPy's. A Smagorinsky step with fused passes is set
+against one in which each kernel ends before the next begins, as under numba's own parallel loops.
 """
 
 from functools import partial
@@ -16,7 +16,7 @@ import solver
 from benchmarks.common import gain, medians, report, save
 from surrogate_net.timing import interleaved
 
-SIZES, THREADS, ROUNDS = (64, 128), (1, 2), 11
+SIZES, THREADS, ROUNDS = (64, 128, 256), (1, 2), 11
 
 
 def unfused(simulation):
@@ -32,7 +32,8 @@ def unfused(simulation):
 
 
 def measured(cells, threads):
-    case = solver.load_case("taylor_green", {"grid.cells": [cells] * 3, "initial.noise": 0.1})
+    settings = {"grid.cells": [cells] * 3, "initial.noise": 0.1, "closure.name": "smagorinsky"}
+    case = solver.load_case("taylor_green", settings)
     fused, plain = solver.Simulation(case, threads), unfused(solver.Simulation(case, threads))
     transforms, potential = fused.pressure._poisson._transforms, fused.state["phi"]
     values = np.random.default_rng(0).normal(size=fused.grid.cells)
