@@ -51,8 +51,11 @@ def operations(routine):
 
 def main():
     settings = {"grid.cells": [CELLS] * 3, "initial.noise": 0.1}
-    s = solver.Simulation(solver.load_case("taylor_green", settings), 1)
-    pressure, poisson, phi, count = s.pressure, s.pressure._poisson, s.state["phi"].memory, s.grid.count
+    # Repeating the solve and the correction would ruin the flow, so they get a spare one with a zero potential.
+    s, spare = (solver.Simulation(solver.load_case("taylor_green", settings), 1) for _ in range(2))
+    pressure, poisson, phi, count = s.pressure, spare.pressure._poisson, spare.state["phi"].memory, s.grid.count
+    spare.backend.wait()
+    phi[...] = 0
     transforms, (source, target), values = poisson._transforms, np.ones((2, 2**26)), np.full(_WIDTH, 0.5)
     kernels = {  # the call, the fields that it moves, and its operations on each cell in float64
         "momentum": (
@@ -63,11 +66,7 @@ def main():
         "divergence": (lambda: pressure.divergence(s.velocity), 4, operations(pressure._divergence.routine)),
         "transform, one way": (lambda: transforms.forward(phi), 2, 5 * math.log2(CELLS)),
         "across the planes": (lambda: poisson._across.solve(phi), 2, 9),
-        "correction": (
-            pressure._correct,
-            7,
-            operations(pressure._correct.routine),
-        ),
+        "correction": (spare.pressure._correct, 7, operations(pressure._correct.routine)),
         # It works in float32, at twice the rate. The table takes 40 more operations.
         "closure": (s.closure.update, 4, (operations(s.closure.kernels[0].routine) + 40) / 2),
         "measures": (s.measure, 4, operations(s._measuring(False).routine)),
@@ -78,6 +77,7 @@ def main():
             start = perf_counter()
             function()
             s.backend.wait()
+            spare.backend.wait()
             return 1e9 * (perf_counter() - start) / units
 
         return timed
