@@ -120,6 +120,12 @@ class Grid:
         """The coordinates along each axis at which a velocity component is stored, or the pressure."""
         return [self.faces(axis) if axis == component else self.centres(axis) for axis in AXES]
 
+    def face_positions(self, axis: int, side: int, component: int | None) -> list[Array]:
+        """Those on a face of the whole box, with one entry along `axis`."""
+        lines = self.positions(component)
+        lines[axis] = self.whole.edges(axis)[[-side]]
+        return lines
+
     def widths(self, axis: int, halo: bool = False) -> Array:
         """Past a bounded face, the halo cell is the mirror image of the first cell."""
         edges = self.stretched.get(axis)

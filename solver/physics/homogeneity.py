@@ -81,8 +81,7 @@ def _face_velocities(case: Case, grid: Grid, *kinds: str) -> Iterator[tuple[int,
     """Each component on each such face through the run, with values that broadcast over [x, y, z, time]."""
     span = case.time.end or (case.time.steps or 0) * (case.time.dt or 1)
     for normal, side in case.boundaries.of_kind(*kinds):
-        lines = [*grid.positions(None), (np.arange(_TIMES) + 0.5) * span / _TIMES]
-        lines[normal] = grid.edges(normal)[[-side]]
+        lines = [*grid.face_positions(normal, side, None), (np.arange(_TIMES) + 0.5) * span / _TIMES]
         for i, text in enumerate(case.boundaries.face(normal, side).velocity):
             (values,) = evaluate([formula_in(text, "xyzt")], np.ix_(*lines).__getitem__)
             yield i, _finite(values, 4)

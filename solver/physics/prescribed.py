@@ -36,7 +36,7 @@ class PrescribedVelocity:
             for i in AXES
         }
         self.unsteady = [key for key, formula in self.formulas.items() if _TIME in variables([formula])]
-        self._places = {key: self._points(*key) for key in self.formulas}
+        self._places = {key: np.ix_(*self._grid.face_positions(*key)) for key in self.formulas}
         self._widths = {key: self._widths_crossed(*key) for key in self.formulas}
         self._covered: dict[Component, Array] = {}
         for key, places in self._places.items():
@@ -44,11 +44,6 @@ class PrescribedVelocity:
                 points = np.stack(np.broadcast_arrays(*places), axis=-1)
                 if (covered := in_solid(points.reshape(-1, 3))).any():
                     self._covered[key] = covered.reshape(points.shape[:-1])
-
-    def _points(self, axis: int, side: int, component: int) -> tuple[Array, ...]:
-        lines = self._grid.positions(component)
-        lines[axis] = self._grid.edges(axis)[[-side]]
-        return np.ix_(*lines)
 
     def _widths_crossed(self, axis: int, side: int, component: int) -> Array:
         widths = self._grid.widths(component) * (math.inf if self._grid.is_flat(component) else 1)

@@ -103,8 +103,7 @@ class Openings:
         return self._grid.ranks.sum(sums[:-1])
 
     def _given_inwards(self, axis: int, side: int, time: float) -> Array:
-        lines = self._grid.positions(axis)
-        lines[axis] = self._grid.whole.edges(axis)[[-side]]
+        lines = self._grid.face_positions(axis, side, axis)
         formula = formula_in(self._case.boundaries.face(axis, side).velocity[axis], "xyzt")
         with np.errstate(all="ignore"):
             (speed,) = evaluate([formula], [*np.ix_(*lines), np.float64(time)].__getitem__)

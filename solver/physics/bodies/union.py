@@ -52,9 +52,7 @@ class BodyUnion:
 
     def covers(self, axis: int, side: int, component: int | None) -> Array:
         """The same on a face of the box, with one entry along `axis`."""
-        lines = self._grid.positions(component)
-        lines[axis] = self._grid.whole.edges(axis)[[-side]]
-        return self._solid_at(lines)
+        return self._solid_at(self._grid.face_positions(axis, side, component))
 
     def distance(self) -> Array:
         """From each cell's centre to the nearest body, also across periodic faces, and 0 within one: [x, y, z]."""

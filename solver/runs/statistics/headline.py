@@ -97,11 +97,11 @@ def wall_resolution(simulation: Simulation) -> dict[str, dict[str, float]]:
     case, walls, found = simulation.case, simulation.walls, {}
     if walls.faces and case.fluid.viscosity:
         for wall, u_tau in walls.friction_velocities().items():
-            y_plus = heights_above(simulation.grid, *wall) * u_tau / case.fluid.viscosity
+            heights = heights_above(simulation.grid, *wall)
+            y_plus = heights * u_tau / case.fluid.viscosity
             found[name := case.boundaries.name(*wall)] = {"first_cell_y_plus": float(y_plus[0])}
             if (layer := walls.layers.get(wall)) is not None:
-                height = float(heights_above(simulation.grid, *wall)[layer])
-                found[name] |= {"model_height": height, "model_y_plus": float(y_plus[layer])}
+                found[name] |= {"model_height": float(heights[layer]), "model_y_plus": float(y_plus[layer])}
     return found
 
 
