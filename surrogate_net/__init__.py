@@ -6,11 +6,13 @@ from surrogate_net.errors import InputError
 from surrogate_net.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from surrogate_net.core.builder import GraphBuilder as GraphBuilder
     from surrogate_net.exporting.export import export as export
     from surrogate_net.formats.loading import load as load
     from surrogate_net.insight.explanation import explain as explain
     from surrogate_net.insight.survey import pick as pick
     from surrogate_net.insight.survey import survey as survey
+    from surrogate_net.network.network import GraphNetwork as GraphNetwork
     from surrogate_net.network.network import Network as Network
     from surrogate_net.network.surrogate import Surrogate as Surrogate
     from surrogate_net.network.training import train as train
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from surrogate_net.simplifier.search import simplify as simplify
 
 _MODULES = {
+    "GraphBuilder": "core.builder",
+    "GraphNetwork": "network.network",
     "Network": "network.network",
     "Surrogate": "network.surrogate",
     "explain": "insight.explanation",

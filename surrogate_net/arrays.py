@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,16 @@ def require_finite(values: Array, what: str) -> None:
     if not np.isfinite(values).all():
         index = np.argwhere(~np.isfinite(values))[0]
         raise InputError(f"{what} must be finite, but the entry at {index.tolist()} is {values[tuple(index)]}")
+
+
+def to_base64(values: Array) -> str:
+    return base64.b64encode(values.tobytes()).decode()
+
+
+def from_base64(text: str, what: str, kind: str = "<f4") -> Array:
+    values = np.frombuffer(base64.b64decode(text), kind)
+    require_finite(values, what)
+    return values
 
 
 def aligned_zeros(size: int, precision: str) -> Array:

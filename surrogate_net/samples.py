@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from surrogate_net.arrays import Array, as_rows, require_finite
-from surrogate_net.core.perceptron import MAX_BYTES
+from surrogate_net.core.model import MAX_BYTES
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import read_text, reading
 from surrogate_net.formats.weights import read_npz
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork, Network
 from surrogate_net.tables import column_key, read_table
 
 _Table = tuple[Array, list[str]]  # with its columns' names, if it has any
 
 
 def uniform_samples(
-    network: Network, ranges: Mapping[str, tuple[float, float]] | Sequence[tuple[float, float]], count: int = 100_000
+    network: AnyNetwork, ranges: Mapping[str, tuple[float, float]] | Sequence[tuple[float, float]], count: int = 100_000
 ) -> Array:
     """Rows spread evenly over a (low, high) for each input: by name, in order, or one for them all."""
     if isinstance(ranges, Mapping):
@@ -37,7 +37,7 @@ def uniform_samples(
     return np.random.default_rng(0).uniform(limits[:, 0], limits[:, 1], (count, network.inputs))
 
 
-def load_samples(path: Path | str, network: Network, columns: Sequence[str] = ()) -> tuple[Array, Network]:
+def load_samples(path: Path | str, network: AnyNetwork, columns: Sequence[str] = ()) -> tuple[Array, AnyNetwork]:
     """The rows in a .npy, .npz or text file, and the network, which takes the columns' names if it has none.
 
     Columns are matched to the inputs by name where both have names. `columns` picks them by name or number.
@@ -58,7 +58,7 @@ def load_columns(path: Path | str, names: Sequence[str]) -> dict[str, Array]:
     return dict(zip(names, rows.astype(np.float64).T, strict=True))
 
 
-def _pick(width: int, names: list[str], network: Network, columns: Sequence[str]) -> list[int]:
+def _pick(width: int, names: list[str], network: AnyNetwork, columns: Sequence[str]) -> list[int]:
     def find(name: str) -> int | None:
         found = [n for n, own in enumerate(names) if own == name]
         found = found or [n for n, own in enumerate(names) if own.lower() == name.lower()]
@@ -90,14 +90,14 @@ def _matrix(array: Array) -> _Table:
     return array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1), []
 
 
-def _npy(path: Path, network: Network, columns: Sequence[str]) -> _Table:
+def _npy(path: Path, network: AnyNetwork, columns: Sequence[str]) -> _Table:
     try:
         return _matrix(np.lib.format.open_memmap(path, mode="r"))
     except (ValueError, EOFError) as error:
         raise InputError(f"not a whole .npy file of numbers ({error})") from None
 
 
-def _npz(path: Path, network: Network, columns: Sequence[str]) -> _Table:
+def _npz(path: Path, network: AnyNetwork, columns: Sequence[str]) -> _Table:
     """An array for each input, or a table. Among several tables, only one may be as wide as the inputs."""
     arrays = read_npz(path)
     names = list(columns or network.input_names)
@@ -113,7 +113,7 @@ def _npz(path: Path, network: Network, columns: Sequence[str]) -> _Table:
     return np.column_stack([arrays[name].ravel() for name in names]), names
 
 
-def _text(path: Path, network: Network, columns: Sequence[str]) -> _Table:
+def _text(path: Path, network: AnyNetwork, columns: Sequence[str]) -> _Table:
     """Only the columns that are picked are read, and need be numbers."""
     wanted = [column_key(name) for name in columns or network.input_names]
     table = read_table(read_text(path, MAX_BYTES), network.inputs, lambda name: column_key(name) in wanted)

@@ -11,59 +11,27 @@ import typer
 import solver
 import surrogate_net
 from solver.cli.flows import ClosureName, Settings, Threads
-from surrogate_net.errors import InputError, unknown
+from solver.cli.loading import Import, Model, is_closure, load_model, split_list
+from surrogate_net.errors import InputError
 from surrogate_net.files import protecting_inputs, write_figure, write_text
 
 if TYPE_CHECKING:
-    from surrogate_net import Network, Surrogate
     from surrogate_net.arrays import Array
+    from surrogate_net.network.network import AnyNetwork
 
-Model = Annotated[str, typer.Argument(help="A .onnx, .keras, .h5, .npz, .safetensors or .json file, or a closure.")]
 Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="Rows of inputs: .npy, .npz or CSV.")]
 Columns = Annotated[str | None, typer.Option(metavar="A,B,...", help="The samples' columns, by name or from 0.")]
 Ranges = Annotated[
     list[str] | None, typer.Option("--range", metavar="[NAME=]LOW:HIGH", help="One for all inputs, or one for each.")
 ]
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE")]
-Import = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--with",
-        metavar="KEY=VALUE",
-        help="What the file does not say: activations, order, layout, input_mean, input_std, output_mean, "
-        "output_std, inputs, outputs. For example --with activations=relu,identity --with inputs=a,b,c.",
-    ),
-]
-_LISTS = ("order", "inputs", "outputs")
-_KEYS = ("activations", "layout", "input_mean", "input_std", "output_mean", "output_std", *_LISTS)
 
 
-def _split(text: str | None) -> list[str]:
-    return [part.strip() for part in text.split(",")] if text else []
-
-
-def _is_closure(model: str) -> bool:
-    return Path(model).suffix.lower() in (".toml", "") and not Path(model).is_dir()
-
-
-def _load(model: str, described: list[str] | None) -> Network | Surrogate:
-    options: dict[str, Any] = {}
-    for key, _, value in (assignment.partition("=") for assignment in described or ()):
-        if key not in _KEYS:
-            raise unknown("key for --with", key, _KEYS)
-        options[key] = _split(value) if key in _LISTS else value
-    if not _is_closure(model):
-        return surrogate_net.load(model, **options)
-    from solver.physics.closures.definition import load_closure
-
-    if (closure := load_closure(model)).network is None:
-        raise InputError(f"the closure {model!r} has no network")
-    return surrogate_net.load(closure.surrogate or closure.network, **options)
-
-
-def _rows(network: Network, file: Path | None, columns: str | None, ranges: list[str] | None) -> tuple[Array, Network]:
+def _rows(
+    network: AnyNetwork, file: Path | None, columns: str | None, ranges: list[str] | None
+) -> tuple[Array, AnyNetwork]:
     if file:
-        return surrogate_net.load_samples(file, network, _split(columns))
+        return surrogate_net.load_samples(file, network, split_list(columns))
     named = []
     for text in ranges or ():
         try:
@@ -108,13 +76,13 @@ def simplify(
     if output.suffix.lower() != ".json":
         raise InputError(f"{output}: a surrogate is saved as a .json file; `eddyfold export` then writes C or Fortran")
     table, plot = (output.with_name(f"{output.stem}_candidates{suffix}") for suffix in (".csv", ".png"))
-    network, bars = network_of(_load(model, described)), Bars(True)
+    network, bars = network_of(load_model(model, described)), Bars(True)
     if case:
         from solver.case.case import load_case, parse_settings
         from solver.physics.closures.definition import load_closure
         from solver.runs.surrogates import fit_to_case
 
-        flow = load_case(case, parse_settings(settings or []), closure=model if _is_closure(model) else closure)
+        flow = load_case(case, parse_settings(settings or []), closure=model if is_closure(model) else closure)
         load_closure(closure or flow.closure.name)  # so that its files are known as inputs before the run
         require_replaceable(output, table, plot)
         surrogate = fit_to_case(network, flow, tolerance, method, seed, threads, bars)
@@ -148,10 +116,10 @@ def explain(
     """Show a model's formula, what matters in it, its response curves, and a shorter formula."""
     from surrogate_net.formats.loading import network_of
 
-    model, rows = _load(file, described), None
+    model, rows = load_model(file, described), None
     if samples or ranges:
         rows, named = _rows(network_of(model), samples, columns, ranges)
-        model = named if isinstance(model, surrogate_net.Network) else model
+        model = model if isinstance(model, surrogate_net.Surrogate) else named
     explanation = surrogate_net.explain(model, rows, tolerance)
     tex, plot = (out / f"{Path(file).stem}_{ending}" for ending in ("formula.tex", "responses.png"))
     write_text(tex, explanation.latex)
@@ -176,7 +144,7 @@ def export(
     from solver.case.case import parse_settings
     from surrogate_net.formats.loading import network_of
 
-    if _is_closure(file):
+    if is_closure(file):
         if described:
             raise InputError("--with describes a model file; a closure has a `load` table for that")
         keys: dict[str, Any] = {"exact": exact, "case": case, "settings": parse_settings(settings or [])}
@@ -184,6 +152,6 @@ def export(
     elif case or to.lower() == "openfoam":
         raise InputError("--case and --to openfoam need a closure file, which says how the network gives nu_t")
     else:
-        model = _load(file, described)
+        model = load_model(file, described)
         paths = surrogate_net.export(network_of(model) if exact else model, output, to.lower(), name, precision)
     print(f"Wrote {', '.join(map(str, paths))}")

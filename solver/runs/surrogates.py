@@ -23,7 +23,7 @@ from surrogate_net.arrays import Array
 from surrogate_net.codegen.cache import cache_folder, read_checked, write_checked
 from surrogate_net.errors import InputError
 from surrogate_net.formats import native
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 
 log = logging.getLogger("eddyfold")
@@ -52,7 +52,7 @@ def sampled(rows: Iterable[Row], march: March, samples: list[Sample]) -> Iterato
         yield row
 
 
-def fitting_rows(network: Network, samples: Sequence[Sample], seed: int) -> Array:
+def fitting_rows(network: AnyNetwork, samples: Sequence[Sample], seed: int) -> Array:
     """Half the rows are drawn evenly, and half by how far an error in the outputs would move their results."""
     rng, rows = np.random.default_rng(seed), []
     for seen in samples:
@@ -66,7 +66,7 @@ def fitting_rows(network: Network, samples: Sequence[Sample], seed: int) -> Arra
 
 
 def fit_surrogate(
-    network: Network, samples: Sequence[Sample], tolerance: float, method: str = "auto", seed: int = 0
+    network: AnyNetwork, samples: Sequence[Sample], tolerance: float, method: str = "auto", seed: int = 0
 ) -> Surrogate:
     """The cheapest surrogate whose results are within `tolerance` on each of the samples."""
     from surrogate_net.simplifier.search import simplify  # slow to import, and most runs fit nothing
@@ -95,7 +95,7 @@ def sample_run(case: Case, closure: Closure, threads: int | None, bars: Bars, ra
 
 
 def fit_to_case(
-    network: Network, case: Case, tolerance: float, method: str, seed: int, threads: int | None, bars: Bars
+    network: AnyNetwork, case: Case, tolerance: float, method: str, seed: int, threads: int | None, bars: Bars
 ) -> Surrogate:
     """Put `network` in the formulas of the case's closure, and fit its surrogate on a short run."""
     given = load_closure(case.closure.name)

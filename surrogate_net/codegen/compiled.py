@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 from surrogate_net.arrays import Array, as_rows
 from surrogate_net.codegen.blocks import Program
 from surrogate_net.core.approximation import Approximation
-from surrogate_net.core.perceptron import Perceptron
+from surrogate_net.core.perceptron import ChainOrGraph
 
 
 class Compiled:
-    def __init__(self, network: Perceptron, approximation: Approximation | None = None, *, libm: bool = False) -> None:
+    def __init__(
+        self, network: ChainOrGraph, approximation: Approximation | None = None, *, libm: bool = False
+    ) -> None:
         self.network, self.approximation, self._libm = network, approximation, libm
         self._ready: dict[tuple[Any, int], tuple[Any, tuple[Array, ...]]] = {}
 

@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import group_sums, grouped, unrolled, with_buffers
 from surrogate_net.codegen.elementary import LIBRARY, limits, written_out
+from surrogate_net.codegen.layers import group_sums
 from surrogate_net.codegen.python import block
+from surrogate_net.codegen.schedule import Gather, Map, Product, grouped_layer, schedule, unrolled
 from surrogate_net.core.approximation import Approximation, centred
-from surrogate_net.core.perceptron import Layer, Perceptron
+from surrogate_net.core.graph import Graph
+from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.core.table import Table
 from surrogate_net.symbolic.expr import Column, Expr, walk
 from surrogate_net.symbolic.formula import Formula
@@ -94,52 +96,82 @@ class InlinedNetwork:
     """
 
     def __init__(
-        self, printer: CudaPrinter, network: Perceptron, approximation: Approximation | None, on_fallback: Iterable[str]
+        self,
+        printer: CudaPrinter,
+        network: ChainOrGraph,
+        approximation: Approximation | None,
+        on_fallback: Iterable[str],
     ) -> None:
-        self._printer, self._layers, self._widest = printer, np.zeros(0), 0
+        self._printer, self._layers, self._slots = printer, np.zeros(1), 0
         offsets, network, approximation = centred(network, approximation)
-        body, lines = approximation and approximation.body, self._body(network)
         self.tables: dict[str, Array] = {}
-        if isinstance(body, Table):
-            self.tables["weights"] = body.rows.ravel().astype(printer.precision)
+        lines = self._body(network)
         if approximation:
-            self.tables["untrusted"] = approximation.guard.table
-            locating, (cell,) = printer.values(approximation.guard.index.expressions, "x{}".format)
-            exact = block(f"if untrusted[int({cell})]", [*lines, *on_fallback])
-            lines = [*locating, *exact, *block("else", self._body(approximation.body))]
+            lines = self._guarded(approximation, [*lines, *on_fallback])
         centring = [f"x{c} -= {printer.precision}({offset})" for c, offset in enumerate(offsets) if offset]
         self.constants, self.lines = self._storage(centring + lines)
 
+    def _guarded(self, approximation: Approximation, exact: list[str]) -> list[str]:
+        guard, body = approximation.guard, unrolled(approximation.body)
+        self.tables["untrusted"] = guard.table
+        if not isinstance(body, Formula):
+            lines = self._scheduled(approximation.graph(integers=False))
+            return [*lines, *block(f"if untrusted[int(y{body.outputs})]", exact)]
+        if isinstance(body, Table):
+            self.tables["weights"] = body.rows.ravel().astype(self._printer.precision)
+        locating, (cell,) = self._printer.values(guard.index.expressions, "x{}".format)
+        return [*locating, *block(f"if untrusted[int({cell})]", exact), *block("else", self._body(body))]
+
     def _storage(self, lines: list[str]) -> tuple[list[str], list[str]]:
         """All threads read the same weight at once, which is what constant memory is for."""
-        if not self._widest:
+        if not self._slots:
             return [], lines
         precision = self._printer.precision
         layers = self._layers.astype(precision)
-        lines = [f"{name} = cuda.local.array({self._widest}, {precision})" for name in ("buffer_a", "buffer_b")] + lines
+        lines = [f"slots = cuda.local.array({self._slots}, {precision})", *lines]
         if layers.nbytes > _CONSTANT_BYTES:
             self.tables["layers"] = layers
             return [], lines
         numbers = textwrap.indent(textwrap.fill(", ".join(map(str, layers)), 110, break_on_hyphens=False), "    ")
         return [f"LAYERS = array([\n{numbers}\n], {precision})"], ["layers = cuda.const.array_like(LAYERS)", *lines]
 
-    def _body(self, body: Formula | Perceptron) -> list[str]:
-        if isinstance(body := unrolled(body), Formula):
-            lines, values = self._printer.values(body.expressions, "x{}".format)
-        else:
-            lines = [f"buffer_a[{c}] = x{c}" for c in range(body.inputs)]
-            for layer, source, target in with_buffers(body):
-                lines += self._layer(layer, source, target)
-            values = [f"buffer_{target}[{c}]" for c in range(body.outputs)]
+    def _body(self, body: Formula | ChainOrGraph) -> list[str]:
+        if not isinstance(body := unrolled(body), Formula):
+            return self._scheduled(body.graph)
+        lines, values = self._printer.values(body.expressions, "x{}".format)
         return lines + [f"y{c} = {value}" for c, value in enumerate(values)]
 
-    def _layer(self, layer: Layer, source: str, target: str) -> list[str]:
-        (neurons, inputs), start = layer.weights.shape, len(self._layers)
+    def _keep(self, values: Array) -> int:
+        self._layers = np.append(self._layers, values)
+        return len(self._layers) - values.size
+
+    def _scheduled(self, graph: Graph) -> list[str]:
+        plan = schedule(graph, margin=_GROUP - 1)
+        self._slots = max(self._slots, plan.slots)
+        lines = [f"slots[{c}] = x{c}" for c in range(graph.inputs)]
+        for operation in plan.operations:
+            match operation:
+                case Product():
+                    lines += self._product(operation)
+                case Map():
+                    lines += self._map(operation)
+                case Gather(target, slots):
+                    lines += [f"slots[{target + j}] = slots[{slot}]" for j, slot in enumerate(slots)]
+        return lines + [f"y{c} = slots[{plan.outputs + c}]" for c in range(graph.outputs)]
+
+    def _product(self, operation: Product) -> list[str]:
+        (target, source, layer), weight = operation, "layers[w + {g}]"
+        neurons, inputs = layer.weights.shape
         group = -(-neurons // -(-neurons // _GROUP))
-        self._layers, padded = np.append(self._layers, grouped(layer, group)), neurons + -neurons % group
-        self._widest = max(self._widest, inputs, padded)
-        lines, sums = group_sums(group, inputs, "layers[w + {g}]", "layers[w + {g}]", f"buffer_{source}[c]")
+        lines, sums = group_sums(group, inputs, weight, weight, f"slots[{source} + c]")
         steps, values = self._printer.values(list(map(layer.activation.formula, sums)))
-        steps += [f"buffer_{target}[first + {g}] = {value}" for g, value in enumerate(values)]
-        head = [f"first = {group} * number", f"w = {inputs + 1} * first + {start}"]
-        return block(f"for number in range({padded // group})", head + lines + steps)
+        steps += [f"slots[first + {target + g}] = {value}" for g, value in enumerate(values)]
+        head = [f"first = {group} * number", f"w = {inputs + 1} * first + {self._keep(grouped_layer(layer, group))}"]
+        return block(f"for number in range({-(-neurons // group)})", head + lines + steps)
+
+    def _map(self, operation: Map) -> list[str]:
+        target, width, expression, operands, constants = operation
+        values = [f"slots[{first} + {stride} * number]" for first, stride in operands]
+        values += [f"layers[{self._keep(row)} + number]" for row in constants]
+        steps, (value,) = self._printer.values([expression], values.__getitem__)
+        return block(f"for number in range({width})", [*steps, f"slots[{target} + number] = {value}"])

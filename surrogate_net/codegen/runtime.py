@@ -50,12 +50,18 @@ def cfunc(signature: str) -> Callable[[Any], Any]:
 
 
 @cache
-def register_lanes(precision: str) -> int:
-    """How many values fill one vector register of the processor that numba compiles for."""
+def has_feature(name: str) -> bool:
+    """Whether the processor that numba compiles for has these instructions, by LLVM's name for them."""
     features = config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten() if config.ENABLE_AVX else ""
-    width = 64 if "+avx512f" in features.split(",") else 32 if "+avx" in features.split(",") else 16
+    return f"+{name}" in features.split(",")
+
+
+@cache
+def register_lanes(precision: str) -> int:
+    """How many values fill one of its vector registers."""
+    width = 64 if has_feature("avx512f") else 32 if has_feature("avx") else 16
     return width // np.dtype(precision).itemsize
 
 
@@ -80,16 +86,16 @@ def _widest(*operands: Any) -> SimdVector | None:
     return SimdVector(max(vector.dtype for vector in vectors), vectors[0].lanes) if vectors else None
 
 
-def _shuffle(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+def shuffle(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
 
-def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
+def splat(builder: Any, scalar: Any, lanes: int) -> Any:
     first = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))  # None is all zeros
 
 
-def _concat(builder: Any, parts: list[Any]) -> Any:
+def concat(builder: Any, parts: list[Any]) -> Any:
     """Vectors of one length, end to end. Their number is a power of two."""
     while len(parts) > 1:
         both = ir.VectorType(ir.IntType(32), 2 * parts[0].type.count)
@@ -98,10 +104,10 @@ def _concat(builder: Any, parts: list[Any]) -> Any:
     return parts[0]
 
 
-def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: SimdVector) -> Any:
+def converted(context: Any, builder: Any, value: Any, given: Any, wanted: SimdVector) -> Any:
     vector = ir.VectorType(context.get_value_type(wanted.dtype), wanted.lanes)
     if not isinstance(given, SimdVector):
-        return _splat(builder, context.cast(builder, value, given, wanted.dtype), wanted.lanes)
+        return splat(builder, context.cast(builder, value, given, wanted.dtype), wanted.lanes)
     if given.mask or given.dtype == wanted.dtype:
         return value
     if isinstance(wanted.dtype, types.Integer):
@@ -124,7 +130,7 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, mask: bool = Fa
         vector = _widest(*signature.args)
         assert vector is not None
         pairs = zip(args, signature.args, strict=True)
-        return emit(builder, *(_convert(context, builder, value, given, vector) for value, given in pairs))
+        return emit(builder, *(converted(context, builder, value, given, vector) for value, given in pairs))
 
     pairs: list[Any] = [(SimdVector, SimdVector), (SimdVector, types.Number), (types.Number, SimdVector)]
     for signature in pairs if arity == 2 else [(SimdVector, types.Any, types.Any)[:arity]]:
@@ -136,14 +142,14 @@ def _bits(vector: Any) -> int:
     return 32 if isinstance(vector.type.element, ir.FloatType) else 64
 
 
-def _declared(builder: Any, kind: Any, name: str) -> Any:
+def declared(builder: Any, kind: Any, name: str) -> Any:
     return builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
 
 
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, x: Any) -> Any:
         full_name = f"llvm.{name}.v{x.type.count}f{_bits(x)}"
-        function = _declared(builder, ir.FunctionType(x.type, [x.type]), full_name)
+        function = declared(builder, ir.FunctionType(x.type, [x.type]), full_name)
         return builder.call(function, [x])
 
     return emit
@@ -153,7 +159,7 @@ def _libm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *args: Any) -> Any:
         result = args[0]
         kind = ir.FunctionType(result.type.element, [result.type.element] * len(args))
-        function = _declared(builder, kind, name + "f" * (_bits(result) == 32))
+        function = declared(builder, kind, name + "f" * (_bits(result) == 32))
         for lane in map(ir.IntType(32), range(result.type.count)):
             value = builder.call(function, [builder.extract_element(arg, lane) for arg in args])
             result = builder.insert_element(result, value, lane)
@@ -165,7 +171,7 @@ def _libm(name: str) -> Callable[..., Any]:
 def _rounding_constant(builder: Any, x: Any) -> Any:
     """Adding this rounds to a whole number and leaves that, with the exponent's bias, in the lowest bits."""
     info = np.finfo(f"float{_bits(x)}")
-    return _splat(builder, x.type.element(1.5 * 2.0**info.nmant + info.maxexp - 1), x.type.count)
+    return splat(builder, x.type.element(1.5 * 2.0**info.nmant + info.maxexp - 1), x.type.count)
 
 
 def _nearest(builder: Any, x: Any) -> Any:
@@ -175,7 +181,7 @@ def _nearest(builder: Any, x: Any) -> Any:
 
 def _two_to_nearest(builder: Any, x: Any) -> Any:
     whole = ir.VectorType(ir.IntType(_bits(x)), x.type.count)
-    places = _splat(builder, whole.element(np.finfo(f"float{_bits(x)}").nmant), whole.count)
+    places = splat(builder, whole.element(np.finfo(f"float{_bits(x)}").nmant), whole.count)
     shifted = builder.bitcast(builder.fadd(x, _rounding_constant(builder, x), flags=_FLAGS), whole)
     return builder.bitcast(builder.shl(shifted, places), x.type)
 
@@ -245,7 +251,7 @@ for _name in ("exp", "log", "log1p", "sin", "cos", "tanh", "erf"):
 
 def _cast(value: Any, wanted: SimdVector, *others: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _convert(context, builder, args[0], signature.args[0], wanted)
+        return converted(context, builder, args[0], signature.args[0], wanted)
 
     return wanted(value, *others), lower
 
@@ -262,7 +268,7 @@ def broadcast(_: Any, number: Any, lanes: Any) -> Any:
     return _cast(number, SimdVector(number, lanes.literal_value), lanes)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
     """The address of array[index], as a pointer to a vector. `array` may be a plain pointer."""
     if not isinstance(array.type, ir.PointerType):
         array = cgutils.create_struct_proxy(array_type)(context, builder, array).data
@@ -275,7 +281,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """array[index : index + lanes] as a vector. The caller keeps all of it within the array."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, args[0], args[1], lanes.literal_value), align=1)
+        return builder.load(address_of(context, builder, array, args[0], args[1], lanes.literal_value), align=1)
 
     return SimdVector(array.dtype, lanes.literal_value)(array, types.intp, lanes), lower
 
@@ -285,8 +291,8 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """array[index : index + lanes] = vector, in the array's type."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        value = _convert(context, builder, args[2], vector, SimdVector(array.dtype, vector.lanes))
-        builder.store(value, _address(context, builder, array, args[0], args[1], vector.lanes), align=1)
+        value = converted(context, builder, args[2], vector, SimdVector(array.dtype, vector.lanes))
+        builder.store(value, address_of(context, builder, array, args[0], args[1], vector.lanes), align=1)
 
     return types.void(array, types.intp, vector), lower
 
@@ -297,17 +303,17 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(
-            _address(context, builder, array, args[0], args[1], 1), context.get_value_type(types.voidptr)
+            address_of(context, builder, array, args[0], args[1], 1), context.get_value_type(types.voidptr)
         )
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-        function = _declared(builder, kind, "llvm.prefetch.p0")
+        function = declared(builder, kind, "llvm.prefetch.p0")
         builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into the first cache, as data
 
     return types.void(array, types.intp), lower
 
 
-def _column_of(context: Any, builder: Any, table: Any, array: Any, starts: list[Any], column: int, width: int) -> Any:
+def column_of(context: Any, builder: Any, table: Any, array: Any, starts: list[Any], column: int, width: int) -> Any:
     """One column of the rows that begin at `starts`. The loads and most shuffles are shared by all the columns.
 
     Rows are read in pieces of 128 bits and transposed within those, since shuffles across them are slow.
@@ -316,12 +322,12 @@ def _column_of(context: Any, builder: Any, table: Any, array: Any, starts: list[
     skip = min(column - column % piece, width - piece)
 
     def read(start: Any) -> Any:
-        address = _address(context, builder, table, array, builder.add(start, start.type(skip)), piece)
+        address = address_of(context, builder, table, array, builder.add(start, start.type(skip)), piece)
         return builder.load(address, align=1)
 
     registers = []
     for first in range(0, len(starts), group):
-        parts = [_concat(builder, [read(s) for s in starts[first + n : first + group : piece]]) for n in range(piece)]
+        parts = [concat(builder, [read(s) for s in starts[first + n : first + group : piece]]) for n in range(piece)]
         # Keep the even or the odd values of each pair of registers, until one column is left.
         for bit in range(piece.bit_length() - 1):
             halves = range((column - skip) >> bit & 1, piece, 2)
@@ -329,7 +335,7 @@ def _column_of(context: Any, builder: Any, table: Any, array: Any, starts: list[
             mask = ir.VectorType(ir.IntType(32), group)(kept)
             parts = [builder.shuffle_vector(a, b, mask) for a, b in zip(parts[::2], parts[1::2], strict=True)]
         registers += parts
-    return _concat(builder, registers)
+    return concat(builder, registers)
 
 
 @intrinsic(prefer_literal=True)
@@ -342,10 +348,10 @@ def load_column(_: Any, table: Any, row: Any, lanes: Any, column: Any, width: An
         first = builder.mul(args[1], args[1].type(stride))
         starts = [builder.add(first, first.type(n * stride)) for n in range(count)]
         if stride * table.dtype.bitwidth >= 128:
-            return _column_of(context, builder, table, args[0], starts, wanted, stride)
-        addresses = (_address(context, builder, table, args[0], start, group * stride) for start in starts[::group])
+            return column_of(context, builder, table, args[0], starts, wanted, stride)
+        addresses = (address_of(context, builder, table, args[0], start, group * stride) for start in starts[::group])
         picks = range(wanted, group * stride, stride)
-        return _concat(builder, [_shuffle(builder, builder.load(address, align=1), picks) for address in addresses])
+        return concat(builder, [shuffle(builder, builder.load(address, align=1), picks) for address in addresses])
 
     return SimdVector(table.dtype, count)(table, types.intp, lanes, column, width), lower
 
@@ -359,7 +365,7 @@ def load_transposed(_: Any, array: Any, first: Any, stride: Any, rows: Any, colu
         last = builder.sub(args[3], args[3].type(1))
         held = [builder.select(builder.icmp_signed("<", n, last), n, last) for n in map(last.type, range(lanes))]
         starts = [builder.add(args[1], builder.mul(row, args[2])) for row in held]
-        return _column_of(context, builder, array, args[0], starts, column.literal_value, lanes)
+        return column_of(context, builder, array, args[0], starts, column.literal_value, lanes)
 
     return SimdVector(array.dtype, lanes)(array, types.intp, types.intp, types.intp, column), lower
 
@@ -382,9 +388,9 @@ def lookup(_: Any, table: Any, column: Any, width: Any, row: Any) -> Any:
     stride = width.literal_value
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        whole = _convert(context, builder, args[3], row, SimdVector(types.int32, row.lanes))
+        whole = converted(context, builder, args[3], row, SimdVector(types.int32, row.lanes))
         rows = (builder.extract_element(whole, lane) for lane in map(ir.IntType(32), range(row.lanes)))
         starts = [builder.mul(builder.zext(number, ir.IntType(64)), ir.IntType(64)(stride)) for number in rows]
-        return _column_of(context, builder, table, args[0], starts, column.literal_value, stride)
+        return column_of(context, builder, table, args[0], starts, column.literal_value, stride)
 
     return SimdVector(table.dtype, row.lanes)(table, column, width, row), lower

@@ -1,4 +1,4 @@
-"""The activation functions. A new one is one row of `_KINDS`."""
+"""The activation functions. Any formula of s is one, and a row of `_KINDS` gives one a name."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ import numpy as np
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.symbolic.evaluate import cost, differentiate, evaluate
-from surrogate_net.symbolic.expr import Expr, call, clip, variable
+from surrogate_net.symbolic.expr import Expr, call, clip, substitute, variable
+from surrogate_net.symbolic.parse import parse_lines
+from surrogate_net.symbolic.printing import Printer
 
 
 def _smooth_clip(s: Expr) -> Expr:
@@ -43,6 +45,11 @@ _KINDS: dict[str, tuple[Callable[..., Expr], tuple[float, ...]]] = {
     "silu": (lambda s: s * call("sigmoid", s), ()),
     "gelu": (lambda s: s * (0.5 + 0.5 * call("erf", s / math.sqrt(2))), ()),
     "gelu_tanh": (_gelu_tanh, ()),
+    "softsign": (lambda s: s / (1 + abs(s)), ()),
+    "selu": (lambda s: 1.0507009873554805 * _KINDS["elu"][0](s, 1.6732632423543772), ()),
+    "mish": (lambda s: s * call("tanh", call("softplus", s)), ()),
+    "sin": (lambda s: call("sin", s), ()),
+    "exp": (lambda s: call("exp", s), ()),
     "clip": (clip, (0.0, 1.0)),
     "smooth_clip": (_smooth_clip, ()),
     "bell": (lambda s: 1 / (1 + s * s), ()),
@@ -55,13 +62,23 @@ _S = variable("s")
 class Activation:
     name: str
     parameters: tuple[float, ...] = ()
+    expression: Expr | None = None  # of the variable "s", if the name is "formula"
+
+    @classmethod
+    def of(cls, formula: Callable[[Expr], Expr]) -> Activation:
+        """Any function of one expression. It has its name if it is written just as a named one is."""
+        expression = formula(_S)
+        named = (cls(name) for name, (kind, defaults) in _KINDS.items() if not defaults and kind(_S) is expression)
+        return next(named, cls("formula", expression=expression))
 
     @classmethod
     def parse(cls, text: str | Activation) -> Activation:
-        """Read a name such as "tanh", with any parameters in brackets after it."""
+        """Read a name such as "tanh", with any parameters in brackets after it, or a formula of s such as "s**3"."""
         if isinstance(text, Activation):
             return text
         match = re.fullmatch(r"\s*(\w+)\s*(?:\((.*)\))?\s*", str(text).lower())
+        if re.search(r"\bs\b", str(text)):
+            return cls.of(lambda s: parse_lines(text.split(";"), {"s": s}))
         if not match or match[1] not in _KINDS:
             raise unknown("activation", str(text), _KINDS)
         name, defaults = match[1], _KINDS[match[1]][1]
@@ -90,9 +107,15 @@ class Activation:
         return all(map(math.isfinite, self.parameters))
 
     def __str__(self) -> str:
+        if self.expression is not None:
+            steps, (value,) = Printer().statements([self.expression])
+            value += " + 0*s" * self.expression.is_constant  # so that it reads as a formula
+            return "; ".join([*map(" = ".join, steps), value])
         return f"{self.name}({', '.join(map(repr, self.parameters))})" if self.parameters else self.name
 
     def formula(self, s: Expr) -> Expr:
+        if self.expression is not None:
+            return substitute([self.expression], {_S: s})[0]
         return _KINDS[self.name][0](s, *self.parameters)
 
     @cached_property
@@ -104,7 +127,8 @@ class Activation:
         return cost([self._expression])
 
     def __call__(self, z: Array) -> Array:
-        return evaluate([self._expression], lambda _: z)[0]
+        (a,) = evaluate([self._expression], lambda _: z)
+        return np.full_like(z, a) if self._expression.is_constant else a.astype(z.dtype, copy=False)
 
     def slope(self, z: Array) -> Array:
         return np.broadcast_to(differentiate(self._expression, lambda _: z, [_S])[0], z.shape).astype(

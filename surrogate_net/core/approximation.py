@@ -2,40 +2,74 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.builder import GraphBuilder
+from surrogate_net.core.graph import Graph
 from surrogate_net.core.guard import Guard
 from surrogate_net.core.offsets import FAR
-from surrogate_net.core.perceptron import Perceptron
+from surrogate_net.core.perceptron import ChainOrGraph
+from surrogate_net.core.steps import IntegerDense
 from surrogate_net.core.table import Table
-from surrogate_net.symbolic.formula import Formula
+from surrogate_net.symbolic.expr import call
+from surrogate_net.symbolic.formula import Formula, input_variables
 
 
 @dataclass(frozen=True)
 class Approximation:
     """`body` replaces the network at the points that `guard` trusts."""
 
-    body: Formula | Perceptron
+    body: Formula | ChainOrGraph
     guard: Guard
+
+    def trusts(self, x: Array) -> Array:
+        """For each row, whether the guard trusts it and it is in the range of any integer layers."""
+        trusted = self.guard.trusts(x)
+        return trusted & self.body.in_range(x) if isinstance(self.body, Graph) else trusted
+
+    def graph(self, integers: bool) -> Graph:
+        """A body that is a network, with the guard's cell as one more output.
+
+        Without `integers`, each integer layer is written as steps in floating point, and the cell shows its range too.
+        """
+        assert not isinstance(self.body, Formula)
+        builder, body, outside = GraphBuilder(self.body.inputs), self.body.graph, []
+        cell, numbers = builder.include(self.guard.graph, builder.inputs), builder.inputs
+        for step in body.steps:
+            sources = numbers[step.sources]
+            if isinstance(step, IntegerDense) and not integers:
+                x, gain, zero = input_variables(3)
+                held = call("min_or_first", call("max_or_first", 0, gain * x + zero), 2**step.bits - 1)
+                flag = call("select", call("less", abs(gain * x + zero - held), 0.5), 0, 1)
+                outside += builder.apply(flag, [sources], [step.gain, step.zero]).tolist()
+                levels = builder.apply(call("floor", held + 0.5), [sources], [step.gain, step.zero])
+                results = builder.dense(levels, step.scale[:, None] * step.integers, step.bias, step.activation)
+            else:
+                results = builder.add(replace(step, sources=sources))
+            numbers = np.append(numbers, results)
+        if outside:
+            count = builder.dense(outside, np.ones((1, len(outside))))
+            cell = builder.elementwise(f"select(count < 0.5, cell, {self.guard.trusted.size})", count=count, cell=cell)
+        return builder.graph(np.append(numbers[body.results], cell))
 
     def shifted(self, offsets: Array) -> Approximation:
         """The same function of x − offsets."""
         guard = self.guard.shifted(offsets)
         if isinstance(self.body, Table):
-            return Approximation(Table.of(guard.low, guard.high, self.body.nodes), guard)
+            return Approximation(self.body.moved_to(guard.low, guard.high), guard)
         return Approximation(self.body.shifted(offsets), guard)
 
 
 def centred(
-    network: Perceptron, approximation: Approximation | None
-) -> tuple[list[float], Perceptron, Approximation | None]:
+    network: ChainOrGraph, approximation: Approximation | None
+) -> tuple[list[float], ChainOrGraph, Approximation | None]:
     """The offsets that compiled code subtracts from the inputs first, and the model as a function of x − offsets."""
 
     def largest_bias(offsets: Array) -> float:
-        return float(np.abs(network.shifted(offsets).layers[0].bias).max())
+        return float(np.abs(network.shifted(offsets).graph.first_layer[1]).max())
 
     offsets = network.input_offsets
     # The guard knows the inputs best, unless its offsets would cost the exact network digits outside the guard.

@@ -12,10 +12,13 @@ from itertools import product
 import numpy as np
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.builder import GraphBuilder
+from surrogate_net.core.graph import Graph
 from surrogate_net.core.offsets import offsets_of_ranges
-from surrogate_net.symbolic.expr import ZERO, Expr, Operand, call, clip, total
+from surrogate_net.symbolic.expr import ONE, ZERO, Expr, Operand, call, clip, total
 from surrogate_net.symbolic.formula import Formula, input_variables
 
+_FEW_INPUTS = 8  # with more, a guard without cells loops over the inputs
 _LOOKUP_COST = 12  # reading the table takes one point at a time
 
 
@@ -46,8 +49,8 @@ def locate(low: Array, high: Array, cells: Sequence[int], point: Sequence[Expr])
 class Guard:
     """`low` and `high` are float32 numbers, so that the box is the same in either precision.
 
-    `trusted` holds a flag for each cell, and has one axis for each input. With `ellipsoid` = [A b], a point
-    must also have |A x + b| < 1.
+    `trusted` holds a flag for each cell, and has one axis for each input, or a single flag if the box is not cut.
+    With `ellipsoid` = [A b], a point must also have |A x + b| < 1.
 
     The box may hold other coordinates than the inputs. With a `shear`, which is unit triangular, they are shear · x,
     and lie along a correlated cloud. Each row (p, q, gain) of `cores` then adds gain · clip(u, p, q) to its
@@ -66,13 +69,18 @@ class Guard:
         return self.trusted.size > 1 or not self.trusted.all()
 
     @property
+    def cells(self) -> tuple[int, ...]:
+        """How many there are along each coordinate."""
+        return self.trusted.shape if self.trusted.size > 1 else (1,) * len(self.low)
+
+    @property
     def table(self) -> Array:
         """1 for each untrusted cell, in C order, and a last 1 for all that lies outside the box."""
         return np.append(~self.trusted.ravel(), True).astype(np.uint8)
 
     @property
     def cell_size(self) -> Array:
-        return _cell_size(self.low, self.high, self.trusted.shape)
+        return _cell_size(self.low, self.high, self.cells)
 
     @cached_property
     def _coordinates(self) -> Formula:
@@ -94,7 +102,7 @@ class Guard:
     def _located(self) -> tuple[Expr, list[tuple[Expr, Expr]]]:
         """A point's cell, and pairs that are equal if it lies within the box and the ellipsoid."""
         point = self._coordinates.expressions
-        clipped, cell, _ = locate(self.low, self.high, self.trusted.shape, point)
+        clipped, cell, _ = locate(self.low, self.high, self.cells, point)
         pairs = list(zip(clipped, point, strict=True))
         if self.ellipsoid is not None:
             radius = total(row * row for row in _products(self.ellipsoid, [*clipped, 1.0]))
@@ -141,12 +149,36 @@ class Guard:
         return Formula(len(self.low), (place,))
 
     @property
+    def _is_wide(self) -> bool:
+        is_plain = self.trusted.size == 1 and self.shear is None and self.cores is None
+        return is_plain and len(self.low) > _FEW_INPUTS
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The same as `index`, in code whose length does not grow with the number of inputs."""
+        builder = GraphBuilder(len(self.low))
+        if not self._is_wide:
+            return builder.graph(builder.apply(self.index.expressions[0], list(builder.inputs)))
+        # The terms sum to less than 1 at a trusted point. An input outside the box, or NaN, gives a term of 2.
+        x, low, high, gain, offset = input_variables(5)
+        in_box = call("equal", call("min_or_first", call("max_or_first", low, x), high), x)
+        rows = np.zeros((len(self.low), len(self.low) + 1)) if self.ellipsoid is None else self.ellipsoid
+        diagonal = np.diag(rows)
+        is_diagonal = np.array_equal(rows[:, :-1], np.diag(diagonal))
+        term = call("select", in_box, (gain * x + offset) ** 2 if is_diagonal else ZERO, 2)
+        terms = builder.apply(term, [builder.inputs], [self.low, self.high, diagonal, rows[:, -1]])
+        if not is_diagonal:
+            terms = np.append(terms, builder.dense(builder.inputs, rows[:, :-1], rows[:, -1], "s*s"))
+        cell = call("select", call("less", x, ONE), ZERO, ONE)
+        return builder.graph(builder.apply(cell, [builder.dense(terms, np.ones((1, len(terms))))]))
+
+    @property
     def cost(self) -> float:
-        return self.index.cost + _LOOKUP_COST * self.has_cells
+        return (self.graph if self._is_wide else self.index).cost + _LOOKUP_COST * self.has_cells
 
     def cell_of(self, x: Array) -> Array:
         """Each row's index in `table`."""
-        return self.index.predict(x)[:, 0].astype(np.intp)
+        return (self.graph if self._is_wide else self.index).predict(x)[:, 0].astype(np.intp)
 
     def trusts(self, x: Array) -> Array:
         return self.table[self.cell_of(x)] == 0

@@ -15,22 +15,16 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surrogate_net.arrays import Array, as_rows, require_finite
+from surrogate_net.arrays import Array
 from surrogate_net.core.activations import Activation
+from surrogate_net.core.graph import Graph, ranges_before
+from surrogate_net.core.model import Layer, Model, checked_names, frozen, require_few_weights
 from surrogate_net.core.offsets import offsets_of_layer, offsets_of_ranges
+from surrogate_net.core.steps import Dense
 from surrogate_net.errors import InputError
-from surrogate_net.symbolic.expr import total
-from surrogate_net.symbolic.formula import Formula, input_variables
+from surrogate_net.symbolic.formula import Formula
 
-MAX_WEIGHTS, MAX_BYTES = 5_000_000, 200_000_000  # of a network, and of a file that holds one
 SCALED_RANGE = (-3.0, 3.0)  # where a network's scaled inputs are taken to have lain in training
-_CHUNK = 2048  # rows at a time, so that a layer's values stay in cache
-
-
-class Layer(NamedTuple):
-    weights: Array
-    bias: Array
-    activation: Activation
 
 
 class Cache(NamedTuple):
@@ -43,7 +37,7 @@ class Cache(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Perceptron:
+class Perceptron(Model):
     """An immutable multilayer perceptron in NumPy. Its subclass `Network` also compiles and saves itself."""
 
     layers: tuple[Layer, ...]
@@ -62,17 +56,16 @@ class Perceptron:
         checked: list[Layer] = []
         for number, (weights, bias, activation) in enumerate(layers, 1):
             try:
-                checked.append(_layer(weights, bias, activation, len(checked[-1].bias) if checked else None))
+                checked.append(Layer.checked(weights, bias, activation, len(checked[-1].bias) if checked else None))
             except (TypeError, ValueError) as error:
                 raise InputError(f"layer {number}: {error}") from None
         if not checked:
             raise InputError("a network needs at least one layer")
-        if (size := sum(layer.weights.size for layer in checked)) > MAX_WEIGHTS:
-            raise InputError(f"the network has {size:,} weights, past the limit of {MAX_WEIGHTS:,}")
+        require_few_weights(sum(layer.weights.size for layer in checked))
         return cls(
             tuple(checked),
-            _names(input_names, checked[0].weights.shape[1], "input", "x"),
-            _names(output_names, len(checked[-1].bias), "output", "y"),
+            checked_names(input_names, checked[0].weights.shape[1], "input"),
+            checked_names(output_names, len(checked[-1].bias), "output"),
         )
 
     @classmethod
@@ -84,18 +77,6 @@ class Perceptron:
             (rng.normal(0, (2 / n_in) ** 0.5, (n_out, n_in)), np.zeros(n_out), activation)
             for (n_in, n_out), activation in zip(pairwise(widths), activations, strict=True)
         )
-
-    @property
-    def inputs(self) -> int:
-        return len(self.input_names)
-
-    @property
-    def outputs(self) -> int:
-        return len(self.output_names)
-
-    @property
-    def has_input_names(self) -> bool:
-        return self.input_names != _names((), self.inputs, "input", "x")
 
     def __repr__(self) -> str:
         widths = "-".join(str(n) for n in (self.inputs, *(len(layer.bias) for layer in self.layers)))
@@ -113,10 +94,9 @@ class Perceptron:
     def forward(self, a: Array) -> tuple[Array, list[Cache]]:
         """The outputs for inputs `a`, one column per example, and each layer's cache."""
         caches = []
-        for weights, bias, activation in self.layers:
-            z = weights.astype(a.dtype, copy=False) @ a + bias.astype(a.dtype, copy=False)[:, None]
-            caches.append(Cache(a, weights, bias, z))
-            a = activation(z)
+        for layer in self.layers:
+            caches.append(Cache(a, layer.weights, layer.bias, layer.sums(a)))
+            a = layer.activation(caches[-1].z)
         return a, caches
 
     def sensitivities(self, caches: Sequence[Cache], d_output: Array) -> list[tuple[Array, Array]]:
@@ -136,24 +116,15 @@ class Perceptron:
             for cache, (_, d_z) in zip(caches, self.sensitivities(caches, d_output), strict=True)
         ]
 
-    def predict(self, x: ArrayLike) -> Array:
-        """The NumPy forward pass over rows: (n, inputs) → (n, outputs), in the precision of `x`."""
-        rows, network = as_rows(x, self.inputs), self
-        if self.input_offsets.any():
-            rows, network = rows - self.input_offsets.astype(rows.dtype), self.shifted(self.input_offsets)
-        y = np.empty((len(rows), self.outputs), rows.dtype)
-        for start in range(0, len(rows), _CHUNK):
-            y[start : start + _CHUNK] = network.forward(rows[start : start + _CHUNK].T)[0].T
-        return y
+    def _outputs(self, columns: Array) -> Array:
+        return self.forward(columns)[0]
 
     @cached_property
     def input_offsets(self) -> Array:
-        """What is subtracted from the inputs first: 0, but for those that vary little about a large value."""
         return offsets_of_layer(*self.layers[0][:2], self.input_ranges)
 
     def shifted(self, offsets: Array) -> Self:
-        """The same function of x − offsets."""
-        first = self.layers[0]._replace(bias=_frozen(self.layers[0].bias + self.layers[0].weights @ offsets))
+        first = self.layers[0]._replace(bias=frozen(self.layers[0].bias + self.layers[0].weights @ offsets))
         ranges = None if self.input_ranges is None else self.input_ranges - offsets[:, None]
         return replace(self, layers=(first, *self.layers[1:]), input_ranges=ranges)
 
@@ -167,7 +138,7 @@ class Perceptron:
         for weights, bias, activation in self.layers:
             middle, end = start + weights.size, start + weights.size + bias.size
             new_weights = parameters[start:middle].reshape(weights.shape)
-            layers.append(Layer(_frozen(new_weights), _frozen(parameters[middle:end]), activation))
+            layers.append(Layer(frozen(new_weights), frozen(parameters[middle:end]), activation))
             start = end
         return replace(self, layers=tuple(layers))
 
@@ -202,50 +173,22 @@ class Perceptron:
         return replace(scaled, input_ranges=self.input_ranges)
 
     @cached_property
+    def graph(self) -> Graph:
+        ends = np.cumsum([0, self.inputs, *(len(layer.bias) for layer in self.layers)])
+        *tensors, results = (np.arange(*pair) for pair in pairwise(ends))
+        steps = tuple(map(Dense, tensors, self.layers))
+        return Graph(steps, results, self.input_names, self.output_names, self.input_ranges)
+
+    @property
     def formula(self) -> Formula:
         """The forward pass written out, neuron by neuron."""
-        values = input_variables(self.inputs)
-        for weights, bias, activation in self.layers:
-            values = [
-                activation.formula(total([b, *(w * a for w, a in zip(row, values, strict=True))]))
-                for row, b in zip(weights.tolist(), bias.tolist(), strict=True)
-            ]
-        return Formula(self.inputs, tuple(values))
+        return self.graph.formula
 
     @property
     def cost(self) -> float:
         """The price of one evaluation, in multiply-adds."""
-        return sum(w.size + len(b) * activation.cost for w, b, activation in self.layers)
+        return sum(layer.cost for layer in self.layers)
 
 
-def ranges_before(scale: ArrayLike, offset: ArrayLike, limits: ArrayLike, inputs: int) -> Array:
-    """(low, high) of the x that scale · x + offset takes to these limits. One that it ignores may have any value."""
-    scales, offsets = (np.broadcast_to(values, inputs)[:, None] for values in (scale, offset))
-    found = np.sort((limits - offsets) / np.where(scales == 0, 1, scales), axis=1)
-    return np.where(scales == 0, (-1e30, 1e30), found)
-
-
-def _frozen(values: ArrayLike) -> Array:
-    """A read-only float64 copy, so that compiled code and the hash cannot fall behind the weights."""
-    array = np.array(values, dtype=np.float64, order="C")
-    array.setflags(write=False)
-    return array
-
-
-def _layer(weights: ArrayLike, bias: ArrayLike, activation: str | Activation, inputs: int | None) -> Layer:
-    w, b = _frozen(weights), _frozen(np.ravel(bias))
-    if w.ndim != 2 or w.size == 0:
-        raise InputError(f"the weights must be a matrix shaped (out, in), not {w.shape}")
-    if inputs is not None and w.shape[1] != inputs:
-        raise InputError(f"weights shaped (out, in) = {w.shape} do not fit the {inputs} values coming in")
-    if len(b) != len(w):
-        raise InputError(f"weights shaped (out, in) = {w.shape} need {len(w)} biases, not {len(b)}")
-    require_finite(w, "weights")
-    require_finite(b, "biases")
-    return Layer(w, b, Activation.parse(activation))
-
-
-def _names(names: Sequence[str], count: int, kind: str, letter: str) -> tuple[str, ...]:
-    if len(names) and (len(names) != count or len(set(names)) != count):
-        raise InputError(f"the network needs {count} different {kind} names, not {list(names)}")
-    return tuple(map(str, names)) or tuple(f"{letter}{n}" for n in range(count))
+# Both have `graph`, `formula`, `cost`, `hash`, `input_ranges`, and the methods that rename and scale.
+ChainOrGraph = Perceptron | Graph

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from surrogate_net.arrays import Array
+from surrogate_net.arrays import Array, to_base64
 from surrogate_net.core.guard import locate
 from surrogate_net.symbolic.expr import Column, Expr, call
 from surrogate_net.symbolic.formula import Formula, input_variables
@@ -24,6 +25,14 @@ class Table(Formula):
 
     nodes: Array = field(compare=False, repr=False)
     rows: Array = field(compare=False, repr=False)
+
+    def moved_to(self, low: Array, high: Array) -> Table:
+        """The same table over another box."""
+        return Table.of(low, high, self.nodes)
+
+    def record(self) -> dict[str, Any]:
+        """What a surrogate's file holds of it."""
+        return {"cells": [n - 1 for n in self.nodes.shape[:-1]], "nodes": to_base64(self.nodes.astype("<f4"))}
 
     @classmethod
     def of(cls, low: Array, high: Array, nodes: Array) -> Table:

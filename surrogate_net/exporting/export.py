@@ -15,7 +15,7 @@ from surrogate_net.exporting.python import Python
 from surrogate_net.exporting.routines import Routines, Wrapping
 from surrogate_net.files import require_not_input, write_text
 from surrogate_net.formats.loading import network_of
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 
 LANGUAGES: dict[str, type[Language]] = {"c": C, "fortran": Fortran, "python": Python}
@@ -23,7 +23,7 @@ MARK = "Written by eddyfold."
 _SOURCE_SUFFIX = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hh|hpp|inc|f|for|f\d\d|py)", re.IGNORECASE)
 
 
-def _about(model: Network | Surrogate | None, precision: str, notes: Sequence[str]) -> list[str]:
+def _about(model: AnyNetwork | Surrogate | None, precision: str, notes: Sequence[str]) -> list[str]:
     """Users' text is cut down to characters that can end no comment."""
     paragraphs = [f"{MARK} It works in {precision}.", *notes]
     if model:
@@ -39,7 +39,7 @@ def columns_in_words(inputs: Sequence[str], outputs: Sequence[str]) -> list[str]
 
 
 def sources(
-    model: Network | Surrogate | None,
+    model: AnyNetwork | Surrogate | None,
     path: Path,
     to: str,
     name: str,
@@ -87,7 +87,9 @@ def write_files(files: Mapping[Path, str], asked_for: Path) -> list[Path]:
     return list(files)
 
 
-def export(model: Network | Surrogate, path: Path | str, to: str, name: str, precision: str = "float64") -> list[Path]:
+def export(
+    model: AnyNetwork | Surrogate, path: Path | str, to: str, name: str, precision: str = "float64"
+) -> list[Path]:
     """Write the functions `name` and `name_point` in "c", "fortran" or "python". Returns the files; C has a header."""
     notes = columns_in_words(network_of(model).input_names, network_of(model).output_names)
     return write_files(sources(model, Path(path), to, name, precision, notes), Path(path))

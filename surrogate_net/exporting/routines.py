@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import grouped, unrolled, with_buffers
 from surrogate_net.codegen.elementary import VECTOR, limits, written_out
+from surrogate_net.codegen.schedule import grouped_layer, unrolled
 from surrogate_net.core.approximation import Approximation, centred
-from surrogate_net.core.perceptron import Layer, Perceptron
+from surrogate_net.core.model import Layer
+from surrogate_net.core.perceptron import ChainOrGraph, Perceptron
 from surrogate_net.core.table import Table
+from surrogate_net.errors import InputError
 from surrogate_net.exporting.language import Language, Lines, Routine
 from surrogate_net.symbolic.expr import Expr, variable, variables
 from surrogate_net.symbolic.formula import Formula, input_variables
@@ -37,7 +40,11 @@ class Wrapping(NamedTuple):
 
 class Routines:
     def __init__(
-        self, lang: Language, network: Perceptron | None, approximation: Approximation | None, wrapping: Wrapping | None
+        self,
+        lang: Language,
+        network: ChainOrGraph | None,
+        approximation: Approximation | None,
+        wrapping: Wrapping | None,
     ) -> None:
         self._lang, (self._inputs, self._outputs) = lang, (network.inputs, network.outputs) if network else (0, 0)
         self.data: dict[str, Array] = {}
@@ -85,7 +92,9 @@ class Routines:
     def _copy(self, routine: Routine, rows: str | int, columns: int, target: str, source: str) -> Lines:
         return self._loop(routine, "m", rows, self._loop(routine, "c", columns, [self._lang.assign(target, source)]))
 
-    def _network(self, name: str, network: Perceptron) -> None:
+    def _network(self, name: str, network: ChainOrGraph) -> None:
+        if not isinstance(network, Perceptron):
+            raise InputError("only a chain of dense layers can be exported")
         lang, inputs, outputs = self._lang, self._inputs, self._outputs
         widest = max(inputs, *(len(layer.bias) for layer in network.layers))
         lanes = _LANE_BYTES // lang.info.dtype.itemsize
@@ -93,8 +102,8 @@ class Routines:
         def layers(routine: Routine, layer_lines: Callable[..., Lines], size: int) -> tuple[Lines, str]:
             routine.arrays |= {"a": ("real", size), "b": ("real", size)}
             lines: Lines = []
-            for number, (layer, source, target) in enumerate(with_buffers(network), 1):
-                self.data[weights := f"{lang.name}_{name}_layer{number}"] = grouped(layer, len(layer.bias))
+            for number, (layer, source, target) in enumerate(zip(network.layers, cycle("ab"), cycle("ba")), 1):
+                self.data[weights := f"{lang.name}_{name}_layer{number}"] = grouped_layer(layer, len(layer.bias))
                 lines += layer_lines(routine, layer, weights, source, target)
             return lines, target
 
@@ -146,7 +155,7 @@ class Routines:
         formula = body if isinstance(body, Formula) else None
         if isinstance(body, Table):
             self.data[f"{lang.name}_table"] = body.rows.ravel()
-        elif isinstance(body, Perceptron):
+        elif not isinstance(body, Formula):
             self._network("student", body)
         if guard.has_cells:
             bits = np.packbits(np.pad(guard.table, (0, -len(guard.table) % 32)), bitorder="little")

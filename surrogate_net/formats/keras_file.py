@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.core.perceptron import MAX_BYTES, MAX_WEIGHTS
+from surrogate_net.core.model import MAX_BYTES, MAX_WEIGHTS
 from surrogate_net.errors import InputError
 from surrogate_net.files import require_unpacked_within
 from surrogate_net.formats.keras_layers import Config, convert, layers_of

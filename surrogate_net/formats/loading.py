@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array
-from surrogate_net.core.perceptron import MAX_BYTES
+from surrogate_net.core.graph import Graph
+from surrogate_net.core.model import MAX_BYTES
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import reading, require_within
 from surrogate_net.formats.stack import Stack
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork, GraphNetwork, chain_of
 from surrogate_net.network.surrogate import Surrogate
 
 # suffix: (module, function). Each is imported when it is needed, since onnx and h5py are slow to start.
@@ -46,7 +47,7 @@ def load(
     output_std: Scaling = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
-) -> Network | Surrogate:
+) -> AnyNetwork | Surrogate:
     """A network from a file or a live model, or a saved surrogate. Nothing in a file is ever run.
 
     `activations`, `order` and `layout` describe bare weights. With scaling, the result is
@@ -72,22 +73,24 @@ def load(
             return model
         if scaled:
             mean, std, out_mean, out_std = (d if v is None else v for v, d in zip(scaling, (0, 1, 0, 1), strict=True))
-            stack = Stack(model.inputs).standardise(mean, std).then(model).scale(out_std, out_mean)
+            stack = Stack(model.inputs).standardise(mean, std).then(chain_of(model, "scaling")).scale(out_std, out_mean)
             model = stack.network().with_names(model.input_names, model.output_names)
         return model.with_names(inputs, outputs) if inputs or outputs else model
 
 
-def network_of(model: Network | Surrogate) -> Network:
-    return model if isinstance(model, Network) else model.network
+def network_of(model: AnyNetwork | Surrogate) -> AnyNetwork:
+    return model.network if isinstance(model, Surrogate) else model
 
 
-def _live(model: Any) -> Network | Surrogate:
+def _live(model: Any) -> AnyNetwork | Surrogate:
     from surrogate_net.formats.live import convert
 
-    return model if isinstance(model, Network | Surrogate) else convert(model)
+    if isinstance(model, AnyNetwork | Surrogate):
+        return model
+    return GraphNetwork.of(model) if isinstance(model, Graph) else convert(model)
 
 
-def _read(path: Path) -> Network | Surrogate | dict[str, Array]:
+def _read(path: Path) -> AnyNetwork | Surrogate | dict[str, Array]:
     size, suffix = path.stat().st_size, path.suffix.lower()
     if path.is_dir() or suffix == ".pb":
         saved = suffix == ".pb" or (path / "saved_model.pb").exists()

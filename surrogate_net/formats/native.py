@@ -12,25 +12,20 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from surrogate_net.arrays import Array, require_finite
+from surrogate_net.arrays import from_base64
 from surrogate_net.core.approximation import Approximation
 from surrogate_net.core.guard import Guard
-from surrogate_net.core.perceptron import MAX_BYTES
-from surrogate_net.core.table import MAX_CELLS, MAX_INPUTS, Table
+from surrogate_net.core.model import MAX_BYTES
 from surrogate_net.errors import InputError
 from surrogate_net.files import read_text
-from surrogate_net.network.network import Network
+from surrogate_net.formats.native_graph import StoredGraph, StoredLayer, stored_network
+from surrogate_net.formats.native_table import StoredTable
+from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import FIGURES, SHAPING, Surrogate
 from surrogate_net.schema import Schema
 from surrogate_net.symbolic.formula import Formula
 
 _MAX_CELLS = 2**24  # float32 counts exactly up to here
-
-
-class _Layer(Schema):
-    weights: list[list[float]]
-    bias: list[float]
-    activation: str
 
 
 class _Guard(Schema):
@@ -43,11 +38,6 @@ class _Guard(Schema):
     cores: list[list[float]] | None = None
 
 
-class _Table(Schema):
-    cells: list[Annotated[int, Field(ge=1, le=MAX_CELLS)]]
-    nodes: str
-
-
 class _Surrogate(Schema):
     network_hash: str
     method: str
@@ -57,33 +47,29 @@ class _Surrogate(Schema):
     max_error: float
     fallback_fraction: float
     formula: list[str] | None = None
-    layers: list[_Layer] | None = None
-    table: _Table | None = None
+    layers: list[StoredLayer] | None = None
+    graph: StoredGraph | None = None
+    table: StoredTable | None = None
     guard: _Guard | None = None
     samples: str | None = None
 
 
 class _File(Schema):
     format: Literal["eddyfold model"]
-    version: Literal[1]
+    version: Literal[1, 2]
     inputs: list[str] = []
     outputs: list[str] = []
     input_ranges: list[tuple[float, float]] | None = None
-    layers: list[_Layer]
+    layers: list[StoredLayer] | None = None
+    graph: StoredGraph | None = None
     surrogate: _Surrogate | None = None
 
 
-def _decoded(text: str, what: str) -> Array:
-    values = np.frombuffer(base64.b64decode(text), "<f4")
-    require_finite(values, what)
-    return values
-
-
-def load(path: Path) -> Network | Surrogate:
+def load(path: Path) -> AnyNetwork | Surrogate:
     return loads(read_text(path, MAX_BYTES))
 
 
-def loads(text: str) -> Network | Surrogate:
+def loads(text: str) -> AnyNetwork | Surrogate:
     try:
         data = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
@@ -91,7 +77,9 @@ def loads(text: str) -> Network | Surrogate:
     if not isinstance(data, dict) or data.get("format") != "eddyfold model":
         raise InputError('not an eddyfold model: it lacks "format": "eddyfold model"')
     file = _File.parse(data)
-    network = _network(file.layers).with_names(file.inputs, file.outputs)
+    network = stored_network(file.layers, file.graph, len(file.inputs)).with_names(file.inputs, file.outputs)
+    if network.graph.has_integers:
+        raise InputError("only a surrogate may have integer layers")
     if file.input_ranges is not None:
         if len(file.input_ranges) != network.inputs or any(low > high for low, high in file.input_ranges):
             raise InputError("`input_ranges` must have [low, high] for each input")
@@ -102,29 +90,16 @@ def loads(text: str) -> Network | Surrogate:
         raise InputError("the surrogate was fitted to another network than the one in this file; simplify again")
     guard = _guard(stored.guard, network.inputs) if stored.guard else None
     approximation = Approximation(_body(stored, network, guard), guard) if guard else None
-    samples = _decoded(stored.samples, "the samples").reshape(-1, network.inputs) if stored.samples else None
+    samples = from_base64(stored.samples, "the samples").reshape(-1, network.inputs) if stored.samples else None
     return Surrogate(network, approximation, samples=samples, **{key: getattr(stored, key) for key in FIGURES})
 
 
-def _network(layers: list[_Layer]) -> Network:
-    return Network.from_layers((layer.weights, layer.bias, layer.activation) for layer in layers)
-
-
-def _body(stored: _Surrogate, network: Network, guard: Guard) -> Formula | Network:
+def _body(stored: _Surrogate, network: AnyNetwork, guard: Guard) -> Formula | AnyNetwork:
     if stored.table:
-        cells, nodes = stored.table.cells, _decoded(stored.table.nodes, "the table's nodes")
-        shape = (*(n + 1 for n in cells), network.outputs)
-        if (
-            len(cells) != network.inputs
-            or len(cells) > MAX_INPUTS
-            or math.prod(cells) > MAX_CELLS
-            or len(nodes) != math.prod(shape)
-        ):
-            raise InputError("the table's cells and nodes do not match each other or the network")
-        return Table.of(guard.low, guard.high, nodes.reshape(shape).astype(np.float64))
-    if stored.layers is None:
+        return stored.table.table(guard, network.outputs)
+    if stored.layers is None and stored.graph is None:
         return Formula.from_lines(stored.formula or (), network.inputs, network.outputs)
-    body = _network(stored.layers)
+    body = stored_network(stored.layers, stored.graph, network.inputs)
     if (body.inputs, body.outputs) != (network.inputs, network.outputs):
         raise InputError("the surrogate's layers do not have the network's inputs and outputs")
     return body
@@ -144,4 +119,5 @@ def _guard(stored: _Guard, inputs: int) -> Guard:
     for key, width in zip(SHAPING, (inputs + 1, inputs, 3), strict=True):
         if key in shaping and shaping[key].shape != (inputs, width):
             raise InputError(f"the guard's {key} must have {inputs} rows of {width} numbers")
-    return Guard(low, high, np.unpackbits(bits)[:size].astype(bool).reshape(stored.cells), **shaping)
+    shape = stored.cells if size > 1 else [1]
+    return Guard(low, high, np.unpackbits(bits)[:size].astype(bool).reshape(shape), **shaping)

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from surrogate_net.arrays import Array
-from surrogate_net.core.perceptron import MAX_WEIGHTS
+from surrogate_net.core.model import MAX_WEIGHTS
 from surrogate_net.errors import InputError
 from surrogate_net.files import note_input
 from surrogate_net.formats.checking import check_import

@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array, require_finite
 from surrogate_net.core.activations import Activation
-from surrogate_net.core.perceptron import MAX_WEIGHTS, SCALED_RANGE, Layer, ranges_before
+from surrogate_net.core.graph import ranges_before
+from surrogate_net.core.model import MAX_WEIGHTS, Layer
+from surrogate_net.core.perceptron import SCALED_RANGE
 from surrogate_net.errors import InputError
 from surrogate_net.network.network import Network
 

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 
 from surrogate_net.arrays import Array
-from surrogate_net.core.perceptron import MAX_BYTES
+from surrogate_net.core.model import MAX_BYTES
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import require_unpacked_within
 from surrogate_net.network.network import Network

@@ -15,7 +15,7 @@ from surrogate_net.formats.loading import network_of
 from surrogate_net.insight.importance import input_effects, term_effects
 from surrogate_net.insight.latex import latex
 from surrogate_net.insight.shortest import Short, shortest
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork, chain_of
 from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.notebook import Shown
 from surrogate_net.symbolic.expr import Expr, as_expr, substitute, variable, walk
@@ -31,7 +31,7 @@ _SHOWN_TERMS, _SHOWN_INPUTS, _SHOWN_OUTPUTS, _CURVES = 8, 6, 6, 3
 class Explanation(Shown):
     """Print it for the text. `formula` is None for a table, and for a network too large to read."""
 
-    model: Network | Surrogate
+    model: AnyNetwork | Surrogate
     samples: Array
     effects: Array  # of each input on each output
     formula: Formula | None
@@ -123,7 +123,7 @@ class Explanation(Shown):
 
 
 def explain(
-    model: Network | Surrogate, samples: ArrayLike | None = None, tolerance: float | None = None
+    model: AnyNetwork | Surrogate, samples: ArrayLike | None = None, tolerance: float | None = None
 ) -> Explanation:
     """A surrogate brings its own samples. The short formula aims at `tolerance`: by default 5%, or 5× its own."""
     network, surrogate = network_of(model), model if isinstance(model, Surrogate) else None
@@ -134,7 +134,7 @@ def explain(
     x = as_rows(samples, network.inputs, "samples").astype(np.float64)
     if tolerance is None:
         tolerance = min(max(0.05, 5 * surrogate.tolerance if surrogate else 0), 0.5)
-    short = shortest(network, x, tolerance)
+    short = shortest(chain_of(network, "explaining"), x, tolerance)
     x = np.random.default_rng(0).permutation(x)[:_ROWS]
     body = surrogate.approximation.body if surrogate and surrogate.approximation else network
     formula = None if isinstance(body, Table) or body.cost > _READABLE_COST else model.formula

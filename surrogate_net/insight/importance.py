@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork
 from surrogate_net.symbolic.evaluate import use_counts
 from surrogate_net.symbolic.expr import Expr, substitute, variable
 from surrogate_net.symbolic.formula import Formula
@@ -13,7 +13,7 @@ from surrogate_net.symbolic.formula import Formula
 _MAX_TERMS = 300
 
 
-def input_effects(network: Network, x: Array) -> Array:
+def input_effects(network: AnyNetwork, x: Array) -> Array:
     """(inputs, outputs): the RMS change when one input is shuffled, over √2. Its square is Sobol's total index."""
     y, rng, effects = network.predict(x), np.random.default_rng(0), []
     for column in range(network.inputs):

@@ -14,7 +14,7 @@ from matplotlib.ticker import LogLocator
 
 from surrogate_net.errors import InputError
 from surrogate_net.files import write_figure, write_text
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.notebook import Shown
 from surrogate_net.simplifier.pool import Candidate, CandidatePool
@@ -125,7 +125,7 @@ def survey(surrogate: Surrogate, measured: int = 4, precision: str = "float32") 
     ready = {candidate: found for candidate in others if (found := pool.admit(candidate))}
     ready |= {chosen: surrogate} if chosen else {}
     rows = np.resize(pool.problem.test.x, (_ROWS, network.inputs)).astype(precision)
-    forms: dict[Candidate | None, Surrogate | Network] = {None: network}
+    forms: dict[Candidate | None, Surrogate | AnyNetwork] = {None: network}
     forms.update(ready.items())
     times = interleaved({key: per_row(form, rows) for key, form in forms.items()}, _ROUNDS)
     medians = {key: float(np.median(found)) for key, found in times.items()}

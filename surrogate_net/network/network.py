@@ -1,27 +1,29 @@
-"""The network that users hold."""
+"""The networks that users hold."""
 
 from __future__ import annotations
 
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.compiled import Compiled
-from surrogate_net.core.perceptron import Perceptron
+from surrogate_net.core.graph import Graph
+from surrogate_net.core.perceptron import ChainOrGraph, Perceptron
 from surrogate_net.errors import InputError
 from surrogate_net.files import write_text
+from surrogate_net.network.records import model_record
 
 
-class Network(Perceptron):
-    """An immutable network. Build one with `from_layers`, `random` or `surrogate_net.load`."""
+class _Runnable:
+    """What both kinds of network add to their NumPy pass."""
 
     @cached_property
     def _compiled(self) -> dict[str, Compiled]:
-        return {mode: Compiled(self, libm=mode == "libm") for mode in ("exact", "libm")}
+        return {mode: Compiled(cast(ChainOrGraph, self), libm=mode == "libm") for mode in ("exact", "libm")}
 
     def compile(self, mode: str = "exact") -> Compiled:
         """The compiled network: "exact" with an exp that vectorises, or "libm" with the library's."""
@@ -35,9 +37,10 @@ class Network(Perceptron):
 
     def record(self) -> dict[str, Any]:
         """The contents of its file, which `formats.native` reads and docs/files.md describes."""
-        names = {"inputs": self.input_names, "outputs": self.output_names}
-        ranges = {} if self.input_ranges is None else {"input_ranges": self.input_ranges.tolist()}
-        return {"format": "eddyfold model", "version": 1, **names, "layers": layer_records(self), **ranges}
+        model = cast(ChainOrGraph, self)
+        names = {"inputs": model.input_names, "outputs": model.output_names}
+        ranges = {} if model.input_ranges is None else {"input_ranges": model.input_ranges.tolist()}
+        return {"format": "eddyfold model", "version": 2, **names, **model_record(model), **ranges}
 
     def to_json(self) -> str:
         return json.dumps(self.record(), indent=1) + "\n"
@@ -46,5 +49,18 @@ class Network(Perceptron):
         write_text(Path(path), self.to_json())
 
 
-def layer_records(network: Perceptron) -> list[dict[str, Any]]:
-    return [{"activation": str(f), "weights": w.tolist(), "bias": b.tolist()} for w, b, f in network.layers]
+class Network(_Runnable, Perceptron):
+    """An immutable chain of dense layers. Build one with `from_layers`, `random` or `surrogate_net.load`."""
+
+
+class GraphNetwork(_Runnable, Graph):
+    """An immutable network that is no chain. It comes from `surrogate_net.load`, which also takes a built graph."""
+
+
+AnyNetwork = Network | GraphNetwork
+
+
+def chain_of(network: AnyNetwork, purpose: str) -> Network:
+    if not isinstance(network, Network):
+        raise InputError(f"{purpose} needs a chain of dense layers, and this is a {network!r}")
+    return network

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,15 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surrogate_net.arrays import Array
-from surrogate_net.codegen.blocks import BLOCK
+from surrogate_net.arrays import Array, to_base64
 from surrogate_net.codegen.compiled import Compiled
+from surrogate_net.codegen.module import BLOCK
 from surrogate_net.core.approximation import Approximation
 from surrogate_net.core.guard import Guard
-from surrogate_net.core.perceptron import Perceptron
+from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.core.table import Table
 from surrogate_net.files import write_text
-from surrogate_net.network.network import Network, layer_records
+from surrogate_net.network.network import AnyNetwork
+from surrogate_net.network.records import model_record
 from surrogate_net.symbolic.formula import Formula
 
 SHAPING = ("ellipsoid", "shear", "cores")
@@ -28,7 +28,7 @@ FIGURES = ("method", "description", "tolerance", "error", "max_error", "fallback
 _GATHER_COST = 600  # in multiply-adds: to find, gather and scatter one untrusted point
 
 
-def fallback_cost(network: Network, share: float) -> float:
+def fallback_cost(network: AnyNetwork, share: float) -> float:
     """The mean cost per point if `share` of them fall back. A block with any pays for a whole SIMD vector."""
     return share * (network.cost + _GATHER_COST) + (1 - (1 - share) ** BLOCK) * 12 * network.cost / BLOCK
 
@@ -41,7 +41,7 @@ class Surrogate:
     If nothing met the tolerance, `approximation` is None, `method` is "exact" and `description` says why.
     """
 
-    network: Network
+    network: AnyNetwork
     approximation: Approximation | None
     method: str
     description: str
@@ -91,7 +91,7 @@ class Surrogate:
     def to_json(self) -> str:
         record = {"network_hash": self.network.hash} | {key: getattr(self, key) for key in FIGURES}
         if self.samples is not None:
-            record["samples"] = _base64(self.samples.astype("<f4"))
+            record["samples"] = to_base64(self.samples.astype("<f4"))
         if self.approximation:
             record |= _body_record(self.approximation.body) | {"guard": _guard_record(self.approximation.guard)}
         return json.dumps(self.network.record() | {"surrogate": record}, indent=1) + "\n"
@@ -100,17 +100,13 @@ class Surrogate:
         write_text(Path(path), self.to_json())
 
 
-def _base64(values: Array) -> str:
-    return base64.b64encode(values.tobytes()).decode()
-
-
-def _body_record(body: Formula | Perceptron) -> dict[str, Any]:
+def _body_record(body: Formula | ChainOrGraph) -> dict[str, Any]:
     if isinstance(body, Table):
-        return {"table": {"cells": [n - 1 for n in body.nodes.shape[:-1]], "nodes": _base64(body.nodes.astype("<f4"))}}
-    return {"formula": body.lines()} if isinstance(body, Formula) else {"layers": layer_records(body)}
+        return {"table": body.record()}
+    return {"formula": body.lines()} if isinstance(body, Formula) else model_record(body)
 
 
 def _guard_record(guard: Guard) -> dict[str, Any]:
-    box = {"low": guard.low.tolist(), "high": guard.high.tolist(), "cells": guard.trusted.shape}
+    box = {"low": guard.low.tolist(), "high": guard.high.tolist(), "cells": guard.cells}
     shaping = {key: rows.tolist() for key in SHAPING if (rows := getattr(guard, key)) is not None}
-    return {**box, "trusted": _base64(np.packbits(guard.trusted)), **shaping}
+    return {**box, "trusted": to_base64(np.packbits(guard.trusted)), **shaping}

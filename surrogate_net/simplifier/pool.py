@@ -15,7 +15,7 @@ import numpy as np
 from surrogate_net.arrays import Array
 from surrogate_net.core.approximation import Approximation, centred
 from surrogate_net.core.guard import Guard
-from surrogate_net.core.perceptron import Perceptron
+from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.network.network import Network
 from surrogate_net.network.surrogate import Surrogate, fallback_cost
 from surrogate_net.simplifier.probing import PROBE_LIMIT
@@ -145,7 +145,7 @@ class CandidatePool:
         assert approximation is not None
         x = (problem.selection.x[:2000] - offsets).astype(np.float32)
 
-        def rounding(model: Formula | Perceptron) -> float:
+        def rounding(model: Formula | ChainOrGraph) -> float:
             with np.errstate(all="ignore"):
                 loss = (model.predict(x) - model.predict(x.astype(np.float64))) / problem.scale
                 return float(np.sqrt(np.mean(loss**2)))

@@ -10,9 +10,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from surrogate_net.codegen.blocks import unrolled
+from surrogate_net.codegen.schedule import unrolled
 from surrogate_net.errors import unknown
 from surrogate_net.formats.loading import load, network_of
+from surrogate_net.network.network import chain_of
 from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.simplifier.methods import distilling, neuron, polynomial, student, table
 from surrogate_net.simplifier.methods.families import FAMILIES
@@ -55,7 +56,7 @@ def simplify(
     for family in families or ():
         if family not in FAMILIES:
             raise unknown("family", family, FAMILIES)
-    network = network_of(load(network))
+    network = chain_of(network_of(load(network)), "simplifying")
     methods = METHODS | {"neuron": partial(neuron.propose, families=families)}
 
     with threadpool_limits(1):  # so that the result does not depend on the number of cores

@@ -55,7 +55,7 @@ OPERATIONS = FUNCTIONS | {
     "multiply": Operation(2, np.multiply, 1, lambda y, a, b: (b, a)),
     "divide": Operation(2, np.divide, 4, lambda y, a, b: (1 / b, -y / b)),
     "negate": Operation(1, np.negative, 0.5, lambda y, x: (-1.0,)),
-    "power": Operation(2, np.power, 200),
+    "power": Operation(2, np.power, 200, lambda y, a, b: (b * a ** (b - 1), y * np.log(np.where(a > 0, a, 1)))),
     # min and max give NaN if either argument is NaN. These give the first argument then, and take one instruction.
     "min_or_first": Operation(2, lambda a, b: np.where(b < a, b, a), 1),
     "max_or_first": Operation(2, lambda a, b: np.where(a < b, b, a), 1),
@@ -63,7 +63,7 @@ OPERATIONS = FUNCTIONS | {
     "floor": Operation(1, np.floor, 1),
     "less": Operation(2, np.less, 1),
     "equal": Operation(2, np.equal, 1),
-    "select": Operation(3, np.where, 1),
+    "select": Operation(3, np.where, 1, lambda y, test, a, b: (0.0, test, ~test)),
     "lookup": Operation(2, lambda column, row: column.rows[row.astype(np.intp), column.number].astype(row.dtype), 6),
     # Converts to the precision of the compiled code around it, from that of the arrays it was read from.
     "convert": Operation(1, lambda x: x, 1),

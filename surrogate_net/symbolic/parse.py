@@ -7,7 +7,7 @@ import math
 import operator
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.symbolic.expr import Expr, as_expr, call
@@ -24,6 +24,13 @@ _BINARY: dict[type[ast.operator], Callable[[Expr, Expr], Expr]] = {
     ast.Div: operator.truediv,
     ast.Pow: operator.pow,
 }
+_CHOICES: dict[type[ast.cmpop], Callable[[Expr, Expr, Expr, Expr], Expr]] = {
+    ast.Lt: lambda a, b, then, otherwise: call("select", call("less", a, b), then, otherwise),
+    ast.Gt: lambda a, b, then, otherwise: call("select", call("less", b, a), then, otherwise),
+    ast.LtE: lambda a, b, then, otherwise: call("select", call("less", b, a), otherwise, then),
+    ast.GtE: lambda a, b, then, otherwise: call("select", call("less", a, b), otherwise, then),
+    ast.Eq: lambda a, b, then, otherwise: call("select", call("equal", a, b), then, otherwise),
+}
 
 
 def parse(text: str, names: Mapping[str, Expr]) -> Expr:
@@ -37,6 +44,18 @@ def parse(text: str, names: Mapping[str, Expr]) -> Expr:
     except (SyntaxError, RecursionError, MemoryError, OverflowError) as error:
         cause = _COMMA if re.search(r"\d,0\d", text) else getattr(error, "msg", error)
         raise InputError(f"cannot read the formula {text[:80]!r}: {cause}") from None
+
+
+def parse_lines(lines: Iterable[str], names: Mapping[str, Expr]) -> Expr:
+    """The last of several formulas, each of which may start with "name =" for the later ones to use."""
+    known, value = dict(names), None
+    for line in filter(str.strip, lines):
+        name, formula = re.fullmatch(r"(?s)(?:\s*(\w+)\s*=(?!=))?(.*)", line).groups()  # type: ignore[union-attr]
+        value = parse(formula, known)
+        known |= {name: value} if name else {}
+    if value is None:
+        raise InputError("the formula is empty")
+    return value
 
 
 def _convert(node: ast.expr, names: Mapping[str, Expr], depth: int) -> Expr:
@@ -67,6 +86,13 @@ def _convert(node: ast.expr, names: Mapping[str, Expr], depth: int) -> Expr:
             raise InputError("write a power as **, not ^")
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _BINARY:
             return _BINARY[type(op)](inner(left), inner(right))
+        case ast.Call(func=ast.Name(id="select"), args=[ast.Compare(a, [test], [b]), then, otherwise], keywords=[]):
+            if type(test) in _CHOICES:
+                return _CHOICES[type(test)](inner(a), inner(b), inner(then), inner(otherwise))
+        case ast.Call(func=ast.Name(id="select")):
+            raise InputError("write a choice as select(a < b, then, otherwise), with <, <=, >, >= or ==")
+        case ast.Call(func=ast.Name(id="power"), args=[base, exponent], keywords=[]):
+            return inner(base) ** inner(exponent)
         case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
             if (name := name.lower()) not in FUNCTIONS:
                 raise unknown("function", name, FUNCTIONS)

@@ -18,8 +18,9 @@ from solver.grid.backend import Backend, NetworkKernel
 from solver.grid.fields import Field
 from solver.grid.point_function import PointFunction
 from surrogate_net.arrays import aligned_zeros
-from surrogate_net.codegen.blocks import BLOCK, STRIDE, WORKSPACE
+from surrogate_net.codegen.blocks import WORKSPACE
 from surrogate_net.codegen.compiled import Compiled
+from surrogate_net.codegen.module import BLOCK, STRIDE
 from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
 

@@ -74,7 +74,7 @@ class NumpyNetworkKernel(NetworkKernel):
         network, approximation = self._model.network, self._model.approximation
         outputs = network.predict(inputs)
         if approximation:
-            trusted = approximation.guard.trusts(inputs)
+            trusted = approximation.trusts(inputs)
             outputs[trusted] = approximation.body.predict(inputs[trusted])
             self._fallen += int(np.count_nonzero(~trusted))
         return outputs

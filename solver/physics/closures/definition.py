@@ -24,7 +24,7 @@ from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import reading
 from surrogate_net.formats import native
 from surrogate_net.formats.loading import load, network_of
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.schema import Schema
 from surrogate_net.symbolic.expr import variables
@@ -59,7 +59,7 @@ class ClosureFile(Formulas):
 class Closure:
     name: str
     formulas: ClosureFile
-    network: Network | None = None
+    network: AnyNetwork | None = None
     surrogate: Surrogate | None = None
     fit_seconds: float | None = None  # that the surrogate took, if known
 

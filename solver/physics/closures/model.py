@@ -18,7 +18,7 @@ from solver.physics.fields import network_outputs
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.compiled import Compiled
 from surrogate_net.core.approximation import centred
-from surrogate_net.core.perceptron import Perceptron
+from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.errors import InputError
 from surrogate_net.symbolic.expr import ZERO, call, substitute
 from surrogate_net.symbolic.shifting import minus
@@ -75,7 +75,7 @@ class ClosureModel:
             self.kernels = [kernel(function)]
 
     @cached_property
-    def _centred(self) -> tuple[list[float], Perceptron]:
+    def _centred(self) -> tuple[list[float], ChainOrGraph]:
         assert self.closure.network is not None
         surrogate = self.closure.surrogate
         return centred(self.closure.network, surrogate.approximation if surrogate else None)[:2]

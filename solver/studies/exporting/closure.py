@@ -19,12 +19,12 @@ from solver.studies.exporting.pointwise import Pointwise
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.exporting.export import LANGUAGES, MARK, columns_in_words, sources, write_files
 from surrogate_net.files import protecting_inputs
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 
 _CHECK_PROGRAMS = {"c": "check.c", "fortran": "check.f90"}
 _ROUNDING = {"float64": 1e-9, "float32": 1e-3}  # of each result's largest value
-_Models = dict[str, Network | Surrogate | None]  # by the ending of each one's name
+_Models = dict[str, AnyNetwork | Surrogate | None]  # by the ending of each one's name
 
 
 def _render(template: str, **values: object) -> str:

@@ -13,7 +13,7 @@ from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.exporting.routines import Wrapping
 from surrogate_net.formats.loading import network_of
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.symbolic.expr import substitute, variable, variables
 from surrogate_net.symbolic.formula import Formula
@@ -47,7 +47,7 @@ class Pointwise:
             columns, list(expressions.results), Wrapping(Formula(len(columns), tuple(before)), expressions.ending)
         )
 
-    def predict(self, model: Network | Surrogate | None, rows: Array) -> Array:
+    def predict(self, model: AnyNetwork | Surrogate | None, rows: Array) -> Array:
         inputs, parts = np.hsplit(self.wrapping.before.predict(rows), [network_of(model).inputs if model else 0])
         return self.wrapping.after.predict(np.hstack([parts, model(inputs)]) if model else parts)
 

@@ -32,7 +32,7 @@ from surrogate_net.arrays import Array
 from surrogate_net.errors import unknown
 from surrogate_net.files import reading
 from surrogate_net.formats.loading import load
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import Network, chain_of
 from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.simplifier.search import simplify
 from surrogate_net.symbolic.parse import parse
@@ -79,7 +79,7 @@ class Calibration:
     def run(self, closure: Closure, rows: Array, work: Path, resources: Resources) -> tuple[Closure, dict[str, Any]]:
         """The calibrated closure, without a surrogate, and a record. `rows` are typical inputs of its network."""
         assert closure.network
-        keys, formulas, network = self._keys, closure.formulas, closure.network
+        keys, formulas, network = self._keys, closure.formulas, chain_of(closure.network, "calibration")
         rows = np.hstack([rows, network.predict(rows)])
         basis, start = whitening(keys.terms, self._names, rows), _constants(formulas, keys.constants)
         fast = replace(closure, surrogate=_rough_surrogate(network, rows[:, :-1], work, resources))

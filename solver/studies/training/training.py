@@ -32,7 +32,7 @@ from solver.version import __version__
 from surrogate_net.files import protecting_inputs, reading, require_not_input, write_text
 from surrogate_net.formats import native
 from surrogate_net.formats.loading import network_of
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork, Network, chain_of
 from surrogate_net.network.surrogate import Surrogate
 
 
@@ -46,7 +46,9 @@ def _fitted(plan: Recipe, table: Table, work: Path, bars: Bars) -> tuple[Network
             output.write_json({"network": network.to_json(), "validation_loss": loss}, path)
         with reading(path):
             stored = json.loads(path.read_bytes())
-            trials.append(Trial(network_of(native.loads(stored["network"])), stored["validation_loss"]))
+            trials.append(
+                Trial(chain_of(network_of(native.loads(stored["network"])), "training"), stored["validation_loss"])
+            )
     return choose(trials), {
         "rows": {"fitting": len(fitting.inputs), "validation": len(validation.inputs)},
         "validation_loss": {repr(trial.network): round(trial.validation_loss, 5) for trial in trials},
@@ -98,7 +100,7 @@ def _train(
             record.setdefault("calibration", []).append(found)
     record |= {"eddyfold": __version__, "recipe": written.model_dump(exclude_defaults=True, exclude={"closure"})}
 
-    def write(model: Network | Surrogate, **more: float) -> None:
+    def write(model: AnyNetwork | Surrogate, **more: float) -> None:
         model.save(model_file)
         formula_keys = closure.formulas.model_dump(include=set(ViscosityFormulas.model_fields))
         file = {"version": 1, "description": plan.description, "network": model_file.name, **formula_keys}

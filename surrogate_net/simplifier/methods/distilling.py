@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy.linalg
 
-from surrogate_net.core.perceptron import Layer
+from surrogate_net.core.model import Layer
 from surrogate_net.network.network import Network
 from surrogate_net.network.training import train
 from surrogate_net.simplifier.pool import CandidatePool
