@@ -119,5 +119,5 @@ def _guard(stored: _Guard, inputs: int) -> Guard:
     for key, width in zip(SHAPING, (inputs + 1, inputs, 3), strict=True):
         if key in shaping and shaping[key].shape != (inputs, width):
             raise InputError(f"the guard's {key} must have {inputs} rows of {width} numbers")
-    shape = stored.cells if size > 1 else [1]
+    shape = stored.cells if size > 1 or inputs <= 32 else [1]  # NumPy limits the number of axes
     return Guard(low, high, np.unpackbits(bits)[:size].astype(bool).reshape(shape), **shaping)
