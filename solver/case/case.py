@@ -104,6 +104,7 @@ class TimeKeys(Schema):
 class ClosureKeys(Schema):
     name: str = "none"
     mode: Mode = "surrogate"
+    update: Literal["stage", "step"] = "stage"
     precision: Precision | None = None
     tolerance: Positive = 0.01
     audit_every: Count = 25

@@ -78,11 +78,11 @@ class Kernel(Loop, ABC):
 
 
 class NetworkKernel(Loop, ABC):
-    """A kernel with a network inlined at every cell. It fills the halos of its results."""
+    """A kernel with a network inlined at every cell. It fills the halos of the results that have one."""
 
     def __init__(self, backend: Backend, function: PointFunction) -> None:
         super().__init__(backend, [*function.inputs, *function.results.values()], function.results)
-        self.filled = list(function.results)
+        self.filled = [name for name in function.results if backend.fields.specs[name].has_halo]
 
     @abstractmethod
     def __call__(self, **given: Field) -> None: ...

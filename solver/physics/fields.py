@@ -24,6 +24,11 @@ def network_outputs(count: int) -> list[str]:
     return [f"output_{column}" for column in range(count)]
 
 
+def held_outputs(count: int) -> list[str]:
+    """The fields that hold them through a step, after any smoothing, if the network is evaluated only once in it."""
+    return [f"held_{column}" for column in range(count)]
+
+
 def _velocity(i: int) -> FieldSpec:
     fixed_on = {"wall": AXES, "inflow": AXES, "slip": [i], "outflow": [i]}
     return FieldSpec(i, fixed_on, is_saved=True, saves_faces=True, long_name=f"velocity along {AXIS_NAMES[i]}")
@@ -46,6 +51,7 @@ FIELDS: dict[str, FieldSpec] = {
     **{RATES[i]: FieldSpec(i, has_halo=False) for i in AXES},
     **dict.fromkeys(DIAGONAL, FieldSpec(fixed_on={"wall": AXES}, is_saved=True)),  # no fluid is stretched on a wall
     **dict.fromkeys(network_outputs(MAX_NETWORK_OUTPUTS), FieldSpec(is_saved=True)),
+    **dict.fromkeys(held_outputs(MAX_NETWORK_OUTPUTS), FieldSpec(has_halo=False, is_saved=True)),
     **dict.fromkeys((*CENTRED, *MODEL_STRESS, *GERMANO), FieldSpec()),
     "dynamic_coefficient": FieldSpec(has_halo=False, is_saved=True),
     **dict.fromkeys(("body_distance", *WALL_VELOCITY.values()), FieldSpec(has_halo=False)),

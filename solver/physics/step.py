@@ -38,7 +38,7 @@ def implicit_axis(case: Case, grid: Grid) -> int | None:
 
 
 def needed_fields(case: Case, grid: Grid, closure: Closure) -> list[str]:
-    names = ["phi", "nu_t", *VELOCITY, *PREDICTED, *RATES, *closure.fields]
+    names = ["phi", "nu_t", *VELOCITY, *PREDICTED, *RATES, *closure.fields(case.closure.update)]
     if case.bodies or implicit_axis(case, grid) is not None:
         names.append("p")
     return names
@@ -79,7 +79,9 @@ class Flow:
         if stage.is_last:
             self.time, self.steps = self.time + dt, self.steps + 1
             self.update_slow_models()
-        self.closure.update()
+            self.closure.update()
+        else:
+            self.closure.update_within_step()
 
     def update_slow_models(self) -> None:
         """The wall model and the dynamic coefficient change slowly enough to be worked out once a step."""

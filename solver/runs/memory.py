@@ -43,7 +43,8 @@ def _transform_bytes(grid: Grid, threads: int, device: Device) -> int:
 def needed_bytes(case: Case, grid: Grid, closure: Closure, device: Device) -> int:
     """By one rank, from set-up to output."""
     fields = len(needed_fields(case, grid, closure)) + _MORE_FIELDS + device.working_fields
-    fields += 2 * sum(FIELDS[name].is_saved for name in closure.fields)  # in that copy, and in the output
+    own = closure.fields(case.closure.update)
+    fields += 2 * sum(FIELDS[name].is_saved for name in own)  # in that copy, and in the output
     threads = min(default_threads(grid.count, grid.ranks.on_cores), grid.shape[0])
     planes = 8 * (_PLANES + _PLANES_PER_THREAD * threads) * int(grid.layout[3])
     return fields * grid.field_bytes + planes + _statistics_bytes(case, grid) + _transform_bytes(grid, threads, device)

@@ -69,6 +69,8 @@ class Simulation(Flow):
             case = with_axes(case)
             super().__init__(case, self._backend(case, threads, closure, halo_depth), closure)
             start = [np.zeros(1)] * 3 if saved else initial_velocity(case, self.grid)
+        if self.closure.held:
+            self.closure.update_within_step()  # to compile it, before there are results that it could disturb
         self.set_velocity(start.pop(0) for _ in VELOCITY)  # each is let go before more memory is touched
         if saved:
             self.restore({name: part.taken_from(saved, name) for name, part in self.parts().items()})

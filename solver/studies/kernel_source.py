@@ -27,4 +27,5 @@ def kernel(
     model = Simulation(case, 1, ready_closure(case, None, Bars(progress))).closure
     if not model.kernels:
         raise InputError(f"the closure {model.closure.name!r} is zero, so it has no loop; name another with --closure")
-    return "\n\n".join(cast(CpuNetworkKernel, loop).source for loop in model.kernels)
+    loops = filter(None, [*model.kernels, model.kernel_within_step])
+    return "\n\n".join(cast(CpuNetworkKernel, loop).source for loop in loops)

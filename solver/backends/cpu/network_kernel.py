@@ -7,6 +7,7 @@ the results.
 from __future__ import annotations
 
 import inspect
+import math
 import re
 
 import numpy as np
@@ -20,9 +21,18 @@ from solver.grid.point_function import PointFunction
 from surrogate_net.arrays import aligned_zeros
 from surrogate_net.codegen.blocks import WORKSPACE
 from surrogate_net.codegen.compiled import Compiled
-from surrogate_net.codegen.module import BLOCK, STRIDE
+from surrogate_net.codegen.module import BLOCK, MAX_LANES, STRIDE
 from surrogate_net.codegen.python import block
 from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
+
+
+def _block_rows(rows: int, columns: int) -> int:
+    """The network takes whole vectors, so a lower block may waste fewer lanes. Starting one costs half a vector."""
+
+    def vectors(height: int) -> float:
+        return sum(math.ceil(min(height, rows - top) * columns / MAX_LANES) + 0.5 for top in range(0, rows, height))
+
+    return min(range(max(1, BLOCK // columns), 0, -1), key=vectors)
 
 
 class CpuNetworkKernel(NetworkKernel):
@@ -58,7 +68,7 @@ class CpuNetworkKernel(NetworkKernel):
         fixed = dict(zip(("inputs", "outputs", *WORKSPACE), map(list, zip(*buffers, strict=True)), strict=False))
         self.routine = source.routine(
             "closure",
-            fixed | {"fallen": self._fallen},
+            fixed | {"fallen": self._fallen, "block_rows": _block_rows(*backend.grid.shape[1:])},
             [*self.field_names, *halo_parameters(self.filled)],
             ["count = 0", *body, "fallen[thread_id] += count"],
             [f"from {program.load().__name__} import evaluate"] if program else [],
@@ -91,7 +101,7 @@ class CpuNetworkKernel(NetworkKernel):
             steps.append(f"count += evaluate(inputs, outputs, (bottom - top) * width, {', '.join(WORKSPACE)})")
         steps += over_block(self._storing(known))
         blocks = block("for top in range(0, rows, height)", block(f"for left in range(0, columns, {BLOCK})", steps))
-        return [f"height = max(1, {BLOCK} // columns)", *blocks]
+        return ["height = int(block_rows)", *blocks]
 
     def __call__(self, **given: Field) -> None:
         self._queue.run(self.routine, self._arguments(given), self._named(self.filled, given), self.reach)

@@ -87,6 +87,7 @@ class NumpyNetworkKernel(NetworkKernel):
             results = function.ending.predict(np.hstack([parts, self._outputs(inputs)]))
         for target, values in zip(self._named(function.results, given), results.T, strict=True):
             target.put(values.reshape(grid.cells))
+        for target in self._named(self.filled, given):
             target.fill_halo()
 
     def take_fallbacks(self) -> int:

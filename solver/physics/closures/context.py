@@ -23,6 +23,7 @@ class ClosureContext:
     def __init__(self, case: Case, backend: Backend, bodies: Bodies, prescribed: PrescribedVelocity) -> None:
         self.backend, self._bodies, self._prescribed = backend, bodies, prescribed
         self.homogeneous, self._time = homogeneous_axes(case), 0.0
+        self.holds_outputs = case.closure.update == "step"
         walls = case.boundaries.of_kind("wall")
         speeds = {wall: [self._wall_speed((*wall, i)) for i in AXES] for wall in walls}
         self.walls = Walls(speeds, bool(case.bodies))

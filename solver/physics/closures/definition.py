@@ -18,7 +18,7 @@ from solver.grid.point_function import PointFunction
 from solver.grid.stencil import Cell, Stencils
 from solver.physics.closures.formulas import Formulas
 from solver.physics.closures.point import Walls, point_on
-from solver.physics.fields import DIAGONAL, DYNAMIC, network_outputs
+from solver.physics.fields import DIAGONAL, DYNAMIC, held_outputs, network_outputs
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import reading
@@ -99,12 +99,13 @@ class Closure:
     def is_dynamic(self) -> bool:
         return Cell("dynamic_coefficient") in variables([*self._anywhere.inputs, *self._anywhere.results.values()])
 
-    @property
-    def fields(self) -> list[str]:
-        """Those that it writes beside ν_t."""
+    def fields(self, update: str) -> list[str]:
+        """Those that it writes beside ν_t, if its network is evaluated at each "stage" or "step"."""
         names = list(self._anywhere.results)[1:]
         if self.formulas.smoothing:
             names += network_outputs(len(self.formulas.outputs))
+        if update == "step":
+            names += held_outputs(len(self.formulas.outputs))
         if self.formulas.gradient != "staggered":
             names += DIAGONAL
         if self.is_dynamic:

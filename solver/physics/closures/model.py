@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,13 +15,13 @@ from solver.grid.point_function import PointFunction
 from solver.grid.stencil import field
 from solver.physics.closures.context import ClosureContext
 from solver.physics.closures.definition import Closure
-from solver.physics.fields import network_outputs
+from solver.physics.fields import held_outputs, network_outputs
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.compiled import Compiled
 from surrogate_net.core.approximation import centred
 from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.errors import InputError
-from surrogate_net.symbolic.expr import ZERO, call, substitute
+from surrogate_net.symbolic.expr import ZERO, Expr, call, substitute
 from surrogate_net.symbolic.shifting import minus
 
 # Not a way to run a case: all of the closure but its network, whose outputs stay 0. It is for timing.
@@ -37,8 +38,15 @@ def _network(closure: Closure, mode: str) -> Compiled | None:
     return closure.surrogate.compile()
 
 
+def _with_outputs(function: PointFunction, outputs: Iterable[Expr]) -> PointFunction:
+    """With stored values in place of the network's outputs, so that neither it nor its inputs are worked out."""
+    known = {output: call("convert", value) for output, value in zip(function.outputs, outputs, strict=True)}
+    results = substitute(list(function.results.values()), known)
+    return replace(function, inputs=[], results=dict(zip(function.results, results, strict=True)))
+
+
 class ClosureModel:
-    """Counts the cells that it has evaluated, and those among them that fell back to the exact network."""
+    """Counts the cells at which it has evaluated the network, and those among them that fell back to the exact one."""
 
     def __init__(self, closure: Closure, mode: str, precision: str, context: ClosureContext) -> None:
         self.closure, self.mode, self.precision, self._context = closure, mode, precision, context
@@ -52,6 +60,7 @@ class ClosureModel:
         self.is_absent = nothing and not context.has_wall_model
         is_smoothed = closure.formulas.smoothing and self.uses_network
         self.unsmoothed = network_outputs(len(function.outputs)) if is_smoothed else []
+        self.held = held_outputs(len(function.outputs)) if context.holds_outputs and self.uses_network else []
         context.provide([*function.inputs, *function.results.values()])
 
         def kernel(function: PointFunction) -> NetworkKernel:
@@ -62,17 +71,15 @@ class ClosureModel:
                 network = Compiled(exact, approximation, libm=mode == "libm")
             return backend.network_kernel(function, network, precision, libm=mode == "libm")
 
+        holding = replace(function, results=function.results | dict(zip(self.held, function.outputs, strict=False)))
         self.kernels = []
         if self.unsmoothed:
-            raw = dict(zip(self.unsmoothed, function.outputs, strict=True))
-            smooth = {y: call("convert", backend.stencils.filtered(field(name), AXES)) for name, y in raw.items()}
-            results = dict(zip(self.results, substitute(list(function.results.values()), smooth), strict=True))
-            self.kernels = [
-                kernel(replace(function, results=raw)),
-                kernel(replace(function, inputs=[], results=results)),
-            ]
+            raw = replace(function, results=dict(zip(self.unsmoothed, function.outputs, strict=True)))
+            smooth = [backend.stencils.filtered(field(name), AXES) for name in self.unsmoothed]
+            self.kernels = [kernel(raw), kernel(_with_outputs(holding, smooth))]
         elif not self.is_absent:
-            self.kernels = [kernel(function)]
+            self.kernels = [kernel(holding)]
+        self.kernel_within_step = kernel(_with_outputs(function, map(field, self.held))) if self.held else None
 
     @cached_property
     def _centred(self) -> tuple[list[float], ChainOrGraph]:
@@ -96,6 +103,13 @@ class ClosureModel:
         for kernel in self.kernels:
             kernel(**instead)
         self._counts[0] += self._context.backend.grid.count
+
+    def update_within_step(self) -> None:
+        """The same after a stage that does not end a step, from the network's last outputs if those are held."""
+        if self.kernel_within_step is None:
+            return self.update()
+        self._context.update_gradient(self.closure.formulas.gradient)
+        self.kernel_within_step()
 
     @property
     def counts(self) -> Array:

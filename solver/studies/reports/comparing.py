@@ -94,8 +94,9 @@ class _Study:
         simulation, kernel = self.simulation, self.kernels[name]
         kernel.update(nu_t=(spare := simulation.state[RATES[0]].with_halo(simulation.eddy_viscosity.halo)))
         found = np.array([simulation.grid.view(values) for values in (spare, *kernel.stress.values())])
-        if simulation.closure.stress or simulation.closure.unsmoothed:  # the kernels share those fields
-            simulation.closure.update()
+        own = simulation.closure
+        if own.stress or own.unsmoothed or own.held:  # the kernels share those fields
+            own.update()
         return found
 
     def _restart(self, name: str) -> March:

@@ -59,6 +59,7 @@ def _parts(simulation: Simulation, dt: float) -> dict[str, float]:
     with (
         patch.object(pressure, "project", timed("momentum", "pressure", pressure.project)),
         patch.object(closure, "update", timed("closure", "closure", closure.update)),
+        patch.object(closure, "update_within_step", timed("closure", "closure", closure.update_within_step)),
     ):
         simulation.advance(dt)
     return seconds

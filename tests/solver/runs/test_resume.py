@@ -20,6 +20,11 @@ MODELLED = {"kind": "wall", "model": True}
 CASES = {
     "channel": ("channel_180", {"grid.cells": [12, 16, 10], "closure.tolerance": 0.05}),
     "failed audit": ("channel_180", {"grid.cells": [12, 16, 10], "closure.tolerance": 1e-6}),
+    "held outputs": ("channel_180", {"grid.cells": [12, 16, 10], "closure.tolerance": 0.05, "closure.update": "step"}),
+    "held outputs, failed audit": (
+        "channel_180",
+        {"grid.cells": [12, 16, 10], "closure.tolerance": 1e-6, "closure.update": "step"},
+    ),
     "modelled walls": (
         "channel_180",
         {"grid.cells": [12, 16, 10], "closure.name": "dynamic", "boundaries.y": MODELLED},

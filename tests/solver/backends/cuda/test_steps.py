@@ -10,6 +10,7 @@ pytestmark = pytest.mark.slow
 AVERAGED = {"statistics__start": 0, "statistics__every": 1}
 FLOWS = {
     "periodic": {"grid__cells": [4, 3, 9], "closure__name": "network"},
+    "held outputs": {"grid__cells": [4, 3, 5], "closure__name": "network", "closure__update": "step"},
     "channel": {
         "grid__cells": [4, 5, 3],
         "grid__stretch__y": "tanh(1.9 * (2*s - 1))",
@@ -45,7 +46,7 @@ def assert_same(found, expected):
             np.testing.assert_allclose(getattr(found, part)[name], values, rtol=1e-10, atol=1e-12, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["periodic", "body"])
+@pytest.mark.parametrize("name", ["periodic", "held outputs", "body"])
 def test_a_run_matches_the_plain_back_end(gpu, stirred, name):
     found, expected = (solver.run(stirred(name), device=device) for device in (gpu, "numpy"))
     assert_same(found, expected)

@@ -27,11 +27,12 @@ CASES = {
     "spectrum": ("forced_turbulence", {"grid.cells": [12, 11, 14], "closure.name": "dynamic"}),
     "duct": ("channel_180", {"grid.cells": [10, 13, 11], **WALLS}),
     "stretched": ("taylor_green", {"grid.cells": [10, 9, 11], "initial.noise": 0.1, **STRETCHED}),
+    "held outputs": ("channel_180", {"grid.cells": [12, 17, 11], "closure.update": "step"}),
     "cavity": ("cavity", {"grid.cells": [13, 11, 1]}),
     "cylinder": ("cylinder", {"grid.cells": [61, 40, 1]}),
 }
 MAIN = ["periodic", "channel", "body"]
-SPLITS = {(2, 1): list(CASES), (1, 2): [*MAIN, "duct"], (3, 1): MAIN, (4, 1): MAIN, (2, 2): list(CASES)[:6]}
+SPLITS = {(2, 1): list(CASES), (1, 2): [*MAIN, "duct"], (3, 1): MAIN, (4, 1): MAIN, (2, 2): list(CASES)[:7]}
 SPLITS |= {(1, 3): ["channel"]}
 
 

@@ -12,6 +12,7 @@ CASES = {
     "periodic": ("taylor_green", {"grid.cells": [18, 17, 19], "initial.noise": 0.1}),
     "exact": ("taylor_green", {"grid.cells": [10, 8, 6], "initial.noise": 0.1, "closure.mode": "exact"}),
     "channel": ("channel_180", {"grid.cells": [12, 17, 11]}),
+    "held outputs": ("channel_180", {"grid.cells": [12, 17, 11], "closure.update": "step"}),
     "wall model": ("channel_1000", {"grid.cells": [12, 17, 11], "closure.name": "dynamic"}),
     "body": ("square_cylinder", {"grid.cells": [37, 28, 5]}),
 }
