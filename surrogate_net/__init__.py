@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from surrogate_net.insight.explanation import explain as explain
     from surrogate_net.insight.survey import pick as pick
     from surrogate_net.insight.survey import survey as survey
+    from surrogate_net.network.derivatives import derivatives as derivatives
     from surrogate_net.network.network import GraphNetwork as GraphNetwork
     from surrogate_net.network.network import Network as Network
     from surrogate_net.network.surrogate import Surrogate as Surrogate
@@ -25,6 +26,7 @@ _MODULES = {
     "GraphNetwork": "network.network",
     "Network": "network.network",
     "Surrogate": "network.surrogate",
+    "derivatives": "network.derivatives",
     "explain": "insight.explanation",
     "export": "exporting.export",
     "load": "formats.loading",

@@ -31,7 +31,7 @@ class GraphBuilder:
 
     def __init__(self, inputs: int) -> None:
         self.inputs, self.steps = np.arange(inputs), list[Step]()
-        self._count, self._size = inputs, 0
+        self.count, self._size = inputs, 0
 
     def add(self, step: Step) -> Array:
         self._require_known(step.sources)
@@ -40,12 +40,12 @@ class GraphBuilder:
         if len(self.steps) == MAX_STEPS:
             raise InputError(f"the network has more than {MAX_STEPS:,} layers and element-wise steps, the limit")
         self.steps.append(replace(step, sources=frozen(step.sources, np.intp)))
-        self._count += step.width
-        return np.arange(self._count - step.width, self._count)
+        self.count += step.width
+        return np.arange(self.count - step.width, self.count)
 
     def _require_known(self, tensor: Array) -> None:
-        if tensor.dtype.kind not in "iu" or np.any((tensor < 0) | (tensor >= self._count)):
-            raise InputError(f"a step may read only the {self._count} values before it, by their numbers")
+        if tensor.dtype.kind not in "iu" or np.any((tensor < 0) | (tensor >= self.count)):
+            raise InputError(f"a step may read only the {self.count} values before it, by their numbers")
 
     def dense(
         self, tensor: ArrayLike, weights: ArrayLike, bias: ArrayLike = 0.0, activation: str | Activation = "identity"

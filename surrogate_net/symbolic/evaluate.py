@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from surrogate_net.symbolic.expr import Expr, walk
+import numpy as np
+
+from surrogate_net.symbolic.expr import ONE, ZERO, Expr, Operand, call, total, walk
 from surrogate_net.symbolic.operations import OPERATIONS
 
 Lookup = Callable[[Any], Any]
@@ -43,6 +45,31 @@ def evaluate(roots: Sequence[Expr], lookup: Lookup) -> list[Any]:
     return [values[root] for root in roots]
 
 
+def _on_arrays(name: str, *args: Any) -> Any:
+    extra = {"sign": np.sign, "below": np.less, "at_least": np.greater_equal}.get(name)
+    return (extra or OPERATIONS[name].apply)(*args)
+
+
+def _on_expressions(name: str, *args: Operand) -> Expr:
+    if name == "sign":
+        return _on_expressions("below", 0, *args) - _on_expressions("below", *args, 0)
+    if name in ("below", "at_least"):
+        return call("select", call("less", *args), name == "below", name == "at_least")
+    return call(name, *args)
+
+
+def derivative(root: Expr, leaf: Expr) -> Expr:
+    """The derivative of `root` by a variable, as an expression."""
+    found = {leaf: ONE}
+    for node in walk([root]):
+        inner = [found.get(arg, ZERO) for arg in node.args]
+        if node.op == "select":  # not a product with 0, since the branch that is not taken may be NaN
+            found[node] = call("select", node.args[0], *inner[1:])
+        elif set(inner) - {ZERO} and (slopes := OPERATIONS[node.op].slopes):
+            found[node] = total(a * b for a, b in zip(inner, slopes(_on_expressions, node, *node.args), strict=True))
+    return found.get(root, ZERO)
+
+
 def differentiate(root: Expr, lookup: Lookup, leaves: Sequence[Expr]) -> list[Any]:
     """The derivative of `root` by each of `leaves` (constants or variables), in one reverse sweep."""
     order = walk([root])
@@ -54,7 +81,9 @@ def differentiate(root: Expr, lookup: Lookup, leaves: Sequence[Expr]) -> list[An
     for node in reversed(order):
         if node.args and node in adjoints and (slopes := OPERATIONS[node.op].slopes):
             adjoint = adjoints.pop(node)
-            for arg, slope in zip(node.args, slopes(values[node], *map(values.get, node.args)), strict=True):
+            for arg, slope in zip(
+                node.args, slopes(_on_arrays, values[node], *map(values.get, node.args)), strict=True
+            ):
                 if not arg.args and arg not in wanted:
                     continue
                 term = adjoint if isinstance(slope, float) and slope == 1 else adjoint * slope
