@@ -18,7 +18,12 @@ from surrogate_net.symbolic.evaluate import cost, evaluate
 from surrogate_net.symbolic.expr import Expr, as_expr, substitute, total, variable
 
 MAX_BITS = 15  # of an integer layer's inputs, which signed 16-bit numbers must hold
-_MOVE_COST, _ROUNDING_COST = 2, 4  # in multiply-adds: to load or store a value, and to round, test and pack one
+_MOVE_COST = 2  # in multiply-adds, to load or store a value
+
+
+def rounding_cost(inputs: int, neurons: int) -> float:
+    """What an integer layer pays to round, test and pack its inputs, and to scale its sums."""
+    return 4 * inputs + 2 * neurons
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +90,7 @@ class IntegerDense:
     @property
     def cost(self) -> float:
         products = self.integers.size / (4 if self.fits_bytes else 2)
-        return products + _ROUNDING_COST * len(self.sources) + self.width * (2 + self.activation.cost)
+        return products + rounding_cost(len(self.sources), self.width) + self.width * self.activation.cost
 
     def levels(self, values: Array) -> Array:
         return np.rint(self.gain.astype(values.dtype)[:, None] * values + self.zero.astype(values.dtype)[:, None])
