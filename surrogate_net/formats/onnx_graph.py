@@ -17,7 +17,7 @@ from onnx.reference.op_run import OpRun
 
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
-from surrogate_net.formats.curves import PROBES, recognise
+from surrogate_net.formats.curves import PROBES, matching
 from surrogate_net.formats.stack import Stack
 
 _RESHAPING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Dropout", "Cast", "CastLike"}
@@ -166,7 +166,7 @@ class GraphReader:
         if scaled := gated or (stack and self._with_constant(node, stack, data[0], uniform)):
             return _Tensor(scaled, curves, product=product)
         for name in reversed(curves):
-            if curves[name].dtype != bool and (found := recognise(curves[name])):
+            if curves[name].dtype != bool and (found := matching(curves[name])):
                 return _Tensor(self._stack(name).scale(found[1]).activate(found[0]).scale(1 / found[1]), curves)
         return _Tensor(None, curves, next((tensor.since for tensor in tensors if tensor.since), _label(node)), product)
 
@@ -178,7 +178,7 @@ class GraphReader:
             with np.errstate(all="ignore"):
                 curve = pair[0].curves[name] * pair[1].curves[name]
                 slope = float(np.interp(30, PROBES, curve)) / 30
-                if found := recognise(curve / slope):
+                if found := matching(curve / slope):
                     return self._stack(name).scale(found[1]).activate(found[0]).scale(gain * slope / found[1])
         return None
 

@@ -72,7 +72,7 @@ class Stack:
     def _is_scaled(self) -> bool:
         return bool(np.any(self.factor != 1) or np.any(self.offset))
 
-    def _settled(self) -> Stack:
+    def settled(self) -> Stack:
         """With a linear last layer, which holds the scaling."""
         if self.width**2 > MAX_WEIGHTS and not (self.layers and self.layers[-1].activation == IDENTITY):
             raise InputError(f"scaling or activating {self.width:,} values by themselves is past the limit on weights")
@@ -91,7 +91,7 @@ class Stack:
         if inner and (outer := activation.limits):
             activation = Activation.clip(*np.clip(inner, outer[0], outer[1]).tolist())
         else:
-            stack = self._settled()
+            stack = self.settled()
         return replace(stack, layers=(*stack.layers[:-1], stack.layers[-1]._replace(activation=activation)))
 
     def reorder(self, order: Array) -> Stack:
@@ -111,5 +111,5 @@ class Stack:
         return stack
 
     def network(self) -> Network:
-        layers = (self._settled() if self._is_scaled or not self.layers else self).layers
+        layers = (self.settled() if self._is_scaled or not self.layers else self).layers
         return replace(Network.from_layers(layers), input_ranges=self.input_ranges)

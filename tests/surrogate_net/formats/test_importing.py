@@ -40,12 +40,15 @@ def test_activations_are_recognised_however_they_are_spelled(name):
     ]
 
 
+def test_mish_is_recognised():
+    assert "mish" in [layer.activation.name for layer in load(MODELS / "refused_mish.onnx").layers]
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
         ("refused_skip.onnx", "joins two paths, as a skip connection"),
         ("refused_softmax.onnx", "Softmax node .* is not supported"),
-        ("refused_mish.onnx", "not a known activation"),
         ("refused_skip.keras", "a skip connection"),
         ("refused_layer.keras", "LayerNormalization layer .* not supported"),
         ("torch.safetensors", "Give `activations`"),
