@@ -166,7 +166,7 @@ class C(Language):
             "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>",
             '#ifdef __cplusplus\n#define restrict __restrict\nextern "C" {\n#endif',
             _HELPERS.format(name=name, real=real, infinity=hex(self.infinity_bits), **sizes),
-            *([width] if count else []),
+            *([width] if any("width" in routine.scalars for routine in routines) else []),
             *("\n".join(self._constant(*item)) for item in data.items()),
             *("\n".join(self.routine(routine)) for routine in routines),
             *(f"{signature}\n{{\n{body}\n}}" for signature, body in public.items()),

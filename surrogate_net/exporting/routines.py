@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.elementary import VECTOR, limits, written_out
-from surrogate_net.codegen.schedule import grouped_layer, unrolled
+from surrogate_net.codegen.schedule import Gather, Map, Operation, Product, grouped_layer, schedule, unrolled
 from surrogate_net.core.approximation import Approximation, centred
-from surrogate_net.core.model import Layer
-from surrogate_net.core.perceptron import ChainOrGraph, Perceptron
+from surrogate_net.core.graph import Graph
+from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.core.table import Table
-from surrogate_net.errors import InputError
 from surrogate_net.exporting.language import Language, Lines, Routine
 from surrogate_net.symbolic.expr import Expr, variable, variables
 from surrogate_net.symbolic.formula import Formula, input_variables
@@ -54,7 +52,7 @@ class Routines:
             if any(offsets):
                 identities = (Formula(n, tuple(input_variables(n))) for n in (network.inputs, network.outputs))
                 wrapping = (wrapping or Wrapping(*identities)).shifted(offsets)
-            self._network("network", network)
+            self._network("network", network.graph)
         if approximation:
             self._surrogate(approximation)
         if wrapping:
@@ -92,62 +90,80 @@ class Routines:
     def _copy(self, routine: Routine, rows: str | int, columns: int, target: str, source: str) -> Lines:
         return self._loop(routine, "m", rows, self._loop(routine, "c", columns, [self._lang.assign(target, source)]))
 
-    def _network(self, name: str, network: ChainOrGraph) -> None:
-        if not isinstance(network, Perceptron):
-            raise InputError("only a chain of dense layers can be exported")
-        lang, inputs, outputs = self._lang, self._inputs, self._outputs
-        widest = max(inputs, *(len(layer.bias) for layer in network.layers))
-        lanes = _LANE_BYTES // lang.info.dtype.itemsize
+    def _network(self, name: str, graph: Graph, has_cell: bool = False) -> None:
+        lang, inputs, outputs, plan = self._lang, self._inputs, self._outputs, schedule(graph, has_cell)
+        lanes, cells = _LANE_BYTES // lang.info.dtype.itemsize, ["cells"] if has_cell else []
 
-        def layers(routine: Routine, layer_lines: Callable[..., Lines], size: int) -> tuple[Lines, str]:
-            routine.arrays |= {"a": ("real", size), "b": ("real", size)}
-            lines: Lines = []
-            for number, (layer, source, target) in enumerate(zip(network.layers, cycle("ab"), cycle("ba")), 1):
-                self.data[weights := f"{lang.name}_{name}_layer{number}"] = grouped_layer(layer, len(layer.bias))
-                lines += layer_lines(routine, layer, weights, source, target)
-            return lines, target
+        def operations(routine: Routine, size: int) -> Lines:
+            routine.arrays["a"] = "real", size * plan.slots
+            found = enumerate(plan.operations, 1)
+            return [line for n, op in found for line in self._operation(routine, op, f"{lang.name}_{name}{n}", size)]
 
-        point = self._start(f"{name}_point", "x", "y")
-        steps, last = layers(point, self._layer_of_point, widest)
-        point.body += self._loop(point, "c", inputs, [lang.assign(lang.item("a", "c"), lang.item("x", "c"))]) + steps
-        point.body += self._loop(point, "c", outputs, [lang.assign(lang.item("y", "c"), lang.item(last, "c"))])
+        point = self._start(f"{name}_point", "x", "y", *cells)
+        point.body += self._loop(point, "c", inputs, [lang.assign(lang.item("a", "c"), lang.item("x", "c"))])
+        point.body += operations(point, 1)
+        result = lang.item("a", f"{plan.outputs} + c")
+        point.body += self._loop(point, "c", outputs, [lang.assign(lang.item("y", "c"), result)])
 
-        rows = self._start(f"{name}_rows", "n", "x", "y")
-        rows.arrays["sums"] = "real", lanes
-        steps, last = layers(rows, self._layer_of_lanes, widest * lanes)
+        rows = self._start(f"{name}_rows", "n", "x", "y", *cells)
         # The last row is repeated to fill the lanes.
         source = lang.item("x", f"{inputs}*(first + row) + c")
         rows.scalars["row"] = "index"
         read = self._loop(rows, "c", inputs, [lang.assign(lang.item("a", f"{lanes}*c + m"), source)])
-        many = self._loop(rows, "m", lanes, [lang.assign("row", lang.least("m", "count - 1")), *read]) + steps
+        many = self._loop(rows, "m", lanes, [lang.assign("row", lang.least("m", "count - 1")), *read])
+        many += operations(rows, lanes)
         target = lang.item("y", f"{outputs}*(first + m) + c")
-        many += self._copy(rows, "count", outputs, target, lang.item(last, f"{lanes}*c + m"))
-        each = lang.call(point.name, lang.tail("x", f"{inputs}*(first + m)"), lang.tail("y", f"{outputs}*(first + m)"))
-        few = lang.when(f"count <= {_FEW}", self._loop(rows, "m", "count", [each]))
+        many += self._copy(rows, "count", outputs, target, lang.item("a", f"{lanes}*({plan.outputs} + c) + m"))
+        if plan.cell is not None:
+            point.body.append(lang.assign(lang.item("cells", 0), lang.whole(lang.item("a", plan.cell))))
+            cell = lang.whole(lang.item("a", f"{lanes * plan.cell} + m"))
+            many += self._loop(rows, "m", "count", [lang.assign(lang.item("cells", "first + m"), cell)])
+        tails = [
+            lang.tail(array, f"{size}*(first + m)")
+            for array, size in zip(point.arguments, (inputs, outputs, 1), strict=False)
+        ]
+        few = lang.when(f"count <= {_FEW}", self._loop(rows, "m", "count", [lang.call(point.name, *tails)]))
         rows.body = self._blocks(rows, lanes, few + lang.when(f"count > {_FEW}", many))
 
-    def _activate(self, routine: Routine, layer: Layer, source: str, target: str) -> Lines:
-        return self._compute(routine, [layer.activation.formula(variable(0))], [source], [target])
+    def _operation(self, routine: Routine, operation: Operation, data: str, lanes: int) -> Lines:
+        lang = self._lang
 
-    def _layer_of_point(self, routine: Routine, layer: Layer, weights: str, a: str, b: str) -> Lines:
-        """`weights` holds the biases, and then the weights of each input in turn."""
-        lang, (neurons, inputs) = self._lang, layer.weights.shape
-        total = lang.item(b, "j")
-        product = f"{total} + {lang.item(weights, f'{neurons}*(c + 1) + j')}*{lang.item(a, 'c')}"
-        lines = self._loop(routine, "j", neurons, [lang.assign(total, lang.item(weights, "j"))])
-        lines += self._loop(routine, "c", inputs, self._loop(routine, "j", neurons, [lang.assign(total, product)]))
-        if layer.activation.name != "identity":
-            lines += self._loop(routine, "j", neurons, self._activate(routine, layer, total, total))
-        return lines
+        def slot(number: str) -> str:
+            return lang.item("a", f"{lanes}*({number}) + m" if lanes > 1 else number)
 
-    def _layer_of_lanes(self, routine: Routine, layer: Layer, weights: str, a: str, b: str) -> Lines:
-        lang, (neurons, inputs), lanes = self._lang, layer.weights.shape, routine.arrays["sums"][1]
-        total = lang.item("sums", "m")
-        product = f"{total} + {lang.item(weights, f'{neurons}*(c + 1) + j')}*{lang.item(a, f'{lanes}*c + m')}"
-        neuron = self._loop(routine, "m", lanes, [lang.assign(total, lang.item(weights, "j"))])
-        neuron += self._loop(routine, "c", inputs, self._loop(routine, "m", lanes, [lang.assign(total, product)]))
-        neuron += self._loop(routine, "m", lanes, self._activate(routine, layer, total, lang.item(b, f"{lanes}*j + m")))
-        return self._loop(routine, "j", neurons, neuron)
+        def each(body: Lines) -> Lines:
+            return self._loop(routine, "m", lanes, body) if lanes > 1 else body
+
+        target = slot(f"{operation.target} + j")
+        if isinstance(operation, Gather):
+            self.data[data] = operation.slots.astype(np.int32)
+            return self._loop(
+                routine, "j", len(operation.slots), each([lang.assign(target, slot(lang.item(data, "j")))])
+            )
+        if isinstance(operation, Map):
+            if operation.constants.size:
+                self.data[data] = operation.constants.ravel()
+            values = [slot(f"{first} + {stride}*j") for first, stride in operation.operands]
+            values += [lang.item(data, f"{n * operation.width} + j") for n in range(len(operation.constants))]
+            lines = self._compute(routine, [operation.expression], values, [target])
+            return self._loop(routine, "j", operation.width, each(lines))
+        assert isinstance(operation, Product)
+        layer, (neurons, inputs) = operation.layer, operation.layer.weights.shape
+        self.data[data], total = grouped_layer(layer, neurons), lang.item("sums", "m") if lanes > 1 else target
+        start = [lang.assign(total, lang.item(data, "j"))]
+        add = [
+            lang.assign(
+                total, f"{total} + {lang.item(data, f'{neurons}*(c + 1) + j')}*{slot(f'{operation.source} + c')}"
+            )
+        ]
+        end = self._compute(routine, [layer.activation.formula(variable(0))], [total], [target])
+        if lanes > 1:
+            routine.arrays["sums"] = "real", lanes
+            return self._loop(
+                routine, "j", neurons, each(start) + self._loop(routine, "c", inputs, each(add)) + each(end)
+            )
+        start, add, end = (self._loop(routine, "j", neurons, lines) for lines in (start, add, end))
+        return start + self._loop(routine, "c", inputs, add) + end
 
     def _surrogate(self, approximation: Approximation) -> None:
         lang, guard, inputs, outputs = self._lang, approximation.guard, self._inputs, self._outputs
@@ -156,7 +172,7 @@ class Routines:
         if isinstance(body, Table):
             self.data[f"{lang.name}_table"] = body.rows.ravel()
         elif not isinstance(body, Formula):
-            self._network("student", body)
+            self._network("student", approximation.graph(integers=False), has_cell=True)
         if guard.has_cells:
             bits = np.packbits(np.pad(guard.table, (0, -len(guard.table) % 32)), bitorder="little")
             self.data[f"{lang.name}_untrusted"] = bits.view("<i4")
@@ -174,6 +190,7 @@ class Routines:
         def by_column(array: str) -> Lines:
             return self._items(array, lambda c: f"{_BLOCK * c} + i", inputs)
 
+        mark = lang.item("cells", "i")
         if formula:
             block = self._start("formula", "n", "x", "y", is_finite=True)
             y = self._items("y", lambda c: f"{outputs}*i + {c}", outputs)
@@ -181,22 +198,24 @@ class Routines:
                 block, "i", "n", self._compute(block, formula.expressions, by_column("x"), y, False)
             )
 
-        # Only whole numbers decide what becomes of NaN here, so a compiler may assume that there is none.
-        block = self._start("locate", "n", "x", *(["y"] if formula else []), "cells", is_finite=True)
-        block.scalars["width"], mark = "index", lang.item("cells", "i")
-        every = locate(block, self._items("x", "width*i + {}".format, inputs), by_column("y"), mark)
-        block.body = [lang.assign("width", f"{lang.name}_width"), *self._loop(block, "i", "n", every)]
+            # Only whole numbers decide what becomes of NaN here, so a compiler may assume that there is none.
+            block = self._start("locate", "n", "x", "y", "cells", is_finite=True)
+            block.scalars["width"] = "index"
+            every = locate(block, self._items("x", "width*i + {}".format, inputs), by_column("y"), mark)
+            block.body = [lang.assign("width", f"{lang.name}_width"), *self._loop(block, "i", "n", every)]
 
         fallen, clipped = lang.item("fallen", 0), self._items("clipped", str, inputs)
         point = self._start("guarded_point", "x", "y", "fallen")
         point.scalars["cell"] = "int32"
-        point.body = locate(point, self._items("x", str, inputs), clipped, "cell")
-        point.body.append(lang.assign(fallen, untrusted("cell")))
         if formula:
+            point.body = locate(point, self._items("x", str, inputs), clipped, "cell")
             point.arrays["clipped"] = "real", inputs
             point.body += self._compute(point, formula.expressions, clipped, self._items("y", str, outputs), False)
         else:
-            point.body.append(lang.call(f"{lang.name}_student_point", "x", "y"))
+            point.arrays["cells"] = "int32", 1
+            point.body.append(lang.call(f"{lang.name}_student_point", "x", "y", "cells"))
+            point.body.append(lang.assign("cell", lang.item("cells", 0)))
+        point.body.append(lang.assign(fallen, untrusted("cell")))
         point.body += lang.when(f"{fallen} > 0", [lang.call(f"{lang.name}_network_point", "x", "y")])
 
         # Untrusted rows wait in `places` until there are enough to fill the exact network's lanes.
@@ -206,7 +225,9 @@ class Routines:
         rows.arrays |= {"packed_x": ("real", 2 * _BLOCK * inputs), "packed_y": ("real", 2 * _BLOCK * outputs)}
         rows.arrays |= {"clipped": ("real", _BLOCK * inputs)} if formula else {}
         place, here = lang.item("places", "m"), lang.tail("x", f"{inputs}*first")
-        shortened, source = ("formula", "clipped") if formula else ("student_rows", here)
+        results = lang.tail("y", f"{outputs}*first")
+        calls = [("locate", here, "clipped", "cells"), ("formula", "clipped", results)]
+        calls = calls if formula else [("student_rows", here, results, "cells")]
         note = [lang.assign(lang.item("places", "packed"), "first + i"), lang.assign("packed", "packed + 1")]
         test = [lang.assign("cell", mark), *lang.when(f"{untrusted('cell')} > 0", note)]
         gather = self._loop(rows, "i", "count", test)
@@ -223,8 +244,7 @@ class Routines:
             lang.assign("packed", "0"),
         ]
         steps = [
-            lang.call(block.name, "count", here, *(["clipped"] if formula else []), "cells"),
-            lang.call(f"{lang.name}_{shortened}", "count", source, lang.tail("y", f"{outputs}*first")),
+            *(lang.call(f"{lang.name}_{name}", "count", *arrays) for name, *arrays in calls),
             *gather,
             *lang.when(f"packed >= {lang.least('n - first - count', _BLOCK)}", redo),
         ]
