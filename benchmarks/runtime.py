@@ -1,11 +1,16 @@
-"""ONNX Runtime and PyTorch as contenders: float32, one thread, every optimisation, and their best batch size."""
+"""ONNX Runtime, OpenVINO and PyTorch as contenders: one thread, every optimisation, and their best batch size."""
 
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.quantization import quantize_static
 
+from benchmarks.onnx_models import onnx_model
 from solver.backends.cpu.kernels import CpuKernel
 from solver.grid.backend import Assignments
 from solver.grid.fields import Field
@@ -15,58 +20,69 @@ from solver.physics.fields import network_outputs
 from surrogate_net.symbolic.expr import substitute
 from surrogate_net.timing import interleaved, per_row
 
-_OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "leaky_relu": "LeakyRelu"}
-_BATCHES = (128, 256, 512, 1024, 2048, 4096, 8192, 16_384)
+_BATCHES = (64, 128, 256, 512, 1024, 2048, 4096, 8192, 16_384)
 
 
-def _session(network, columns=False):
-    """With `columns`, each input has a row of x, and not each point."""
-    nodes, tensors, value = [], [], "x"
-    for n, (weights, bias, activation) in enumerate(network.layers):
-        tensors += [numpy_helper.from_array(a.astype(np.float32), f"{k}{n}") for a, k in ((weights, "w"), (bias, "b"))]
-        nodes.append(
-            helper.make_node(
-                "Gemm", [value, f"w{n}", f"b{n}"], [value := f"z{n}"], transB=1, transA=int(columns and not n)
-            )
-        )
-        if activation.name != "identity":
-            slope = dict(zip(["alpha"], activation.parameters, strict=False))
-            nodes.append(helper.make_node(_OPERATORS[activation.name], [value], [value := f"a{n}"], **slope))
-    ends = [
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)]
-        for name, shape in (("x", [None, network.inputs][:: 1 - 2 * columns]), (value, [None, network.outputs]))
-    ]
-    graph = helper.make_graph(nodes, "network", *ends, tensors)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+def _session(model):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options), value
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
-def _bound(session, output, x, y):
+def _bound(session, x, y):
     binding = session.io_binding()
     binding.bind_cpu_input("x", x)
-    binding.bind_output(output, "cpu", 0, np.float32, y.shape, y.ctypes.data)
+    binding.bind_output("y", "cpu", 0, np.float32, y.shape, y.ctypes.data)
     return lambda *_, keep=(x, y): session.run_with_iobinding(binding)
 
 
-def _fastest(contender):
+def fastest(contender):
+    """`contender(batch)` gives a function that measures a time. This is the one with the best batch size."""
     contenders = {batch: contender(batch) for batch in _BATCHES}
-    times = interleaved(contenders, 5)
-    return contenders[min(times, key=lambda batch: np.median(times[batch]))]
+    times = interleaved(contenders, 7)
+    return contenders[min(times, key=lambda batch: np.quantile(times[batch], 0.25))]
+
+
+def in_onnx_runtime(network, x, y, integers=False):
+    """A function that fills y from x. With `integers`, its layers are in 8 bits, calibrated on x."""
+    model = onnx_model(network, len(x))
+    if integers:
+        with tempfile.TemporaryDirectory() as folder:
+            feeds, options = iter([{"x": x}]), {"op_types_to_quantize": ["Gemm"], "per_channel": True}
+            reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+            quantize_static(
+                model, path := Path(folder, "q.onnx"), reader, op_types_to_quantize=["Gemm"], per_channel=True
+            )
+            model = onnx.load(path)
+    return _bound(_session(model), x, y)
+
+
+def in_openvino(network, x, y, precision="f32"):
+    """A function that fills y from x, in "f32" or "bf16"."""
+    import openvino
+
+    core = openvino.Core()
+    settings = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "INFERENCE_PRECISION_HINT": precision}
+    model = core.read_model(onnx_model(network, len(x)).SerializeToString())
+    request = core.compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False}).create_infer_request()
+    request.set_input_tensor(openvino.Tensor(x, shared_memory=True))
+    request.set_output_tensor(openvino.Tensor(y, shared_memory=True))
+    return lambda *_, keep=(x, y): request.infer(share_inputs=True, share_outputs=True)
+
+
+def at_best_batch(runtime, network, rows):
+    def contender(batch):
+        x, y = rows[:batch].copy(), np.zeros((batch, network.outputs), np.float32)
+        return per_row(runtime(network, x, y), x)
+
+    return fastest(contender)
 
 
 def onnx_runtime(network, rows):
-    session, output = _session(network)
-
-    def contender(batch):
-        x, y = rows[:batch].copy(), np.zeros((batch, network.outputs), np.float32)
-        timed = per_row(_bound(session, output, x, y), x)
-        exact = network.predict(x.astype(float))
-        assert np.abs(y - exact).max() < 1e-3 * exact.std()
-        return timed
-
-    return _fastest(contender)
+    y, exact = np.zeros((len(rows), network.outputs), np.float32), network.predict(rows.astype(float))
+    in_onnx_runtime(network, rows, y)()
+    assert np.abs(y - exact).max() < 1e-3 * exact.std()
+    return at_best_batch(in_onnx_runtime, network, rows)
 
 
 def pytorch(network, rows):
@@ -89,7 +105,7 @@ def pytorch(network, rows):
         assert np.abs(forward(x).numpy() - exact).max() < 1e-3 * exact.std()
         return per_row(forward, x)
 
-    return _fastest(contender)
+    return fastest(contender)
 
 
 class BatchedClosure(ClosureModel):
@@ -118,7 +134,7 @@ class BatchedClosure(ClosureModel):
         self._buffers, self._threads = [], ThreadPoolExecutor(self._pool.size)
         for _ in range(self._pool.size):
             x, y = np.zeros((len(expressions.inputs), *self._block), np.float32), np.zeros(self._block, np.float32)
-            run = _bound(*_session(closure.network, columns=True), x.reshape(len(x), -1), y.reshape(-1, 1))
+            run = _bound(_session(onnx_model(closure.network, columns=True)), x.reshape(len(x), -1), y.reshape(-1, 1))
             self._buffers.append((x, y, run))
 
     def update(self):
