@@ -13,7 +13,6 @@ from surrogate_net.core.guard import Guard
 from surrogate_net.core.offsets import FAR
 from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.core.steps import IntegerDense
-from surrogate_net.core.table import Table
 from surrogate_net.symbolic.expr import call
 from surrogate_net.symbolic.formula import Formula, input_variables
 
@@ -57,10 +56,7 @@ class Approximation:
 
     def shifted(self, offsets: Array) -> Approximation:
         """The same function of x − offsets."""
-        guard = self.guard.shifted(offsets)
-        if isinstance(self.body, Table):
-            return Approximation(self.body.moved_to(guard.low, guard.high), guard)
-        return Approximation(self.body.shifted(offsets), guard)
+        return Approximation(self.body.shifted(offsets), self.guard.shifted(offsets))
 
 
 def centred(

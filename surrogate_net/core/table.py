@@ -1,9 +1,9 @@
-"""A table of values on a regular grid over a box, read by multilinear interpolation."""
+"""Formulas that read a table of numbers, and the plainest of them: multilinear interpolation on a regular grid."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,26 +16,57 @@ MAX_INPUTS, MAX_OUTPUTS = 3, 8
 MAX_CELLS = 40_000
 
 
+def lookup(rows: Array, column: int, row: Expr) -> Expr:
+    return call("lookup", Expr("column", value=Column(rows, column)), row)
+
+
+class Contents(Protocol):
+    """The numbers that a table is made from."""
+
+    def table(self) -> Table: ...
+
+    def shifted(self, offsets: Array) -> Contents: ...
+
+    def record(self) -> dict[str, Any]: ...
+
+
 @dataclass(frozen=True)
 class Table(Formula):
+    """Every lookup reads `rows`, or a view of all of it in rows of another width."""
+
+    rows: Array = field(compare=False, repr=False)
+    contents: Contents = field(compare=False, repr=False)
+
+    @staticmethod
+    def of(low: Array, high: Array, nodes: Array) -> Table:
+        return Nodes(low, high, nodes).table()
+
+    def shifted(self, offsets: Array) -> Table:
+        return self.contents.shifted(offsets).table()
+
+    def record(self) -> dict[str, Any]:
+        """What a surrogate's file holds of it."""
+        return self.contents.record()
+
+
+class Nodes(NamedTuple):
     """`nodes` has an axis for each input, from its low limit to its high one, and a last axis for the outputs.
 
     The result is continuous, and never leaves the range of the nodes' values.
     """
 
-    nodes: Array = field(compare=False, repr=False)
-    rows: Array = field(compare=False, repr=False)
+    low: Array
+    high: Array
+    nodes: Array
 
-    def moved_to(self, low: Array, high: Array) -> Table:
-        """The same table over another box."""
-        return Table.of(low, high, self.nodes)
+    def shifted(self, offsets: Array) -> Nodes:
+        return Nodes(self.low - offsets, self.high - offsets, self.nodes)
 
     def record(self) -> dict[str, Any]:
-        """What a surrogate's file holds of it."""
         return {"cells": [n - 1 for n in self.nodes.shape[:-1]], "nodes": to_base64(self.nodes.astype("<f4"))}
 
-    @classmethod
-    def of(cls, low: Array, high: Array, nodes: Array) -> Table:
+    def table(self) -> Table:
+        low, high, nodes = self
         # A cell's row holds the coefficients of its own polynomial, so that one read fetches them all.
         rows = nodes
         for axis in reversed(range(len(low))):
@@ -47,8 +78,8 @@ class Table(Formula):
 
         def interpolated(first: int, axis: int) -> Expr:
             if axis == len(low):
-                return call("lookup", Expr("column", value=Column(rows, first)), index)
+                return lookup(rows, first, index)
             above = first + (corners >> axis + 1)
             return interpolated(first, axis + 1) + fractions[axis] * interpolated(above, axis + 1)
 
-        return cls(len(low), tuple(interpolated(n * corners, 0) for n in range(nodes.shape[-1])), nodes, rows)
+        return Table(len(low), tuple(interpolated(n * corners, 0) for n in range(nodes.shape[-1])), rows, self)
