@@ -48,7 +48,7 @@ def in_onnx_runtime(network, x, y, integers=False):
     model = onnx_model(network, len(x))
     if integers:
         with tempfile.TemporaryDirectory() as folder:
-            feeds, options = iter([{"x": x}]), {"op_types_to_quantize": ["Gemm"], "per_channel": True}
+            feeds = iter([{"x": x}])
             reader = SimpleNamespace(get_next=lambda: next(feeds, None))
             quantize_static(
                 model, path := Path(folder, "q.onnx"), reader, op_types_to_quantize=["Gemm"], per_channel=True

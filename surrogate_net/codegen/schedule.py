@@ -71,6 +71,9 @@ class Schedule(NamedTuple):
     slots: int
     outputs: int  # the first of their consecutive slots
     cell: int | None  # the slot of the guard's cell
+    # The operations whose results only the next one reads, which is an IntegerProduct of just those. They may give it
+    # packed levels, and never store the real values.
+    feeding_integers: frozenset[int] = frozenset()
 
 
 class _Slots:
@@ -108,6 +111,7 @@ def schedule(graph: Graph, has_cell: bool = False, margin: int = 0) -> Schedule:
         operations.append(Gather(free.take(len(slots), now, now), slots))
         return operations[-1].target, 1
 
+    feeding = set()
     for now, (step, start) in enumerate(zip(graph.steps, graph.starts, strict=False)):
         results = slice(start, start + step.width)
         until = max(now, last_use[results].max())
@@ -121,9 +125,14 @@ def schedule(graph: Graph, has_cell: bool = False, margin: int = 0) -> Schedule:
             operations.append(
                 Product(target, source, step.layer) if isinstance(step, Dense) else IntegerProduct(target, source, step)
             )
+            following = graph.steps[until] if until == now + 1 < len(graph.steps) else None
+            if isinstance(following, IntegerDense) and np.array_equal(following.sources, start + np.arange(step.width)):
+                feeding.add(len(operations) - 1)
         slot_of[results] = target + np.arange(step.width)
     first = strided(graph.results[: graph.outputs - has_cell], len(graph.steps), 1)[0]
-    return Schedule(operations, free.count, first, int(slot_of[graph.results[-1]]) if has_cell else None)
+    return Schedule(
+        operations, free.count, first, int(slot_of[graph.results[-1]]) if has_cell else None, frozenset(feeding)
+    )
 
 
 def _in_order(step: Dense | IntegerDense, order: Array) -> Dense | IntegerDense:
