@@ -114,5 +114,10 @@ class NetworkModule:
             return block(f"for c in range({outputs})", [copy])
         rows = min(register_lanes(self.precision), 1 << outputs.bit_length() - 1)
         tile = f"transpose({slots}, {start} + {lanes} * c + m, {lanes}, {rows}, y, {outputs} * (i + m) + c, {outputs})"
-        pieces = block(f"for left in range(0, {outputs}, {rows})", [f"c = min(left, {outputs - rows})", tile])
-        return block(f"for m in range(0, {lanes}, {self._piece})", pieces)
+        # Each cache line of the slots is used whole before the next is read.
+        line = min(lanes, 4 * self._piece)
+        pieces = [
+            f"c = min(left, {outputs - rows})",
+            *block(f"for m in range(top, top + {line}, {self._piece})", [tile]),
+        ]
+        return block(f"for top in range(0, {lanes}, {line})", block(f"for left in range(0, {outputs}, {rows})", pieces))
