@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -48,6 +49,20 @@ def _rows(
     return surrogate_net.uniform_samples(network, dict(named)), network
 
 
+def _by_output(network: AnyNetwork, texts: list[str] | None, option: str) -> dict[str, Any]:
+    """From NAME or NAME=NUMBER. A name may be `all`, or a pattern such as `flux_*`."""
+    found: dict[str, float | None] = {}
+    for text in texts or ():
+        name, _, number = (text, "", "") if text in network.output_names or "=" not in text else text.rpartition("=")
+        matches = fnmatch.filter(network.output_names, "*" if name == "all" else name)
+        try:
+            value = float(number) if number or option == "--weight" else None
+        except ValueError:
+            raise InputError(f"{option} takes OUTPUT=NUMBER, not {text!r}") from None
+        found |= dict.fromkeys([name] if name in network.output_names or not matches else matches, value)
+    return found
+
+
 @protecting_inputs()
 def simplify(
     model: Model,
@@ -60,7 +75,13 @@ def simplify(
     settings: Settings = None,
     threads: Threads = None,
     tolerance: Annotated[float, typer.Option(help="On the RMS error over the output's spread.")] = 0.01,
-    method: Annotated[str, typer.Option(help="Or table, polynomial, rational, student, pruned, neuron.")] = "auto",
+    method: Annotated[str, typer.Option(help="Or one form, such as table, integer or student.")] = "auto",
+    budget: Annotated[float, typer.Option(metavar="SECONDS", help="For the search. More finds faster forms.")] = 100,
+    weight: Annotated[list[str] | None, typer.Option(metavar="OUTPUT=W", help="Multiplies an output's error.")] = None,
+    relative: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OUTPUT[=FLOOR]", help="Measure its error against its own size. 'all' names each."),
+    ] = None,
     pick: Annotated[int | None, typer.Option(metavar="N", help="Take this candidate, not the best.")] = None,
     measure: Annotated[int, typer.Option(metavar="N", min=0, help="Other candidates to compile and time.")] = 4,
     seed: Annotated[int, typer.Option(min=0)] = 0,
@@ -73,6 +94,8 @@ def simplify(
 
     if sum(map(bool, (samples, ranges, case))) != 1:
         raise InputError("give one of --samples FILE, --range LOW:HIGH and --case CASE")
+    if case and (weight or relative):
+        raise InputError("with --case the tolerance applies to nu_t, so --weight and --relative do not")
     if output.suffix.lower() != ".json":
         raise InputError(f"{output}: a surrogate is saved as a .json file; `eddyfold export` then writes C or Fortran")
     table, plot = (output.with_name(f"{output.stem}_candidates{suffix}") for suffix in (".csv", ".png"))
@@ -89,8 +112,10 @@ def simplify(
     else:
         rows, network = _rows(network, samples, columns, ranges)
         require_replaceable(output, table, plot)
-        with bars.working("Fitting and probing candidates"):
-            surrogate = surrogate_net.simplify(network, rows, tolerance, method, seed=seed)
+        weights, floors = _by_output(network, weight, "--weight"), _by_output(network, relative, "--relative")
+        surrogate = surrogate_net.simplify(
+            network, rows, tolerance, method, seed=seed, budget=budget, weights=weights, relative=floors
+        )
     if pick is not None:
         surrogate = surrogate_net.pick(surrogate, pick)
     surrogate.save(output)

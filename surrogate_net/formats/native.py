@@ -20,6 +20,7 @@ from surrogate_net.errors import InputError
 from surrogate_net.files import read_text
 from surrogate_net.formats.native_graph import StoredGraph, StoredLayer, stored_network
 from surrogate_net.formats.native_table import StoredTable
+from surrogate_net.network.measure import Measure
 from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import FIGURES, SHAPING, Surrogate
 from surrogate_net.schema import Schema
@@ -38,6 +39,11 @@ class _Guard(Schema):
     cores: list[list[float]] | None = None
 
 
+class _Measure(Schema):
+    weights: list[Annotated[float, Field(gt=0)]]
+    floors: list[Annotated[float, Field(ge=0)]]
+
+
 class _Surrogate(Schema):
     network_hash: str
     method: str
@@ -52,6 +58,7 @@ class _Surrogate(Schema):
     table: StoredTable | None = None
     guard: _Guard | None = None
     samples: str | None = None
+    measure: _Measure | None = None
 
 
 class _File(Schema):
@@ -91,7 +98,11 @@ def loads(text: str) -> AnyNetwork | Surrogate:
     guard = _guard(stored.guard, network.inputs) if stored.guard else None
     approximation = Approximation(_body(stored, network, guard), guard) if guard else None
     samples = from_base64(stored.samples, "the samples").reshape(-1, network.inputs) if stored.samples else None
-    return Surrogate(network, approximation, samples=samples, **{key: getattr(stored, key) for key in FIGURES})
+    measure = Measure(np.array(stored.measure.weights), np.array(stored.measure.floors)) if stored.measure else None
+    if measure and not len(measure.weights) == len(measure.floors) == network.outputs:
+        raise InputError("the surrogate's measure must have a weight and a floor for each output")
+    figures = {key: getattr(stored, key) for key in FIGURES}
+    return Surrogate(network, approximation, samples=samples, measure=measure, **figures)
 
 
 def _body(stored: _Surrogate, network: AnyNetwork, guard: Guard) -> Formula | AnyNetwork:

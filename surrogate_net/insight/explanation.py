@@ -15,7 +15,7 @@ from surrogate_net.formats.loading import network_of
 from surrogate_net.insight.importance import input_effects, term_effects
 from surrogate_net.insight.latex import latex
 from surrogate_net.insight.shortest import Short, shortest
-from surrogate_net.network.network import AnyNetwork, chain_of
+from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.notebook import Shown
 from surrogate_net.symbolic.expr import Expr, as_expr, substitute, variable, walk
@@ -134,7 +134,7 @@ def explain(
     x = as_rows(samples, network.inputs, "samples").astype(np.float64)
     if tolerance is None:
         tolerance = min(max(0.05, 5 * surrogate.tolerance if surrogate else 0), 0.5)
-    short = shortest(chain_of(network, "explaining"), x, tolerance)
+    short = shortest(network, x, tolerance)
     x = np.random.default_rng(0).permutation(x)[:_ROWS]
     body = surrogate.approximation.body if surrogate and surrogate.approximation else network
     formula = None if isinstance(body, Table) or body.cost > _READABLE_COST else model.formula

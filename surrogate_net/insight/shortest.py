@@ -9,7 +9,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from surrogate_net.arrays import Array
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork
+from surrogate_net.simplifier.bodies import Body
 from surrogate_net.simplifier.methods import polynomial, student
 from surrogate_net.simplifier.pool import Candidate, CandidatePool, Score
 from surrogate_net.simplifier.problem import Problem, Rows
@@ -34,12 +35,12 @@ class _ByLength(CandidatePool):
     """Ranks by length, and probes nothing."""
 
     def could_win(self, body_cost: float) -> bool:
-        return body_cost < 4 * min([_MOST_NUMBERS, *(candidate.cost for candidate in self.ranking())])
+        return body_cost < 4 * self.best_cost and self.problem.budget.left > 0
 
-    def error(self, body: Formula | Network, rows: Rows) -> float:
-        return float(np.sqrt(np.mean(self._errors(body, rows) ** 2, axis=0)).max())
+    def error(self, body: Body, rows: Rows) -> float:
+        return float(np.sqrt(np.mean(self._errors(body, rows)[0] ** 2, axis=0)).max())
 
-    def enter(self, method: str, description: str, body: Formula | Network) -> Candidate:
+    def enter(self, method: str, description: str, body: Body) -> Candidate:
         assert isinstance(body, Formula)
         score = Score(self.error(body, self.problem.selection), math.nan, 0.0)
         passed = score.error <= 0.95 * self.problem.tolerance
@@ -47,8 +48,10 @@ class _ByLength(CandidatePool):
         return self.candidates[-1]
 
 
-def shortest(network: Network, samples: Array, tolerance: float) -> Short | None:
+def shortest(network: AnyNetwork, samples: Array, tolerance: float) -> Short | None:
     """If none is within the tolerance, the closest that is short enough to read."""
+    if network.outputs >= _MOST_NUMBERS:
+        return None
     with threadpool_limits(1):
         pool = _ByLength(Problem(network, samples, tolerance, 0), _MOST_NUMBERS, 0.0, None)
         polynomial.propose(pool)

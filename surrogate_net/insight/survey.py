@@ -15,7 +15,7 @@ from matplotlib.ticker import LogLocator
 from surrogate_net.errors import InputError
 from surrogate_net.files import write_figure, write_text
 from surrogate_net.network.network import AnyNetwork
-from surrogate_net.network.surrogate import Surrogate
+from surrogate_net.network.surrogate import Surrogate, price
 from surrogate_net.notebook import Shown
 from surrogate_net.simplifier.pool import Candidate, CandidatePool
 from surrogate_net.timing import interleaved, per_row, spread
@@ -107,7 +107,7 @@ def pick(surrogate: Surrogate, number: int) -> Surrogate:
 def _front(candidates: list[Candidate], count: int) -> list[Candidate]:
     """Up to `count` candidates on the Pareto front of cost and error, evenly spaced in the logarithm of error."""
     front: list[Candidate] = []
-    for candidate in sorted(candidates, key=lambda c: c.body.cost):
+    for candidate in sorted(candidates, key=lambda c: price(c.body)):
         if candidate.score.error < (0.95 * front[-1].score.error if front else _WORST_SHOWN / 2):
             front.append(candidate)
     if len(front) <= count:
@@ -129,7 +129,7 @@ def survey(surrogate: Surrogate, measured: int = 4, precision: str = "float32") 
     forms.update(ready.items())
     times = interleaved({key: per_row(form, rows) for key, form in forms.items()}, _ROUNDS)
     medians = {key: float(np.median(found)) for key, found in times.items()}
-    rates = [medians[key] / key.cost for key in ready] or [medians[None] / network.cost]
+    rates = [medians[key] / key.cost for key in ready] or [medians[None] / price(network)]
 
     def entry(number: int, candidate: Candidate) -> Entry:
         found, time = ready.get(candidate), medians.get(candidate)

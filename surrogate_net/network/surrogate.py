@@ -14,11 +14,13 @@ from numpy.typing import ArrayLike
 from surrogate_net.arrays import Array, to_base64
 from surrogate_net.codegen.compiled import Compiled
 from surrogate_net.codegen.module import BLOCK
+from surrogate_net.codegen.schedule import UNROLLED_WEIGHTS
 from surrogate_net.core.approximation import Approximation
 from surrogate_net.core.guard import Guard
 from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.core.table import Table
 from surrogate_net.files import write_text
+from surrogate_net.network.measure import Measure
 from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.records import model_record
 from surrogate_net.symbolic.formula import Formula
@@ -26,6 +28,14 @@ from surrogate_net.symbolic.formula import Formula
 SHAPING = ("ellipsoid", "shear", "cores")
 FIGURES = ("method", "description", "tolerance", "error", "max_error", "fallback_fraction")
 _GATHER_COST = 600  # in multiply-adds: to find, gather and scatter one untrusted point
+# Layer by layer, a multiply-add is measured to take this share of its time in a formula.
+LAYER_PRICE = 0.55
+
+
+def price(body: Formula | ChainOrGraph, guard: Guard | None = None) -> float:
+    """The cost of a body and its guard in a formula's multiply-adds, so that all forms can be compared."""
+    is_layered = not isinstance(body, Formula) and (body.graph.size > UNROLLED_WEIGHTS or body.graph.has_integers)
+    return (body.cost + (guard.cost if guard else 0)) * (LAYER_PRICE if is_layered else 1)
 
 
 def fallback_cost(network: AnyNetwork, share: float) -> float:
@@ -51,12 +61,13 @@ class Surrogate:
     fallback_fraction: float = 0.0
     samples: Array | None = field(default=None, repr=False)  # a few, which `explain` uses
     pool: object = field(default=None, repr=False)  # the simplifier's record of all that it tried; not saved
+    measure: Measure | None = None  # of the errors, if outputs are weighted or relative
 
     def __repr__(self) -> str:
         if self.approximation is None:
             return f"{self.network!r}, kept exact: {self.description}"
         return (
-            f"Surrogate of a {self.network!r}: {self.description}; error {self.error:.2%} "
+            f"Surrogate of a {self.network!r}: {self.description}; {self.measure or 'error'} {self.error:.2%} "
             f"(largest {self.max_error:.1%}), {self.fallback_fraction:.3%} of samples fall back"
         )
 
@@ -67,9 +78,10 @@ class Surrogate:
     def cost(self) -> float:
         """The price of one evaluation in multiply-adds, with guard and fall-back."""
         if self.approximation is None:
-            return self.network.cost
-        body, guard = self.approximation.body, self.approximation.guard
-        return body.cost + guard.cost + fallback_cost(self.network, self.fallback_fraction)
+            return price(self.network)
+        return price(self.approximation.body, self.approximation.guard) + fallback_cost(
+            self.network, self.fallback_fraction
+        )
 
     @property
     def formula(self) -> Formula:
@@ -90,6 +102,8 @@ class Surrogate:
 
     def to_json(self) -> str:
         record = {"network_hash": self.network.hash} | {key: getattr(self, key) for key in FIGURES}
+        if self.measure:
+            record["measure"] = {"weights": self.measure.weights.tolist(), "floors": self.measure.floors.tolist()}
         if self.samples is not None:
             record["samples"] = to_base64(self.samples.astype("<f4"))
         if self.approximation:

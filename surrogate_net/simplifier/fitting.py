@@ -9,6 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from surrogate_net.arrays import Array
+from surrogate_net.simplifier.budget import PRODUCT_SECONDS
 from surrogate_net.simplifier.problem import Problem
 from surrogate_net.symbolic.evaluate import differentiate, evaluate
 from surrogate_net.symbolic.expr import as_expr, substitute, variable, walk
@@ -24,6 +25,11 @@ class Fit(NamedTuple):
     damping: float
 
 
+def step_seconds(problem: Problem, parameters: int) -> float:
+    """The modelled time of one step of `minimise`."""
+    return 5e-4 + problem.y.size * parameters * (1e-9 + PRODUCT_SECONDS * parameters / 2)
+
+
 def minimise(
     problem: Problem,
     start: Array,
@@ -37,7 +43,7 @@ def minimise(
 
     A `ridge` says that the parameters are all of order 1, and penalises their squares.
     """
-    weights, diagonal = np.sqrt(problem.weights)[:, None] / problem.scale, np.diag_indices(len(start))
+    weights, diagonal = np.sqrt(problem.weights)[:, None] / problem.units(problem.y), np.diag_indices(len(start))
 
     def residuals(parameters: Array) -> tuple[Array, float]:
         residual = (predict(parameters) - problem.y) * weights
@@ -48,6 +54,7 @@ def minimise(
         residual, loss = residuals(parameters)
         history = [loss]
         for _ in range(steps):
+            problem.budget.spend(step_seconds(problem, len(start)))
             normal, gradient = ridge * np.eye(len(start)), ridge * parameters
             for output, rows in enumerate(jacobians(parameters)):
                 rows *= weights[:, output].astype(rows.dtype)
@@ -78,7 +85,7 @@ def polish_formula(formula: Formula, problem: Problem, steps: int = 60) -> Formu
     nodes = walk(formula.expressions)
     limits = {arg for node in nodes if node.op in ("min", "max") for arg in node.args}
     numbers = [node for node in nodes if node.is_constant and node not in limits]
-    if not 0 < len(numbers) <= MAX_PARAMETERS:
+    if not 0 < len(numbers) <= MAX_PARAMETERS or steps * step_seconds(problem, len(numbers)) > problem.budget.left:
         return formula
     # The numbers become further inputs, so that the graph is built once.
     slots = [variable(formula.inputs + n) for n in range(len(numbers))]

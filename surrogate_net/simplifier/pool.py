@@ -3,33 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.core.approximation import Approximation, centred
+from surrogate_net.core.graph import Graph
 from surrogate_net.core.guard import Guard
-from surrogate_net.core.perceptron import ChainOrGraph
-from surrogate_net.network.network import Network
-from surrogate_net.network.surrogate import Surrogate, fallback_cost
+from surrogate_net.network.surrogate import Surrogate, fallback_cost, price
+from surrogate_net.simplifier.bodies import Body, answers, seconds_per_row
 from surrogate_net.simplifier.probing import PROBE_LIMIT
 from surrogate_net.simplifier.problem import Problem, Rows
-from surrogate_net.symbolic.formula import Formula
 
 # A further test of a candidate, which it is given as a function of rows.
 Accept = Callable[[Callable[[Array], Array]], bool]
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+_FIRST_ROWS, _FAR_OFF = 2000, 3  # a body that errs by so many tolerances on so many rows is looked at no further
+_WORTH_PROBING = 0.02  # the share of a candidate's cost that another shape of guard must be able to save
 
 
 class Score(NamedTuple):
-    """The worst output's errors, in units of its standard deviation. Rows that fall back count as exact."""
+    """The worst output's errors, in the problem's measure. Rows that fall back count as exact."""
 
     error: float
     max_error: float
@@ -40,10 +36,10 @@ class Score(NamedTuple):
 class Candidate:
     method: str
     description: str
-    body: Formula | Network
+    body: Body
     guard: Guard | None  # None if the body was too far off to be worth probing
     score: Score
-    cost: float  # in multiply-adds, with guard and fall-back
+    cost: float  # in a formula's multiply-adds, with guard and fall-back
     passed: bool
 
     @property
@@ -57,61 +53,78 @@ class CandidatePool:
         self.problem, self._cost_to_beat, self._max_fallback = problem, cost_to_beat, max_fallback
         self._accept = accept
         self.candidates: list[Candidate] = []
-        whole = problem.prober.widest
-        self._least_guard_cost = Guard(whole.low, whole.high, np.ones((1,) * len(whole.low), bool)).cost
-
-    @staticmethod
-    def in_parallel(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-        with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as threads:
-            return list(threads.map(function, items))
+        whole = problem.probers[0].widest
+        self._least_guard = Guard(whole.low, whole.high, np.ones((1,) * whole.trusted.ndim, bool))
+        self._least_guard_cost = self._least_guard.cost
 
     @property
     def is_automatic(self) -> bool:
         """Whether the method is "auto", in which a candidate must cost less than the exact network."""
         return self._cost_to_beat < math.inf
 
+    @property
+    def best_cost(self) -> float:
+        return min([self._cost_to_beat, *(candidate.cost for candidate in self.ranking())])
+
     def could_win(self, body_cost: float) -> bool:
-        return body_cost + self._least_guard_cost < min([self._cost_to_beat, *(c.cost for c in self.ranking())])
+        """Whether a body of this `price` is worth making. None is once the method has spent its allowance."""
+        return body_cost + self._least_guard_cost < self.best_cost and self.problem.budget.left > 0
 
     def ranking(self) -> list[Candidate]:
         """The candidates that met the tolerance and are worth having, cheapest first."""
         return sorted((c for c in self.candidates if c.passed and c.cost < self._cost_to_beat), key=lambda c: c.cost)
 
-    def enter(self, method: str, description: str, body: Formula | Network) -> Candidate:
-        problem, guard = self.problem, None
-        errors = self._errors(body, problem.selection)
+    def enter(self, method: str, description: str, body: Body) -> Candidate:
+        problem = self.problem
+        errors, in_range = self._errors(body, Rows(*(part[:_FIRST_ROWS] for part in problem.selection)))
+        if np.median(errors, axis=0).max() < _FAR_OFF * problem.tolerance:
+            errors, in_range = self._errors(body, problem.selection)
+
+        def guarded(guard: Guard | None) -> Candidate:
+            trusted = in_range & guard.trusts(problem.selection.x) if guard else in_range
+            score = _score(errors, trusted)
+            cost = price(body, guard or self._least_guard) + fallback_cost(problem.network, score.fallback)
+            passed = guard is not None and cost < self.best_cost and self._meets_tolerance(errors, trusted)
+            return Candidate(method, description, body, guard, score, cost, passed)
+
+        def errors_at(x: Array, exact: Array) -> Array:
+            return self._errors(body, Rows(x, exact))[0].max(axis=1) / problem.tolerance
+
+        def is_hopeless(guard: Guard) -> bool:
+            share = 1 - float(np.mean(in_range & guard.trusts(problem.selection.x)))
+            cost = price(body, guard) + fallback_cost(problem.network, share)
+            return share > self._max_fallback or cost >= min(self.best_cost, best.cost if best.passed else math.inf)
+
+        best = guarded(None)
         # The best that any guard could do is to turn away exactly the rows that err too much.
-        hopeful = errors.max(axis=1) <= PROBE_LIMIT * problem.tolerance
-        passed = self._meets_tolerance(errors, hopeful) and self._survives_float32(body)
-        if passed and self._accept:
-            passed = self._accept(partial(self._guarded, Approximation(body, problem.prober.widest)))
-        trusted = np.ones(len(errors), bool)
-        if passed:
-            hopeless = partial(self._is_hopeless, body.cost)
-            guard = problem.prober.guard(body.predict, problem.tolerance * problem.scale, hopeless)
-            trusted = guard.trusts(problem.selection.x)
-            passed = self._meets_tolerance(errors, trusted) and not hopeless(guard)
-        score = _score(errors, trusted)
-        guard_cost = guard.cost if guard else self._least_guard_cost
-        cost = body.cost + guard_cost + fallback_cost(problem.network, score.fallback)
-        self.candidates.append(Candidate(method, description, body, guard, score, cost, passed))
-        return self.candidates[-1]
+        hopeful = in_range & (errors.max(axis=1) <= PROBE_LIMIT * problem.tolerance)
+        if self._meets_tolerance(errors, hopeful) and self._survives_float32(body) and self._is_accepted(body):
+            dearest = price(body, problem.prober.widest)
+            for prober in problem.probers:
+                saves = price(body, prober.widest) < (1 - _WORTH_PROBING) * dearest
+                if (saves or prober is problem.prober) and not is_hopeless(prober.widest):
+                    found = guarded(prober.guard(errors_at, is_hopeless))
+                    best = found if not best.passed or (found.passed and found.cost < best.cost) else best
+        self.candidates.append(best)
+        return best
 
-    def _is_hopeless(self, body_cost: float, guard: Guard) -> bool:
-        share = 1 - float(guard.trusts(self.problem.selection.x).mean())
-        return share > self._max_fallback or not self.could_win(body_cost + fallback_cost(self.problem.network, share))
+    def _is_accepted(self, body: Body) -> bool:
+        def guarded(x: Array) -> Array:
+            y, in_range = answers(body, x)
+            return np.where((in_range & self.problem.prober.widest.trusts(x))[:, None], y, self.problem.network(x))
 
-    def _guarded(self, approximation: Approximation, x: Array) -> Array:
-        return np.where(approximation.guard.trusts(x)[:, None], approximation.body.predict(x), self.problem.network(x))
+        return self._accept is None or self._accept(guarded)
 
     def surrogate(self, candidate: Candidate) -> Surrogate | None:
         """The candidate with its scores on the rows that neither fitting nor selection saw, if they hold up."""
         problem, approximation = self.problem, candidate.approximation
-        score = _score(self._errors(candidate.body, problem.test), approximation.guard.trusts(problem.test.x))
+        errors, in_range = self._errors(candidate.body, problem.test)
+        score = _score(errors, in_range & approximation.guard.trusts(problem.test.x))
         if score.error > problem.tolerance or score.max_error > 10 * problem.tolerance:
             return None
         about = candidate.method, candidate.description, problem.tolerance, *score
-        return Surrogate(problem.network, approximation, *about, problem.kept_samples, self)
+        measure = None if problem.measure.is_plain else problem.measure
+        return Surrogate(problem.network, approximation, *about, problem.kept_samples, self, measure)
 
     def admit(self, candidate: Candidate) -> Surrogate | None:
         """Any candidate as a surrogate, at this tolerance or else at a looser one that it meets."""
@@ -127,10 +140,13 @@ class CandidatePool:
                 return surrogate
         return None
 
-    def _errors(self, body: Formula | Network, rows: Rows) -> Array:
-        with np.errstate(all="ignore"):
-            errors = np.abs(body.predict(rows.x) - rows.y) / self.problem.scale
-        return np.minimum(np.nan_to_num(errors, nan=np.inf), 1e30)
+    def _errors(self, body: Body, rows: Rows) -> tuple[Array, Array]:
+        """Each row's errors, which are 0 if it is out of an integer layer's range, and whether it is in range."""
+        self.problem.budget.spend(len(rows.x) * (seconds_per_row(body) + 3e-9 * sum(part.shape[1] for part in rows)))
+        predicted, in_range = answers(body, rows.x)
+        errors = self.problem.errors(predicted, rows.y)
+        errors[~in_range] = 0
+        return errors, in_range
 
     def _meets_tolerance(self, errors: Array, trusted: Array) -> bool:
         """With three standard errors to spare, so that the verdict holds on fresh samples too."""
@@ -138,19 +154,22 @@ class CandidatePool:
         bound = squares.mean(axis=0) + 3 * squares.std(axis=0) / math.sqrt(len(squares))
         return bool(bound.max() <= self.problem.tolerance**2 and 1 - trusted.mean() <= self._max_fallback)
 
-    def _survives_float32(self, body: Formula | Network) -> bool:
+    def _survives_float32(self, body: Body) -> bool:
         """Large terms that cancel may round badly: allow a tenth of the tolerance, or what the network loses."""
         problem = self.problem
         offsets, network, approximation = centred(problem.network, Approximation(body, problem.prober.widest))
         assert approximation is not None
-        x = (problem.selection.x[:2000] - offsets).astype(np.float32)
+        x = (problem.selection.x[:_FIRST_ROWS] - offsets).astype(np.float32)
 
-        def rounding(model: Formula | ChainOrGraph) -> float:
-            with np.errstate(all="ignore"):
-                loss = (model.predict(x) - model.predict(x.astype(np.float64))) / problem.scale
-                return float(np.sqrt(np.mean(loss**2)))
+        def rounding(model: Body) -> float:
+            (single, in_range), (double, _) = answers(model, x), answers(model, x.astype(np.float64))
+            return float(np.sqrt(np.mean((problem.errors(single, double) * in_range[:, None]) ** 2)))
 
-        return rounding(approximation.body) <= max(0.1 * problem.tolerance, 4 * rounding(network))
+        # In an integer layer it moves a few inputs by one level, which is no worse than the layer's own rounding.
+        is_whole = isinstance(body, Graph) and body.has_integers
+        return rounding(approximation.body) <= max(
+            (0.5 if is_whole else 0.1) * problem.tolerance, 4 * rounding(network)
+        )
 
 
 def _score(errors: Array, trusted: Array) -> Score:

@@ -12,16 +12,22 @@ from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array, as_rows, require_finite
 from surrogate_net.errors import InputError
-from surrogate_net.network.network import Network
-from surrogate_net.simplifier.probing import PROBE_LIMIT, Prober
+from surrogate_net.network.measure import Measure, Relative, Weights
+from surrogate_net.network.network import AnyNetwork
+from surrogate_net.simplifier.budget import PRODUCT_SECONDS, Budget
+from surrogate_net.simplifier.probing import PROBE_LIMIT, RANDOM_PROBES, Prober
+from surrogate_net.simplifier.regions import margins_of, regions_of
 
 MIN_SAMPLES = 100
-MAX_INPUTS = 32
+MAX_INPUTS = 512
 _LARGEST_INPUT = 1e30
 _FIT_ROWS, _COVER_ROWS, _HELD_OUT_ROWS = 6000, 3000, 100_000
 _COVER_WEIGHT = 0.1
 _HARD_ROWS, _HARD_WEIGHT = 1000, 0.03
 _MANY_ROWS, _KEPT_ROWS = 300_000, 1500
+# These bound a large network's rows: numbers in the held-out rows and in the random probes, and the probes' work.
+_HELD_OUT_NUMBERS, _PROBED_NUMBERS, _PROBED_WORK = 5e6, 2e7, 1e10
+_FEWEST_ROWS = 5000
 
 
 class Rows(NamedTuple):
@@ -30,36 +36,76 @@ class Rows(NamedTuple):
 
 
 class Problem:
-    def __init__(self, network: Network, samples: ArrayLike, tolerance: float, seed: int) -> None:
+    """`scale` is the difference in each output that counts as an error of 1, or its RMS if the output is relative."""
+
+    def __init__(
+        self,
+        network: AnyNetwork,
+        samples: ArrayLike,
+        tolerance: float,
+        seed: int,
+        budget: Budget | None = None,
+        weights: Weights = None,
+        relative: Relative = False,
+    ) -> None:
         if not 0 < tolerance < 1:
             raise InputError(f"the tolerance is a fraction between 0 and 1, such as 0.01, not {tolerance}")
         if network.inputs > MAX_INPUTS:
             raise InputError(f"a network of {network.inputs} inputs is past the simplifier's limit of {MAX_INPUTS}")
-        x = as_rows(samples, network.inputs, "samples").astype(np.float64)
+        x = as_rows(samples, network.inputs, "samples")
         require_finite(x, "samples")
         if len(x) < MIN_SAMPLES:
             raise InputError(f"simplifying needs at least {MIN_SAMPLES} samples, not {len(x)}")
-        if np.abs(x).max() > _LARGEST_INPUT:
+        if max(x.max(), -x.min()) > _LARGEST_INPUT:
             raise InputError(f"samples must be smaller than {_LARGEST_INPUT:g}, to fit in float32")
-        self.network, self.tolerance, self.seed = network, tolerance, seed
+        self.network, self.tolerance, self.seed, self.budget = network, tolerance, seed, budget or Budget()
 
-        rng = np.random.default_rng(seed)
-        x = rng.permutation(x)
-        held = min(len(x) // 4, _HELD_OUT_ROWS)
-        self.test, self.selection = (Rows(part, network(part)) for part in (x[:held], x[held : 2 * held]))
-        self.samples = fit = x[2 * held :]
-        y = network(x[: 4 * _HELD_OUT_ROWS])
+        rng, width = np.random.default_rng(seed), network.inputs + network.outputs
+        most = min(max(int(_HELD_OUT_NUMBERS / width), _FEWEST_ROWS), _HELD_OUT_ROWS)
+        x = x[rng.permutation(len(x))[: max(4 * most, int(_PROBED_NUMBERS / network.inputs))]].astype(np.float64)
+        held, y = min(len(x) // 4, most), self.exact(x[: 4 * most])
         require_finite(y, "the network's outputs")
+        self.test, self.selection = (Rows(x[rows], y[rows].copy()) for rows in (slice(held), slice(held, 2 * held)))
+        self.samples = fit = x[2 * held :]
+        self.measure = measure = Measure.of(network.output_names, y, weights, relative)
         # The floor gives a constant output a scale, at the level of float32 rounding.
-        self.scale = np.maximum(y.std(axis=0), 1e-6 * np.abs(y).max(axis=0) + 1e-30)
-        self.prober = Prober(network, x[held:], seed)
+        spread = np.maximum(y.std(axis=0), 1e-6 * np.abs(y).max(axis=0) + 1e-30 * ~y.any(axis=0))
+        self._least_units = np.where(measure.floors > 0, measure.floors, spread) / measure.weights
+        self.scale = np.sqrt(np.mean(self.units(y) ** 2, axis=0)) if measure.floors.any() else self._least_units
+
+        probes = max(min(_PROBED_NUMBERS / width, _PROBED_WORK / network.cost), 2 * _FEWEST_ROWS)
+        margins = margins_of(x[held:], lambda a, b: bool(self.errors(self.exact(a), self.exact(b)).max() > 1))
+        share, (*looser, tightest) = min(probes / RANDOM_PROBES, 1), regions_of(x[held:], margins)
+        self.prober = Prober(self.exact, tightest, x[held:], seed, share)
+        self.probers = [*(Prober(self.exact, one, x[held:], seed, share, self.prober) for one in looser), self.prober]
 
         # A region is trusted only if the fit holds all over it, so points that cover it join the samples.
         fit, cover = fit[:_FIT_ROWS], self.prober.region.around(fit, _COVER_ROWS, 0.05, rng)
         shares = np.repeat([(1 - _COVER_WEIGHT) / len(fit), _COVER_WEIGHT / len(cover)], [len(fit), len(cover)])
         order = rng.permutation(len(shares))  # so that any leading part is a fair subset
-        self.x, self.weights = np.vstack([fit, cover])[order], shares[order]
-        self.y = network(self.x)
+        x = np.vstack([fit, cover])[order]
+        is_defined = np.isfinite(y := self.exact(x)).all(axis=1)  # the box may reach past a logarithm's domain
+        self.x, self.y, self.weights = x[is_defined], y[is_defined], shares[order][is_defined]
+
+    def exact(self, x: Array) -> Array:
+        """The network's answers, at the budget's expense."""
+        self.budget.spend(len(x) * (PRODUCT_SECONDS * self.network.cost + 1e-8 * self.network.inputs))
+        return self.network(x)
+
+    def units(self, exact: Array) -> Array:
+        """The differences from these rows of outputs that count as an error of 1."""
+        if not self.measure.floors.any():
+            return np.broadcast_to(self._least_units, exact.shape)
+        return self._least_units + np.where(self.measure.floors > 0, np.abs(exact), 0) / self.measure.weights
+
+    def errors(self, predicted: Array, exact: Array) -> Array:
+        """For each row and output. Where the network has no finite answer, only another such answer is right."""
+        with np.errstate(all="ignore"):
+            errors = np.abs(predicted - exact)
+            errors /= self.units(exact)
+            if not errors.max(initial=0) < 1e30:
+                errors = np.where(np.isfinite(predicted) | np.isfinite(exact), np.fmin(errors, 1e30), 0)
+        return errors
 
     @property
     def kept_samples(self) -> Array:
@@ -74,7 +120,7 @@ class Problem:
     def with_hard_rows(self, predict: Callable[[Array], Array]) -> Problem:
         """With fitting rows added near the samples, where `predict` errs nearly enough to be distrusted."""
         x, y = self.prober.near
-        errors = np.nan_to_num(np.abs((predict(x) - y) / self.scale).max(axis=1), nan=np.inf)
+        errors = np.where(np.isfinite(y).all(axis=1), self.errors(predict(x), y).max(axis=1), 0)
         hard = np.flatnonzero(errors > 0.7 * PROBE_LIMIT * self.tolerance)[:_HARD_ROWS]
         if len(hard) < 10:
             return self
@@ -89,11 +135,14 @@ class Problem:
     def many_rows(self) -> tuple[Array, Array, Array]:
         """Far more rows, for fits with thousands of weights: standardised inputs, exact outputs, and weights."""
         rng, region = np.random.default_rng(self.seed + 2), self.prober.region
-        near = rng.choice(self.samples, _MANY_ROWS)
-        jitter = 0.05 if len(self.samples) < _MANY_ROWS / 4 else 0
+        count = min(_MANY_ROWS, int(_HELD_OUT_NUMBERS / (self.network.inputs + self.network.outputs)))
+        near = rng.choice(self.samples, count)
+        jitter = 0.05 if len(self.samples) < count / 4 else 0
         near += jitter * self.samples.std(axis=0) * rng.standard_normal(near.shape)
-        x = np.vstack([near, region.around(self.samples, _MANY_ROWS, 0.1, rng)])
-        weights = np.repeat([2 - 4 * _COVER_WEIGHT, 4 * _COVER_WEIGHT], _MANY_ROWS)
+        x = np.vstack([near, region.around(self.samples, count, 0.1, rng)])
+        weights = np.repeat([2 - 4 * _COVER_WEIGHT, 4 * _COVER_WEIGHT], count)
+        is_defined = np.isfinite(self.network(x)).all(axis=1)
+        x, weights = x[is_defined], weights[is_defined]
         scale, offset = self.standardisation
         return (x * scale + offset).astype(np.float32), self.network(x), weights
 
@@ -112,6 +161,4 @@ class Problem:
 
     def fit_error(self, predicted: Array) -> float:
         """The weighted error of the worst output on the fitting rows."""
-        with np.errstate(all="ignore"):
-            error = np.sqrt(self.weights @ ((predicted - self.y) / self.scale) ** 2).max()
-        return float(np.nan_to_num(error, nan=np.inf))
+        return float(np.sqrt(self.weights @ self.errors(predicted, self.y) ** 2).max())

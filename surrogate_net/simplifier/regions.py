@@ -1,11 +1,13 @@
-"""The two shapes that a trusted region can take, and how each is sampled and cut down.
+"""The shapes that a trusted region can take, and how each is sampled and cut down.
 
 Cells follow any cloud of samples, but with many inputs each would span most of the box. An ellipsoid follows the
-samples' correlations at any number of inputs.
+samples' correlations at any number of inputs, but its test costs the square of that number. An ellipsoid along the
+inputs' own axes costs less, and the box alone least.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 
@@ -19,16 +21,35 @@ _MAX_INPUTS_FOR_CELLS = 6
 _MAX_CORNERS, _MAX_CELLS_PER_AXIS = 600_000, 32
 _WORTH_A_TERM, _THINNEST = 0.75, 0.002  # of an input's range
 _HEAVY_TAILED, _CORE_SHARE, _TRIMMED = 0.4, 0.65, 3e-5
+_MOST_AXES = 32  # of a NumPy array
 _MARGIN = 0.02  # of the samples' range, added to each side of the box
+_FACE_ROWS = 200
 
 
-def _box(samples: Array, least_margin: Array | float = 0.0) -> tuple[Array, Array, Array]:
+def margins_of(samples: Array, differ: Callable[[Array, Array], bool]) -> Array:
+    """For the lower and upper faces, the shares of the range to add. A face beyond which the network soars gets less.
+
+    `differ` tells whether the outputs at two sets of rows are far apart.
+    """
+    limits, margins = np.array([samples.min(axis=0), samples.max(axis=0)]), np.full((2, samples.shape[1]), _MARGIN)
+    for side, axis in np.ndindex(margins.shape):
+        on_face, beyond = samples[:_FACE_ROWS].copy(), samples[:_FACE_ROWS].copy()
+        on_face[:, axis] = limits[side, axis]
+        for margin in (_MARGIN, _MARGIN / 4, _MARGIN / 16, _MARGIN / 64, 0):
+            margins[side, axis] = margin
+            beyond[:, axis] = limits[side, axis] + margin * (limits[side, axis] - limits[1 - side, axis])
+            if not differ(beyond, on_face):
+                break
+    return margins
+
+
+def _box(samples: Array, least: Array | float = 0.0, margins: Array | float = _MARGIN) -> tuple[Array, Array, Array]:
     """The limits of the samples' box, and which inputs need more than the least margin."""
     low, high = samples.min(axis=0), samples.max(axis=0)
-    varies = high - low > 2 * least_margin + 1e-28
-    margin = np.maximum(_MARGIN * (high - low), least_margin)
-    low = np.nextafter((low - margin).astype(np.float32), np.float32(-np.inf)).astype(np.float64)
-    high = np.nextafter((high + margin).astype(np.float32), np.float32(np.inf)).astype(np.float64)
+    varies = high - low > 2 * least + 1e-28
+    below, above = np.broadcast_to(np.maximum(margins * (high - low), least), (2, len(low)))
+    low = np.nextafter((low - below).astype(np.float32), np.float32(-np.inf)).astype(np.float64)
+    high = np.nextafter((high + above).astype(np.float32), np.float32(np.inf)).astype(np.float64)
     return low, high, varies
 
 
@@ -59,9 +80,9 @@ def _cores(points: Array, varies: Array) -> Array | None:
 class Cells:
     """`widest` trusts the whole box, in as many cells as can be probed."""
 
-    def __init__(self, samples: Array) -> None:
+    def __init__(self, samples: Array, margins: Array) -> None:
         least = _THINNEST * np.ptp(samples, axis=0)
-        low, high, varies = _box(samples, least)
+        low, high, varies = _box(samples, margins=margins)
         self.widest = Guard(low, high, np.ones((1,) * len(low), bool))
         if MAX_TABLE_INPUTS < len(low) <= _MAX_INPUTS_FOR_CELLS:  # a table shares the box, and needs it plain
             self.widest = replace(self.widest, shear=_shear(samples))
@@ -71,7 +92,8 @@ class Cells:
             if self.widest.cores is not None:  # the last few samples of a long tail are not worth their cells
                 limits = np.where(self.widest.cores[:, 2] > 0, np.quantile(points, ends, axis=0), [[-np.inf], [np.inf]])
                 points = np.clip(points, limits[0], limits[1])
-            low, high, varies = _box(points, least)
+            if self.widest.shear is not None or self.widest.cores is not None:
+                low, high, varies = _box(points, least)
         per_axis = np.clip(int(_MAX_CORNERS ** (1 / max(varies.sum(), 1))) - 1, 1, _MAX_CELLS_PER_AXIS)
         self.widest = replace(self.widest, low=low, high=high, trusted=np.ones(np.where(varies, per_axis, 1), bool))
 
@@ -117,19 +139,21 @@ class Cells:
 
 
 class Ellipsoid:
-    """`widest` trusts the ellipsoid of the samples' covariance that just holds them all."""
+    """`widest` trusts the ellipsoid of the samples' covariance, or of their variances alone, that just holds them."""
 
-    def __init__(self, samples: Array) -> None:
-        low, high, varies = _box(samples)
+    def __init__(self, samples: Array, margins: Array, correlated: bool = True) -> None:
+        low, high, varies = _box(samples, margins=margins)
         self._centre, inputs = samples.mean(axis=0), len(low)
         spread = np.where(varies, samples.std(axis=0), high - low + 1e-30)
         standard = (samples - self._centre) / spread
+        covariance = standard.T @ standard / len(samples) if correlated else np.diag(standard.var(axis=0))
         # A flat cloud gets some thickness, so that rounding cannot take a sample out of it.
-        axes = np.linalg.cholesky(standard.T @ standard / len(samples) + 1e-3 * np.eye(inputs))
+        axes = np.linalg.cholesky(covariance + 1e-3 * np.eye(inputs))
         self._whitening = np.tril(np.linalg.inv(axes)) / spread
         self._axes = (spread[:, None] * axes).T
         self._radii = self._radius(samples)
-        self.widest = self._of_radius(Guard(low, high, np.ones((1,) * inputs, bool)), 1.05 * self._radii.max() + 1e-3)
+        one_cell = np.ones((1,) * (inputs if inputs <= _MOST_AXES else 1), bool)
+        self.widest = self._of_radius(Guard(low, high, one_cell), 1.05 * self._radii.max() + 1e-3)
 
     def _radius(self, x: Array) -> Array:
         return np.linalg.norm((x - self._centre) @ self._whitening.T, axis=1)
@@ -170,5 +194,28 @@ class Ellipsoid:
         return self._of_radius(replace(guard, trusted=guard.trusted & (radius > 1e-3)), radius)
 
 
-def region_of(samples: Array) -> Cells | Ellipsoid:
-    return (Cells if np.count_nonzero(_box(samples)[2]) <= _MAX_INPUTS_FOR_CELLS else Ellipsoid)(samples)
+class Box(Ellipsoid):
+    """`widest` trusts the samples' whole box, which cannot be cut down."""
+
+    def __init__(self, samples: Array, margins: Array) -> None:
+        super().__init__(samples, margins, correlated=False)
+        self.widest = replace(self.widest, ellipsoid=None)
+
+    def anywhere(self, count: int, rng: np.random.Generator) -> Array:
+        """Random probes: half towards the samples' mean, and half all over the box, its faces and its corners."""
+        low, high, shape = self.widest.low, self.widest.high, (count // 2, len(self._axes))
+        places = np.clip(0.5 + rng.uniform(-0.5, 0.5, shape) / rng.uniform(0.1, 1, (shape[0], 1)) ** 0.5, 0, 1)
+        return np.vstack([np.clip(low + places * (high - low), low, high), super().anywhere(count // 2, rng)])
+
+    def without(self, guard: Guard, points: Array) -> Guard:
+        return replace(guard, trusted=guard.trusted & (not guard.trusts(points).any()))
+
+
+Region = Cells | Ellipsoid
+
+
+def regions_of(samples: Array, margins: Array) -> list[Region]:
+    """From the cheapest to test to the one that follows the samples best."""
+    if samples.shape[1] <= _MOST_AXES and np.count_nonzero(_box(samples)[2]) <= _MAX_INPUTS_FOR_CELLS:
+        return [Cells(samples, margins)]
+    return [Box(samples, margins), Ellipsoid(samples, margins, correlated=False), Ellipsoid(samples, margins)]

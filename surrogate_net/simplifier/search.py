@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
+from rich.console import Console
+from rich.progress import Progress
 from threadpoolctl import threadpool_limits
 
-from surrogate_net.codegen.schedule import unrolled
 from surrogate_net.errors import unknown
 from surrogate_net.formats.loading import load, network_of
-from surrogate_net.network.network import chain_of
-from surrogate_net.network.surrogate import Surrogate
-from surrogate_net.simplifier.methods import distilling, neuron, polynomial, student, table
+from surrogate_net.network.measure import Relative, Weights
+from surrogate_net.network.surrogate import Surrogate, price
+from surrogate_net.simplifier.budget import DEFAULT_SECONDS, Budget
+from surrogate_net.simplifier.methods import distilling, neuron, polynomial, quantising, student, table
 from surrogate_net.simplifier.methods.families import FAMILIES
 from surrogate_net.simplifier.pool import Accept, CandidatePool
 from surrogate_net.simplifier.problem import Problem
@@ -23,14 +26,15 @@ from surrogate_net.simplifier.problem import Problem
 # "auto" takes them in this order: an early cheap winner spares the later ones their dearer candidates.
 METHODS: dict[str, Callable[[CandidatePool], None]] = {
     "table": table.propose,
+    "integer": quantising.propose,
     "polynomial": polynomial.propose,
     "rational": partial(polynomial.propose, rational=True),
     "student": student.propose,
     "pruned": distilling.propose_pruned,
     "neuron": neuron.propose,
 }
-# Layer by layer, a multiply-add is measured to take this share of its time in a formula.
-_LAYER_PRICE = 0.55
+# The most that these may take of the budget in "auto", which leaves the rest to the others.
+_SHARES = {"table": 0.3, "polynomial": 0.1, "rational": 0.1}
 
 
 def simplify(
@@ -43,6 +47,10 @@ def simplify(
     max_fallback: float = 1 / 3,
     accept: Accept | None = None,
     seed: int = 0,
+    budget: float = DEFAULT_SECONDS,
+    weights: Weights = None,
+    relative: Relative = False,
+    interactive: bool = True,
 ) -> Surrogate:
     """The cheapest guarded surrogate whose RMS error on `samples` is within `tolerance` of each output's spread.
 
@@ -50,21 +58,37 @@ def simplify(
     cheaper. A named method gives its best form even if that is no cheaper. `families` confines the per-neuron fits to
     some of "power", "inverse", "root" and "inverse_root". At most `max_fallback` of the samples may fall back.
     `accept(function)` can turn down a candidate by a measure of your own.
+
+    `budget` bounds the search, in modelled seconds. `weights` multiply the outputs' errors, by name or in order.
+    `relative` names the outputs whose error is measured against their own size, or maps them to floors that are added
+    to it; True means all. If `interactive`, a terminal shows a progress bar, and Ctrl-C gives the best so far.
     """
     if method != "auto" and method not in METHODS:
         raise unknown("method", method, ["auto", *METHODS])
     for family in families or ():
         if family not in FAMILIES:
             raise unknown("family", family, FAMILIES)
-    network = chain_of(network_of(load(network)), "simplifying")
+    network = network_of(load(network))
     methods = METHODS | {"neuron": partial(neuron.propose, families=families)}
 
-    with threadpool_limits(1):  # so that the result does not depend on the number of cores
-        problem = Problem(network, samples, tolerance, seed)
-        to_beat = network.cost * (_LAYER_PRICE if unrolled(network) is network else 1) if method == "auto" else math.inf
-        pool = CandidatePool(problem, to_beat, max_fallback, accept)
-        for name in METHODS if method == "auto" else [method]:
-            methods[name](pool)
+    console = Console(stderr=True)
+    bar = Progress(
+        console=console, transient=True, refresh_per_second=3, disable=not interactive or not console.is_terminal
+    )
+    task = bar.add_task("Sampling the network", total=1)
+    work = Budget(budget, lambda share: bar.update(task, completed=share))
+    with threadpool_limits(1), bar:  # one thread, so that the result does not depend on the number of cores
+        problem = Problem(network, samples, tolerance, seed, work, weights, relative)
+        pool = CandidatePool(problem, price(network) if method == "auto" else math.inf, max_fallback, accept)
+        try:
+            for name in METHODS if method == "auto" else [method]:
+                bar.update(task, description=f"Trying {name} forms")
+                work.allow(_SHARES.get(name, 1) if method == "auto" else 1)
+                methods[name](pool)
+        except KeyboardInterrupt:
+            if not interactive:
+                raise
+            logging.getLogger("eddyfold").warning("the search was interrupted, and gives its best so far")
 
     for winner in pool.ranking():
         if surrogate := pool.surrogate(winner):

@@ -11,7 +11,7 @@ import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.numba_internals import cached
-from surrogate_net.simplifier.pool import CandidatePool
+from surrogate_net.simplifier.budget import Budget
 
 _SWEEPS = 24
 
@@ -40,11 +40,11 @@ def _anneal(errors: Array, costs: Array, starts: Array, price: float, noise: Arr
     return choice - starts[:-1]
 
 
-def search(errors: list[Array], costs: list[Array], seed: int) -> list[tuple[int, ...]]:
+def search(errors: list[Array], costs: list[Array], seed: int, budget: Budget) -> list[tuple[int, ...]]:
     """Good combinations, from cheap and rough to dear and close. Errors are in tolerances, a row for each."""
     all_errors, all_costs = np.vstack(errors).astype(np.float32), np.concatenate(costs).astype(np.float64)
     starts = np.cumsum([0, *map(len, costs)])
     noise = np.random.default_rng(seed).gumbel(size=(_SWEEPS, len(all_costs)))
     prices = len(costs) * np.geomspace(1e-3, 1e3, 40)
-    found = CandidatePool.in_parallel(lambda price: _anneal(all_errors, all_costs, starts, price, noise), prices)
+    found = budget.in_parallel(lambda price: _anneal(all_errors, all_costs, starts, price, noise), prices)
     return list(dict.fromkeys(tuple(choice.tolist()) for choice in found))

@@ -8,7 +8,8 @@ import numpy as np
 import scipy.linalg
 
 from surrogate_net.core.model import Layer
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import Network, chain_of
+from surrogate_net.network.surrogate import price
 from surrogate_net.network.training import train
 from surrogate_net.simplifier.pool import CandidatePool
 from surrogate_net.simplifier.problem import Problem
@@ -22,6 +23,7 @@ _HEADROOM = 1.3  # training is slow, so it must promise a clear gain
 def _trained(problem: Problem, start: Network, steps: int, rate: float) -> Network:
     """Train `start`, which has standardised inputs and outputs, and return it in the user's units."""
     x, y, weights = problem.many_rows
+    problem.budget.spend(steps * (3e-4 + 1e-10 * _BATCH * start.cost))
     centre = problem.y.mean(axis=0)
     targets = ((y - centre) / problem.scale).astype(np.float32)
     network = train(start, x, targets, weights=weights, steps=steps, batch=_BATCH, rate=rate, seed=problem.seed)
@@ -31,18 +33,18 @@ def _trained(problem: Problem, start: Network, steps: int, rate: float) -> Netwo
 def _enter(pool: CandidatePool, method: str, starts: Sequence[Network], steps: int, rate: float) -> None:
     """Train the networks two at a time, cheapest first, and enter them in the pool."""
     for first in range(0, len(starts), 2):
-        pair = [start for start in starts[first : first + 2] if pool.could_win(_HEADROOM * start.cost)]
-        for network in pool.in_parallel(lambda start: _trained(pool.problem, start, steps, rate), pair):
-            if pool.could_win(network.cost):
+        pair = [start for start in starts[first : first + 2] if pool.could_win(_HEADROOM * price(start))]
+        for network in pool.problem.budget.in_parallel(lambda start: _trained(pool.problem, start, steps, rate), pair):
+            if pool.could_win(price(network)):
                 pool.enter(method, f"{method} {network!r}", network)
 
 
 def propose_students(pool: CandidatePool) -> None:
     """Propose dense students, unless a sparse one has come close: these would then do no better."""
-    if pool.ranking():
+    if any(candidate.method != "integer" for candidate in pool.ranking()):
         return
     teacher, seed = pool.problem.network, pool.problem.seed
-    activation = "relu" if teacher.layers[0].activation.name.endswith("relu") else "smooth_clip"
+    activation = "relu" if teacher.graph.dense_layers[0].activation.name.endswith("relu") else "smooth_clip"
     shapes = ([teacher.inputs, *hidden, teacher.outputs] for hidden in _SHAPES)
     starts = [Network.random(widths, activation, "identity", seed) for widths in shapes]
     _enter(pool, "student", [start for start in starts if start.cost < teacher.cost / 3], 16_000, 0.01)
@@ -50,6 +52,8 @@ def propose_students(pool: CandidatePool) -> None:
 
 def propose_pruned(pool: CandidatePool) -> None:
     problem = pool.problem
+    if not isinstance(problem.network, Network):
+        return
     scale, _ = problem.standardisation
     inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale != 0)
     starts = [
@@ -63,7 +67,7 @@ def propose_pruned(pool: CandidatePool) -> None:
 
 def _merged(problem: Problem) -> Iterator[Network]:
     """The network with fewer neurons in each layer. Those that stay stand in for the others, by least squares."""
-    network = problem.network
+    network = chain_of(problem.network, "pruning")
     predicted, caches = network.forward(problem.x.T)
     pulls = network.sensitivities(caches, np.broadcast_to(1 / problem.scale[:, None], predicted.shape))
     rankings = []

@@ -10,7 +10,7 @@ import numpy as np
 import sympy
 
 from surrogate_net.arrays import Array
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import Network, chain_of
 from surrogate_net.simplifier.fitting import polish_formula
 from surrogate_net.simplifier.methods.collapse import Chain, collapse
 from surrogate_net.simplifier.methods.combinations import search
@@ -24,18 +24,23 @@ _KEPT_PER_COST = 2  # a second choice at the same price gives errors a chance to
 _WITHIN_REACH = 12  # tolerances of error from which polishing may still arrive
 _COST_STEP = 1.04  # between candidates worth trying one after the other
 _WORTH_TRYING = 1500  # weights; past that, errors compound, and loops over layers beat straight-line code
+_MOST_INFLUENCES = 6000  # of a neuron on an output; each is kept on all rows, for every alternative
 MAX_WEIGHTS = 10_000  # a surrogate of this form keeps every weight, written out as straight-line code
 
 
 def propose(pool: CandidatePool, families: Sequence[str] | None = None) -> None:
     """With `families`, every neuron must use one of those; without, it may also keep its activation."""
-    problem, network = pool.problem, pool.problem.network
+    if pool.is_automatic and not isinstance(pool.problem.network, Network):
+        return
+    problem, network = pool.problem, chain_of(pool.problem.network, "the per-neuron method")
     weights = sum(np.count_nonzero(layer.weights) for layer in network.layers)
     if weights > (_WORTH_TRYING if pool.is_automatic else MAX_WEIGHTS) or not pool.could_win(weights / 2):
         return
-    options, errors = _options(problem, families)
+    if sum(len(layer.bias) for layer in network.layers) * network.outputs > _MOST_INFLUENCES:
+        return
+    options, errors = _options(problem, network, families)
     costs = [np.array([option.cost for option in neuron]) for neuron in options]
-    found = search(errors, costs, problem.seed)
+    found = search(errors, costs, problem.seed, problem.budget)
     found.sort(key=lambda choice: sum(cost[c] for cost, c in zip(costs, choice, strict=True)))
 
     last_cost = -np.inf
@@ -53,14 +58,16 @@ def propose(pool: CandidatePool, families: Sequence[str] | None = None) -> None:
         pool.enter("neuron", f"neurons: {tally}", polish_formula(formula, problem, 60 if cost < 200 else 15))
 
 
-def _options(problem: Problem, families: Sequence[str] | None) -> tuple[list[list[Alternative]], list[Array]]:
+def _options(
+    problem: Problem, network: Network, families: Sequence[str] | None
+) -> tuple[list[list[Alternative]], list[Array]]:
     """Each neuron's alternatives, and the first-order error of the outputs with each, in tolerances."""
-    network, rows = problem.network, slice(_ROWS)
-    predicted, caches = network.forward(problem.x.T)
+    rows = slice(_ROWS)
+    _, caches = network.forward(problem.x.T)
     weights = problem.weights[rows] / problem.weights[rows].sum()
     by_output = [
-        network.sensitivities(caches, np.broadcast_to(seed[:, None], predicted.shape))
-        for seed in np.diag(1 / (problem.scale * problem.tolerance))
+        network.sensitivities(caches, seed[:, None] / (problem.units(problem.y).T * problem.tolerance))
+        for seed in np.eye(network.outputs)
     ]
     options, errors = [], []
     for number, (layer, cache) in enumerate(zip(network.layers, caches, strict=True)):

@@ -12,6 +12,7 @@ import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.core.activations import Activation
+from surrogate_net.network.network import Network
 from surrogate_net.simplifier.problem import Problem
 from surrogate_net.symbolic.expr import Expr
 
@@ -48,8 +49,11 @@ class OutputMap:
 
 def output_maps(problem: Problem) -> list[OutputMap]:
     """The identity, and then the network's own last activation if it has one."""
-    layers, ones = problem.network.layers, np.ones(problem.network.outputs)
+    ones = np.ones(problem.network.outputs)
     found = [OutputMap(Activation("identity"), ones, 0 * ones, problem.y)]
+    if not isinstance(problem.network, Network):
+        return found
+    layers = problem.network.layers
     weights, bias, activation = layers[-1]
     last, scale, offset = -1, ones, 0 * ones
     rescales = weights.shape == (len(ones),) * 2 and np.array_equal(weights, np.diag(np.diag(weights)))

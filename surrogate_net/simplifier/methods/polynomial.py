@@ -10,6 +10,7 @@ import numpy as np
 import scipy.linalg
 
 from surrogate_net.arrays import Array
+from surrogate_net.simplifier.budget import PRODUCT_SECONDS
 from surrogate_net.simplifier.fitting import polish_formula
 from surrogate_net.simplifier.methods.output_map import OutputMap, output_maps
 from surrogate_net.simplifier.pool import CandidatePool
@@ -19,6 +20,8 @@ from surrogate_net.symbolic.formula import Formula, input_variables
 _MAX_DEGREE, _MAX_BASIS, _MAX_TERMS = 10, 1100, 200
 _DENOMINATOR_DEGREE, _LEAST_DENOMINATOR = 4, 1 / 64
 _SIZE_STEP = 1.15
+_MOST_PRODUCTS = 1.2e7  # of two terms, over all the outputs
+_TERM_SECONDS = 6e-5  # to write a term into a formula, and evaluate it on the fitting rows
 _WITHIN_REACH = 1.5  # tolerances of error from which polishing may still arrive
 
 
@@ -27,14 +30,20 @@ def propose(pool: CandidatePool, rational: bool = False) -> None:
     problem, method = pool.problem, "rational" if rational else "polynomial"
     scale, offset = problem.standardisation
     inputs = [a * x + b for a, x, b in zip(scale, input_variables(len(scale)), offset, strict=True)]
-    basis = monomials(len(scale), _MAX_BASIS // (1 + rational))
+    most = min(_MAX_BASIS, math.isqrt(int(_MOST_PRODUCTS / problem.network.outputs))) // (1 + rational)
+    if len(scale) > most:
+        return
+    basis = monomials(len(scale), most)
     below = [powers for powers in basis[1:] if sum(powers) <= _DENOMINATOR_DEGREE] * rational
     columns, degrees = monomial_values(problem.standardised.T, basis), np.sum(basis + below, axis=1)
+    closeness = (problem.scale / problem.units(problem.y)) ** 2  # 1, unless an output is relative
 
     def fits(output_map: OutputMap, output: int) -> Iterator[tuple[Expr, int]]:
         z = (output_map.z[:, output] - output_map.centre[output]) / output_map.spread[output]
-        terms = np.vstack([columns, -z * columns[1 : 1 + len(below)]])
-        for chosen in _growing_fits(terms, z, problem.weights * output_map.influence[:, output], degrees):
+        problem.budget.spend(len(z) * len(degrees) * (5e-9 + PRODUCT_SECONDS * len(degrees)))
+        weights = problem.weights * output_map.influence[:, output] * closeness[:, output]
+        equations = _normal_equations(np.vstack([columns, -z * columns[1 : 1 + len(below)]]), z, weights)
+        for chosen in _growing_fits(*equations, degrees):
             above = {basis[n]: c * output_map.spread[output] for n, c in chosen.items() if n < len(basis)}
             under = {below[n - len(basis)]: c for n, c in chosen.items() if n >= len(basis)}
             # Q is 1 at the samples' mean. Its floor rules out a pole, for any input.
@@ -44,6 +53,7 @@ def propose(pool: CandidatePool, rational: bool = False) -> None:
     for output_map in output_maps(problem):
         for found in zip(*(fits(output_map, n) for n in range(problem.network.outputs)), strict=False):
             formula = Formula(len(inputs), tuple(expression for expression, _ in found))
+            problem.budget.spend(_TERM_SECONDS * sum(size for _, size in found))
             if not pool.could_win(formula.cost):
                 break
             near = problem.fit_error(formula.predict(problem.x)) < _WITHIN_REACH * (1 + rational) * problem.tolerance
@@ -69,18 +79,22 @@ def monomial_values(x: Array, basis: Sequence[Powers]) -> Array:
     return values
 
 
-def _growing_fits(columns: Array, target: Array, weights: Array, degrees: Array) -> Iterator[dict[int, float]]:
-    """Add the term that lowers the error most, again and again (orthogonal least squares)."""
+def _normal_equations(columns: Array, target: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The normalised terms' products with each other and with the target, and their norms."""
     root = np.sqrt(weights)
     terms = columns * root
     norms = np.linalg.norm(terms, axis=1) + 1e-300
     terms /= norms[:, None]
-    gram, moments = terms @ terms.T, terms @ (root * target)
+    return terms @ terms.T, terms @ (root * target), norms
+
+
+def _growing_fits(gram: Array, moments: Array, norms: Array, degrees: Array) -> Iterator[dict[int, float]]:
+    """Add the term that lowers the error most, again and again (orthogonal least squares)."""
     # High powers take more products, and stray faster between the samples.
     handicap = 1 + 0.1 * degrees
 
     chosen: list[int] = []
-    basis = np.zeros((0, len(terms)))  # the orthogonalised chosen terms' products with every term
+    basis = np.zeros((0, len(gram)))  # the orthogonalised chosen terms' products with every term
     left, remaining, next_size = np.diag(gram).copy(), moments.copy(), 1.0
     while len(chosen) < _MAX_TERMS and (left > 1e-9).any():
         gains = np.where(left > 1e-9, remaining**2 / np.maximum(left, 1e-9) / handicap, -1)

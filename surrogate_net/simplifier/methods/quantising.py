@@ -19,6 +19,8 @@ import scipy.linalg
 from surrogate_net.arrays import Array
 from surrogate_net.core.graph import Graph
 from surrogate_net.core.steps import MAX_BITS, Dense, IntegerDense, Step, rounding_cost
+from surrogate_net.network.surrogate import LAYER_PRICE, price
+from surrogate_net.simplifier.bodies import seconds_per_row
 from surrogate_net.simplifier.pool import CandidatePool
 
 _RANGE_ROWS, _MAX_GROUPS = 40_000, 10
@@ -38,13 +40,14 @@ def enter_quantised(pool: CandidatePool, method: str, description: str, graph: G
     )
     if not (worthwhile := [n for n in savings if savings[n][False] > 0]):
         return
-    if not pool.could_win(graph.cost - sum(savings[n][True] for n in worthwhile)):
+    if not pool.could_win(LAYER_PRICE * (graph.cost - sum(savings[n][True] for n in worthwhile))):
         return
     quantiser = Quantiser(graph, problem.samples[:_RANGE_ROWS], problem.x, problem.weights)
     groups = [group.tolist() for group in np.array_split(worthwhile, min(len(worthwhile), _MAX_GROUPS))]
 
     @cache
     def built(formats: frozenset[tuple[int, bool]]) -> tuple[Graph, float]:
+        problem.budget.spend(2 * len(problem.x) * seconds_per_row(graph))
         body, predicted, in_range = quantiser.build(dict(formats))
         return body, problem.fit_error(np.where(in_range[:, None], predicted, problem.y)) ** 2
 
@@ -63,7 +66,7 @@ def enter_quantised(pool: CandidatePool, method: str, description: str, graph: G
             if square(change) < 2 * limit and square(formats | change) <= limit:
                 formats |= change
         body: Any = built(frozenset(formats.items()))[0]
-        if not formats or not pool.could_win(body.cost):
+        if not formats or not pool.could_win(price(body)):
             return
         if not any(candidate.body is body for candidate in pool.candidates):
             counts = Counter(8 if is_byte else 16 for is_byte in formats.values())

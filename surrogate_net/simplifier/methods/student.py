@@ -12,7 +12,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from surrogate_net.core.activations import Activation
-from surrogate_net.simplifier.fitting import MAX_PARAMETERS
+from surrogate_net.simplifier.fitting import MAX_PARAMETERS, step_seconds
 from surrogate_net.simplifier.methods import distilling
 from surrogate_net.simplifier.methods.output_map import OutputMap, output_maps
 from surrogate_net.simplifier.methods.pruning import enter_best, shrinking
@@ -25,6 +25,7 @@ SHAPES = ((7, 5, 5), (10, 8, 7), (14, 11, 9))
 # activation: the spread of a neuron's input at the start
 _ACTIVATIONS = {"bell": 0.7, "hyperbola": 1.0, "smooth_clip": 0.5}
 _FIRST_STEPS = 150
+_ALL_STEPS = 300  # fitting and pruning a student take as long as so many steps at its first size
 
 
 def propose(pool: CandidatePool) -> None:
@@ -36,11 +37,15 @@ def propose_sparse(pool: CandidatePool, shapes: Sequence[Sequence[int]] = SHAPES
     problem, rng = pool.problem, np.random.default_rng(pool.problem.seed)
     kinds = list(product(_ACTIVATIONS, output_maps(problem)))
     for widths in shapes:
+        sizes = np.array([1 + problem.network.inputs, *widths, problem.network.outputs])
+        links = int(np.cumsum(sizes)[:-1] @ sizes[1:])
+        if len(kinds) * _ALL_STEPS * step_seconds(problem, links) > problem.budget.left:
+            return
         starts = [_untrained(problem, widths, activation, output_map, rng) for activation, output_map in kinds]
         too_large = len(starts[0].weights) > MAX_PARAMETERS or starts[0].cost > problem.network.cost / 2
         if (too_large and widths != shapes[0]) or (widths == SHAPES[-1] and pool.ranking()):
             return
-        families = pool.in_parallel(lambda start: list(shrinking(start, _FIRST_STEPS)), starts)
+        families = problem.budget.in_parallel(lambda start: list(shrinking(start, _FIRST_STEPS)), starts)
         enter_best(pool, "student", (student for family in families for student in family))
         if not pool.could_win(0.7 * starts[0].cost):
             return
