@@ -19,7 +19,7 @@ from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
 
 _FAR = 2.0**127  # the largest power of two in float32
 _MAGNITUDES = np.unique([*np.geomspace(1e-30, 1e30, 601), *np.linspace(0, 12, 193)[1:], _FAR])
-PROBES = np.concatenate([-_MAGNITUDES[::-1], [0], _MAGNITUDES])
+_PROBES = np.concatenate([-_MAGNITUDES[::-1], [0], _MAGNITUDES])
 _SMOOTH = ("sigmoid", "tanh", "softplus", "silu", "gelu", "gelu_tanh", "softsign", "selu", "mish")
 _LONGEST = 60  # operations in the spelling of an activation
 _S = variable(0)
@@ -27,7 +27,7 @@ _S = variable(0)
 
 def _values(curve: Expr) -> Array:
     with np.errstate(all="ignore"):
-        return np.broadcast_to(evaluate([curve], lambda _: PROBES)[0], PROBES.shape)
+        return np.broadcast_to(evaluate([curve], lambda _: _PROBES)[0], _PROBES.shape)
 
 
 def _may_jump(curve: Expr) -> bool:
@@ -40,23 +40,20 @@ def _may_jump(curve: Expr) -> bool:
 @lru_cache(256)
 def recognise(curve: Expr) -> tuple[Activation, float] | None:
     """The named activation f and the sharpness β for which f(β x)/β is this function of variable 0, if any."""
-    return None if _may_jump(curve) else matching(_values(curve))
-
-
-def matching(values: Array) -> tuple[Activation, float] | None:
-    low, high, slope = float(values[0]), float(values[-1]), -float(values[PROBES == -1][0])
+    values = _values(curve)
+    low, high, slope = float(values[0]), float(values[-1]), -float(values[_PROBES == -1][0])
     limits = (-np.inf if low == -_FAR else low, np.inf if high == _FAR else high)
     # Constants such as √2 are stored in float32, and a spelling such as log(1 + exp(x)) overflows far out.
     candidates = [(Activation.clip(*limits), 0.0), (Activation("leaky_relu", (slope,)), 0.0)]
     candidates += [(Activation(name), 1e-6) for name in _SMOOTH] + [(Activation("elu", (-low,)), 1e-6)]
-    at_zero = float(values[PROBES == 0][0])
+    at_zero = float(values[_PROBES == 0][0])
     sharpness = math.log(2) / at_zero if at_zero > 0 else 1.0
-    known = np.isfinite(values) | (np.abs(PROBES) < 50)
+    known = np.isfinite(values) | (np.abs(_PROBES) < 50)
     with np.errstate(all="ignore"):
         for (activation, slack), beta in [*((c, 1.0) for c in candidates), ((Activation("softplus"), 1e-6), sharpness)]:
-            x = beta * PROBES[known]
+            x = beta * _PROBES[known]
             if activation.is_sound and np.allclose(activation(x) / beta, values[known], 1e-6, slack):
-                return activation, beta
+                return None if _may_jump(curve) else (activation, beta)
     return None
 
 
@@ -99,7 +96,7 @@ def with_named_activations(graph: Graph) -> Graph:
         """x · gate(x), as in GELU, where an optimiser may have moved the next layer's scaling onto one of the two."""
         pair = [known.get(operand, _Known({})).product or (operand, np.ones(1)) for operand in operands]
         for start, curve in reversed(combined(_S * variable(1), [tensor for tensor, _ in pair]).items()):
-            slope = float(np.interp(30, PROBES, _values(curve))) / 30
+            slope = float(np.interp(30, _PROBES, _values(curve))) / 30
             if 1e-30 < abs(slope) < 1e30 and (found := recognise(curve / slope)):
                 return named(builder, start, found, pair[0][1] * pair[1][1] * slope)
         return None

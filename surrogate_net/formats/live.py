@@ -18,10 +18,10 @@ from surrogate_net.core.activations import Activation
 from surrogate_net.errors import InputError
 from surrogate_net.formats.checking import check_import
 from surrogate_net.formats.stack import Stack
-from surrogate_net.network.network import Network
+from surrogate_net.network.network import AnyNetwork
 
 
-def convert(model: Any) -> Network:
+def convert(model: Any) -> AnyNetwork:
     """A framework is never imported here: whoever holds one of its objects has done that."""
     frameworks = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     if frameworks & {"keras", "tf_keras"}:
@@ -33,7 +33,7 @@ def convert(model: Any) -> Network:
     raise InputError(f"cannot load a {type(model).__name__}: give a file, or a PyTorch, Keras or scikit-learn model")
 
 
-def _from_keras(model: Any) -> Network:
+def _from_keras(model: Any) -> AnyNetwork:
     """Through its file, which can pass a function or class of the user's for Keras's own of the same name."""
     from surrogate_net.formats.keras_file import load_keras
     from surrogate_net.formats.keras_layers import input_shape
@@ -61,7 +61,7 @@ def _precisions(layer: Any) -> set[str]:
     return {str(layer.compute_dtype)}.union(*map(_precisions, getattr(layer, "layers", ())))
 
 
-def _from_torch(original: Any) -> Network:
+def _from_torch(original: Any) -> AnyNetwork:
     """Through torch's own ONNX exporter, which follows any `forward`. The user's module is left as it was."""
     from surrogate_net.formats import onnx_file
 
@@ -97,7 +97,7 @@ def _from_torch(original: Any) -> Network:
         return check_import(onnx_file.load(path), lambda x: run(x).numpy(), "the module itself")
 
 
-def _from_sklearn(model: Any) -> Network:
+def _from_sklearn(model: Any) -> AnyNetwork:
     if not hasattr(model, "n_features_in_") and not hasattr(model, "steps"):
         raise InputError(f"the {type(model).__name__} has not been fitted")
     steps = _steps(model)

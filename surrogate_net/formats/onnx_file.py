@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +13,14 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from surrogate_net.arrays import Array
-from surrogate_net.core.model import MAX_WEIGHTS
 from surrogate_net.errors import InputError
 from surrogate_net.files import note_input
-from surrogate_net.formats.checking import check_import
-from surrogate_net.formats.onnx_graph import GraphReader, check_operators, evaluator
-from surrogate_net.network.network import Network
-
-_FREE_SIZE = 3  # stands for a dimension that the model leaves open
+from surrogate_net.formats.onnx_graph import GraphReader, evaluator, running
+from surrogate_net.formats.points import Reading, read_points, sizes
+from surrogate_net.network.network import AnyNetwork
 
 
-def load(path: Path) -> Network:
+def load(path: Path) -> AnyNetwork:
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError:
@@ -40,46 +36,41 @@ def load(path: Path) -> Network:
         onnx.load_external_data_for_model(model, str(path.parent))
     except (onnx.checker.ValidationError, ValueError) as error:
         raise InputError(f"cannot read the weights beside it: {error}") from None
-    return convert(model)
+    return read(model).network
 
 
-def convert(model: Any) -> Network:
+def read(model: Any) -> Reading:
+    """The model's network, checked, and how its tensors hold a point."""
     model = onnx.inliner.inline_local_functions(model) if model.functions else model
-    graph, stored = model.graph, {tensor.name for tensor in model.graph.initializer}
-    inputs = [value for value in graph.input if value.name not in stored]
-    if len(inputs) != 1 or len(graph.output) != 1:
-        raise InputError(
-            f"the model takes {len(inputs)} tensors and gives {len(graph.output)}; "
-            "export it with all its inputs in one tensor, and all its outputs in another"
-        )
-    check_operators(graph)
-    source, kind = inputs[0].name, inputs[0].type.tensor_type
-    shape = [dimension.dim_value if dimension.dim_value > 0 else _FREE_SIZE for dimension in kind.shape.dim]
-    if kind.elem_type not in (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE):
-        raise InputError(f"its input is {onnx.TensorProto.DataType.Name(kind.elem_type)}; export it in float32")
-    if not shape or math.prod(shape) > 10 * MAX_WEIGHTS:
-        raise InputError(f"its input is shaped {shape}; export it with a shape such as [1, inputs]")
-    precision, size = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type), math.prod(shape)
+    stored = {tensor.name for tensor in model.graph.initializer}
+    kinds = {value.name: value.type.tensor_type for value in model.graph.input if value.name not in stored}
+    if not kinds or not model.graph.output:
+        raise InputError("the model has no input, or no output")
+    for name, kind in kinds.items():
+        if kind.elem_type not in (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE):
+            element = onnx.TensorProto.DataType.Name(kind.elem_type)
+            raise InputError(f"its input {name!r} is {element}; export it in float32")
+        if not kind.HasField("shape"):
+            raise InputError(f"its input {name!r} has no shape; export it with a shape such as [1, inputs]")
+    shapes = {name: [max(size.dim_value, 0) or None for size in kind.shape.dim] for name, kind in kinds.items()}
 
-    def run(x: Array, **options: Any) -> Any:
-        try:
-            with np.errstate(all="ignore"):
-                return machine.run(None, {source: np.resize(x, shape).astype(precision)}, **options)
-        except Exception as error:  # the evaluator raises whatever NumPy does
-            raise InputError(f"onnx cannot run this model on an input shaped {shape}: {error}") from None
+    def feeds(tensors: list[Array]) -> dict[str, Array]:
+        precisions = (onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type) for kind in kinds.values())
+        return {name: x.astype(precision) for name, x, precision in zip(kinds, tensors, precisions, strict=True)}
 
-    try:
-        # Before opset 14, the evaluator runs BatchNormalization as if it were training.
-        old = any(opset.domain == "" and opset.version < 14 for opset in model.opset_import)
-        if old and any(node.op_type == "BatchNormalization" for node in graph.node):
+    # Before opset 14, the evaluator runs BatchNormalization as if it were training.
+    old = any(opset.domain == "" and opset.version < 14 for opset in model.opset_import)
+    if old and any(node.op_type == "BatchNormalization" for node in model.graph.node):
+        with running("this model"):
             model = onnx.version_converter.convert_version(model, 15)
+    reader = GraphReader(model, feeds([np.ones(sizes(shape)) for shape in shapes.values()]))
+    reading = read_points(shapes, reader.forward, reader.first_width)
+    with running("this model"):
         machine = evaluator(model)
-    except Exception as error:
-        raise InputError(f"onnx cannot run this model: {error}") from None
-    network = GraphReader(model, source, run(np.ones(1), intermediate=True)).follow(graph.output[0].name).network()
 
-    def reference(x: Array) -> Array:
-        batches = [run(x.ravel()[start : start + size])[0].ravel() for start in range(0, x.size, size)]
-        return np.concatenate(batches).reshape(-1, network.outputs)[: len(x)]
+    def run(tensors: list[Array]) -> list[Array]:
+        with running("this model"):
+            return machine.run(None, feeds(tensors))
 
-    return check_import(network, reference, "onnx's reference evaluator")
+    reading.checked(run, "onnx's reference evaluator")
+    return reading

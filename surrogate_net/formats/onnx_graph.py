@@ -1,13 +1,14 @@
-"""An ONNX graph, followed from its input to its output.
+"""An ONNX graph, followed from its inputs to its outputs.
 
-onnx's reference evaluator runs the graph once, which gives every shape and constant. A tensor that depends on
-the input is then a stack of layers, or a function of each value of earlier tensors that is not yet complete.
+onnx's reference evaluator runs each node once, which gives every shape and constant, and decides each `If`.
+The nodes that depend on the inputs are then traced.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,24 +18,18 @@ from onnx.reference.op_run import OpRun
 
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
-from surrogate_net.formats.curves import PROBES, matching
-from surrogate_net.formats.stack import Stack
+from surrogate_net.formats.onnx_operators import COMPUTING, Node
+from surrogate_net.formats.tracing import Trace
 
-_RESHAPING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Dropout", "Cast", "CastLike"}
-_AFFINE = {"Add", "Sub", "Mul", "Div", "Neg", "Sum"}
-_POINTWISE = _AFFINE | {
-    *("Sigmoid", "Tanh", "Relu", "LeakyRelu", "Elu", "Softplus", "Gelu", "Swish", "Clip", "Max", "Min", "Erf", "Erfc"),
-    *("Exp", "Log", "Sqrt", "Pow", "Abs", "Reciprocal", "Where", "Not", "Or", "And"),
-    *("Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
-}
-_LAYERS = {"Gemm", "MatMul", "BatchNormalization", "Scaler"}
-# These may work on constants and shapes, and not on the data.
-_ON_CONSTANTS = {"Constant", "Shape", "Transpose", "Concat", "Gather", "Slice", "Expand", "ReduceProd", "Equal"}
-_ON_CONSTANTS |= {"ReduceL2", "ReduceSum", "ReduceSumSquare", "ReduceMean"}  # for weights that are normalised
-_WAY_OUT = (
-    "eddyfold reads one chain of dense layers with scaling and an activation between them. "
-    "Export just that chain, and put the rest in the closure's formulas"
-)
+# Operators that only move values, and the places of the operands that they move. None stands for all.
+_MOVING: dict[str, tuple[int, ...] | None] = dict.fromkeys(("Concat", "SequenceConstruct"))
+_MOVING |= dict.fromkeys(("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand"), (0,))
+_MOVING |= dict.fromkeys(("Slice", "Split", "Gather", "GatherElements", "GatherND", "Tile", "Trilu", "Compress"), (0,))
+_MOVING |= dict.fromkeys(("SplitToSequence", "SequenceAt", "ConcatFromSequence", "ArrayFeatureExtractor"), (0,))
+_MOVING |= {"SequenceInsert": (0, 1), "ScatterND": (0, 2), "ScatterElements": (0, 2), "Pad": (0, 2)}
+_FILLING = ("Pad", "Trilu")  # with zeros
+_MEASURING = ("Shape", "Size", "SequenceLength")
+_NEVER = ("Loop", "Scan", "SequenceMap", "Bernoulli", "Multinomial", "Random")  # even on constants
 
 
 class Erfc(OpRun):
@@ -48,168 +43,142 @@ def evaluator(proto: Any, **options: Any) -> Any:
     return ReferenceEvaluator(proto, new_ops=[Erfc], **options)
 
 
+@contextmanager
+def running(what: str) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except Exception as error:  # the evaluator raises whatever NumPy does
+        raise InputError(f"onnx cannot run {what}: {error.__cause__ or error}") from None
+
+
 def _label(node: Any) -> str:
-    return f"{node.op_type} node {node.name or node.output[0]!r}"
-
-
-def check_operators(graph: Any) -> None:
-    for node in graph.node:
-        known = node.op_type in _RESHAPING | _POINTWISE | _LAYERS | _ON_CONSTANTS
-        if not known or node.domain not in ("", "ai.onnx", "ai.onnx.ml"):
-            raise InputError(f"the {_label(node)} is not supported: {_WAY_OUT}")
-
-
-@dataclass
-class _Tensor:
-    stack: Stack | None
-    # For each earlier whole tensor that this is a pointwise function of, in order: its values at PROBES.
-    curves: dict[str, Array] = field(default_factory=dict)
-    since: str = ""  # the node from which it has not been a stack
-    product: tuple[_Tensor, Array] | None = None  # the tensor and the factors, if it is their product
+    return f"the {node.op_type} node {node.name or next(iter(node.output), '')!r}"
 
 
 class GraphReader:
-    """`values` holds every tensor of one run of the model."""
-
-    def __init__(self, model: Any, source: str, values: dict[str, Array]) -> None:
-        self._model, self._values = model, values
+    def __init__(self, model: Any, inputs: dict[str, Array]) -> None:
         self._opsets = {opset.domain: opset.version for opset in model.opset_import}
-        depends, width = {source}, values[source].shape[-1]
-        for node in model.graph.node:
-            if (data := [name for name in node.input if name in depends]) and node.op_type != "Shape":
-                if node.op_type in ("Gemm", "MatMul"):
-                    width = values[data[0]].shape[-1]
-                    break
-                depends.update(node.output)
-        self._rows = max(values[source].size // width, 1)
-        self._tensors = {source: _Tensor(Stack(width), {source: PROBES})}
+        self._inputs, self._outputs = list(inputs), [value.name for value in model.graph.output]
+        self._values: dict[str, Any] = dict(inputs)  # every tensor of one run
+        self._varying, self._nodes = set(inputs), list[Any]()  # those that depend on the inputs
+        self._follow(model.graph)
+        if constant := [name for name in self._outputs if name not in self._varying]:
+            raise InputError(f"the model's output {constant[0]!r} does not depend on its input")
+        if lists := [name for name in self._outputs if isinstance(self._values[name], list)]:
+            raise InputError(f"the model's output {lists[0]!r} is a sequence; export it as tensors")
 
-    def follow(self, target: str) -> Stack:
-        for node in self._model.graph.node:
-            data = [name for name in node.input[: 1 if node.op_type == "CastLike" else None] if name in self._tensors]
-            if data and node.op_type != "Shape":
-                tensor, name = self._step(node, data), node.output[0]
-                if tensor.stack:
-                    if self._values[name].size != self._rows * tensor.stack.width:
-                        raise InputError(f"the {_label(node)} mixes rows, or repeats values: {_WAY_OUT}")
-                    tensor.curves = tensor.curves | {name: PROBES}
-                self._tensors[name] = tensor
-        if target not in self._tensors:
-            raise InputError("the model's output does not depend on its input")
-        return self._stack(target)
+    @property
+    def first_width(self) -> int | None:
+        """The length of the vectors that the first product takes."""
+        products = (node for node in self._nodes if node.op_type in ("Gemm", "MatMul", "Conv", "Einsum"))
+        if (node := next(products, None)) is None:
+            return next(reversed(self._values[self._inputs[0]].shape), None)
+        shape = next(self._values[name].shape for name in node.input if name in self._varying)
+        return shape[-1] if node.op_type in ("Gemm", "MatMul") else None
 
-    def _stack(self, name: str) -> Stack:
-        if (tensor := self._tensors[name]).stack is None:
-            raise InputError(f"the function that starts at the {tensor.since} is not a known activation: {_WAY_OUT}")
-        return tensor.stack
+    def _follow(self, graph: Any) -> None:
+        with running("this model"):
+            self._values |= {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        for node in graph.node:
+            self._visit(node)
 
-    def _step(self, node: Any, data: list[str]) -> _Tensor:
-        kind, first = node.op_type, self._tensors[data[0]]
-        if kind in _RESHAPING and data == node.input[:1]:
-            if self._values[node.output[0]].dtype in (np.float32, np.float64):
-                return _Tensor(first.stack, first.curves, first.since)
-            return _Tensor(None, self._as_numbers(node, first), first.since or _label(node))
-        if kind in _POINTWISE:
-            return self._pointwise(node, data)
-        if kind in _LAYERS and len(data) == 1:
-            return _Tensor(self._layer(node, data[0]))
-        raise self._branching(node) if len(data) > 1 else InputError(f"the {_label(node)} is not supported: {_WAY_OUT}")
+    def _visit(self, node: Any) -> None:
+        kind, operands = node.op_type, node.input[: 1 if node.op_type == "CastLike" else None]
+        varies = kind not in _MEASURING and bool(self._varying.intersection(operands))
+        is_known = (kind in _MOVING or kind in COMPUTING) if varies else not kind.startswith(_NEVER)
+        if not is_known or node.domain not in ("", "ai.onnx.ml"):
+            raise InputError(
+                f"{_label(node)} is not supported: eddyfold reads dense layers, element-wise functions, "
+                "and the operators that move or reduce the values at one point"
+            )
+        if kind == "If":
+            with running(_label(node)):
+                taken = "then_branch" if self._values[node.input[0]] else "else_branch"
+                (branch,) = (attribute.g for attribute in node.attribute if attribute.name == taken)
+            self._follow(branch)
+            for inner, name in zip(branch.output, node.output, strict=False):
+                self._visit(onnx.helper.make_node("Identity", [inner.name], [name]))
+            return
+        self._values |= self._run(node, self._values)
+        if varies:
+            self._nodes.append(node)
+            self._varying.update(filter(None, node.output))
 
-    def _as_numbers(self, node: Any, tensor: _Tensor) -> dict[str, Array]:
-        if self._values[node.output[0]].dtype != bool:
-            raise InputError(f"the {_label(node)} rounds to {self._values[node.output[0]].dtype}; export in float32")
-        return {name: curve.astype(bool) for name, curve in tensor.curves.items()}
+    def _run(self, node: Any, values: dict[str, Any]) -> dict[str, Any]:
+        """In a graph of its own, since a bare node would be run as the newest opset defines it."""
+        inputs, outputs = (list(dict.fromkeys(filter(None, names))) for names in (node.input, node.output))
+        reads, writes = (list(map(onnx.helper.make_empty_tensor_value_info, names)) for names in (inputs, outputs))
+        with running(_label(node)):
+            feeds = {name: values[name] for name in inputs}
+            graph = onnx.helper.make_graph([node], "node", reads, writes)
+            for value in graph.input:  # an operator that is defined by a function needs its operands' types
+                if isinstance(x := feeds[value.name], np.ndarray):
+                    value.type.tensor_type.elem_type = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
+            results = evaluator(graph, opsets=self._opsets).run(None, feeds)
+        return {name: x if isinstance(x, list) else np.asarray(x) for name, x in zip(outputs, results, strict=True)}
 
-    @staticmethod
-    def _branching(node: Any) -> InputError:
-        return InputError(f"the {_label(node)} joins two paths, as a skip connection or a gate does: {_WAY_OUT}")
+    def forward(self, trace: Trace, inputs: list[Array]) -> dict[str, Array]:
+        tensors: dict[str, Any] = dict(zip(self._inputs, inputs, strict=True))
+        for node in self._nodes:
+            try:
+                if unread := [name for name in node.input if name in self._varying and name not in tensors]:
+                    raise InputError(f"reads {unread[0]!r}, a further output that is not supported")
+                tensors |= (self._move if node.op_type in _MOVING else self._compute)(trace, node, tensors)
+            except InputError as error:
+                raise type(error)(f"{_label(node)} {error}") from None
+        if unread := [name for name in self._outputs if name not in tensors]:
+            raise InputError(f"the model's output {unread[0]!r} is a further output of an operator, and not supported")
+        return {name: tensors[name] for name in self._outputs}
 
-    def _per_value(self, node: Any, constant: Array, width: int) -> Array:
-        """A constant operand, as it applies to each value in a row."""
-        spread = np.broadcast_to(constant, self._values[node.output[0]].shape).astype(np.float64)
-        if spread.size % width or np.any((rows := spread.reshape(-1, width)) != rows[0]):
-            raise InputError(f"the {_label(node)} treats the rows of a batch differently: {_WAY_OUT}")
-        return rows[0]
+    def _move(self, trace: Trace, node: Any, tensors: dict[str, Any]) -> dict[str, Any]:
+        """The evaluator moves the traced values as it would any integers."""
+        places, attributes = _MOVING[node.op_type] or range(len(node.input)), self._attributes(node)
+        if attributes.get("reduction", "none") != "none" or attributes.get("value"):
+            raise InputError("is not supported with a reduction or a value among its attributes")
+        zero = trace.zero if node.op_type in _FILLING else 0
 
-    def _layer(self, node: Any, name: str) -> Stack:
-        stack, shape = self._stack(name), self._values[name].shape
-        given = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
-        constants = [self._values[other] for other in node.input if other and other != name]
-        if node.op_type == "Scaler":
-            return stack.standardise(given.get("offset", 0.0)).scale(given.get("scale", 1.0))
-        if node.op_type == "BatchNormalization":
-            if given.get("training_mode"):
-                raise InputError(f"the {_label(node)} is in training mode; call model.eval() before you export")
-            channels = (self._per_value(node, c.reshape(-1, *[1] * (len(shape) - 2)), stack.width) for c in constants)
-            gain, bias, mean, variance = channels
-            return stack.batch_norm(gain, bias, mean, variance, given.get("epsilon", 1e-5))
-        weights, on_left = constants[0].astype(np.float64), name != node.input[0]
-        if given.get("transA") or weights.ndim > 2 or shape[-1] != stack.width or (on_left and len(shape) > 1):
-            raise InputError(f"the {_label(node)} does not multiply each row by one matrix: {_WAY_OUT}")
-        weights = np.atleast_2d(weights if on_left or given.get("transB") else weights.T)
-        bias = self._per_value(node, constants[1], len(weights)) if len(constants) > 1 else np.zeros(1)
-        return stack.dense(given.get("alpha", 1.0) * weights, given.get("beta", 1.0) * bias)
+        def operand(name: str) -> Any:
+            if name in tensors:
+                return tensors[name] - zero if zero else tensors[name]
+            value = self._values[name]
+            return (
+                [trace.tensor(x.astype(float)) for x in value]
+                if isinstance(value, list)
+                else (np.asarray(trace.tensor(value.astype(float)) - zero))
+            )
 
-    def _pointwise(self, node: Any, data: list[str]) -> _Tensor:
-        tensors = [self._tensors[name] for name in data]
-        gated = self._gated(tensors) if node.op_type == "Mul" and len(tensors) == 2 else None
-        shared = [name for name in tensors[0].curves if all(name in tensor.curves for tensor in tensors)]
-        if not shared and not gated and len(set(data)) > 1:
-            raise self._branching(node)
-        constants = {name: self._values[name] for name in node.input if name and name not in data}
-        uniform = all(c.size and np.all(c == c.flat[0]) for c in constants.values())
-        curves = {name: self._curve(node, name, constants) for name in shared} if uniform else {}
-        product = None
-        if node.op_type == "Mul" and not uniform and (base := shared and self._tensors[shared[-1]].stack):
-            product = tensors[0], self._per_value(node, next(iter(constants.values())), base.width)
-        stack = tensors[0].stack if len(data) == 1 else None
-        if scaled := gated or (stack and self._with_constant(node, stack, data[0], uniform)):
-            return _Tensor(scaled, curves, product=product)
-        for name in reversed(curves):
-            if curves[name].dtype != bool and (found := matching(curves[name])):
-                return _Tensor(self._stack(name).scale(found[1]).activate(found[0]).scale(1 / found[1]), curves)
-        return _Tensor(None, curves, next((tensor.since for tensor in tensors if tensor.since), _label(node)), product)
+        if any(name in tensors and place not in places for place, name in enumerate(node.input)):
+            raise InputError("takes its indices or its shape from the data, which is not supported")
+        feeds = {
+            name: operand(name) if n in places else self._values[name] for n, name in enumerate(node.input) if name
+        }
+        return {name: x + zero if zero else x for name, x in self._run(node, feeds).items()}
 
-    def _gated(self, tensors: list[_Tensor]) -> Stack | None:
-        """x · gate(x), as in GELU, where an optimiser may have moved the next layer's scaling onto one of the two."""
-        pair = [tensor.product[0] if tensor.product else tensor for tensor in tensors]
-        gain = np.prod([tensor.product[1] for tensor in tensors if tensor.product], axis=0)
-        for name in reversed([name for name in pair[0].curves if name in pair[1].curves]):
-            with np.errstate(all="ignore"):
-                curve = pair[0].curves[name] * pair[1].curves[name]
-                slope = float(np.interp(30, PROBES, curve)) / 30
-                if found := matching(curve / slope):
-                    return self._stack(name).scale(found[1]).activate(found[0]).scale(gain * slope / found[1])
-        return None
+    def _compute(self, trace: Trace, node: Any, tensors: dict[str, Any]) -> dict[str, Array]:
+        operands = [tensors.get(name) for name in node.input]
+        for place, name in enumerate(node.input):
+            if name and name not in tensors:
+                operands[place] = self._values[name].astype(np.float64)
+        given, result = self._values[node.input[0]], self._values[node.output[0]]
+        found = COMPUTING[node.op_type](
+            Node(
+                trace,
+                node.op_type,
+                operands,
+                self._attributes(node),
+                self._opsets.get("", 0),
+                given.dtype,
+                result.dtype,
+            )
+        )
+        return {node.output[0]: found.reshape(result.shape)}
 
-    def _curve(self, node: Any, start: str, constants: dict[str, Array]) -> Array:
-        feeds = {name: np.array(c.flat[0], bool if c.dtype == bool else np.float64) for name, c in constants.items()}
-        feeds |= {name: self._tensors[name].curves[start] for name in node.input if name in self._tensors}
-        # A bare node would be run as the newest opset defines it.
-        inputs, outputs = (list(map(onnx.helper.make_empty_tensor_value_info, names)) for names in (feeds, node.output))
-        graph = onnx.helper.make_graph([node], "curve", inputs, outputs)
-        try:
-            with np.errstate(all="ignore"):
-                return evaluator(graph, opsets=self._opsets).run(None, feeds)[0]
-        except Exception as error:  # the evaluator raises whatever NumPy does
-            raise InputError(f"onnx cannot run the {_label(node)} by itself: {error}") from None
-
-    def _with_constant(self, node: Any, stack: Stack, name: str, uniform: bool) -> Stack | None:
-        """Scaling, and limits that differ from one value to the next."""
-        kind, leads = node.op_type, name == node.input[0]
-        if kind == "Neg":
-            return stack.scale(-1.0)
-        if len(node.input) != 2 or not (kind in _AFFINE or (kind in ("Max", "Min") and not uniform)):
-            return None
-        constant = self._per_value(node, self._values[node.input[int(leads)]], stack.width)
-        match kind:
-            case "Add" | "Sum":
-                return stack.scale(1.0, constant)
-            case "Sub":
-                return stack.scale(1.0, -constant) if leads else stack.scale(-1.0, constant)
-            case "Mul":
-                return stack.scale(constant)
-            case "Div":
-                return stack.standardise(0.0, constant) if leads else None
-        sign = 1.0 if kind == "Max" else -1.0
-        return stack.scale(sign).at_least(sign * constant).scale(sign)
+    def _attributes(self, node: Any) -> dict[str, Any]:
+        """With the defaults of its opset."""
+        given = list(node.attribute)
+        if node.op_type != "Erfc":
+            schema = onnx.defs.get_schema(node.op_type, self._opsets[node.domain], node.domain)
+            given[:0] = [entry.default_value for entry in schema.attributes.values() if entry.default_value.type]
+        values = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in given}
+        return {name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()}

@@ -41,14 +41,12 @@ def test_activations_are_recognised_however_they_are_spelled(name):
 
 
 def test_mish_is_recognised():
-    assert "mish" in [layer.activation.name for layer in load(MODELS / "refused_mish.onnx").layers]
+    assert "mish" in [layer.activation.name for layer in load(MODELS / "torch_mish.onnx").layers]
 
 
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("refused_skip.onnx", "joins two paths, as a skip connection"),
-        ("refused_softmax.onnx", "Softmax node .* is not supported"),
         ("refused_skip.keras", "a skip connection"),
         ("refused_layer.keras", "LayerNormalization layer .* not supported"),
         ("torch.safetensors", "Give `activations`"),
@@ -107,15 +105,20 @@ def test_gemm_factors_reversed_operands_and_limits_for_each_output(tmp_path):
 @pytest.mark.parametrize(
     ("nodes", "constant", "cause"),
     [
-        ([("MatMul", "c x", "y")], np.ones((4, 4)), "does not multiply each row"),
+        ([("MatMul", "c x", "y")], np.ones((4, 4)), "MatMul node .* mixes the rows"),
         ([("Add", "x c", "y")], np.arange(4)[:, None], "rows of a batch differently"),
-        ([("Div", "c x", "y")], 2, "not a known activation"),
+        ([("Softmax", "x", "y", ("axis", 0))], 0, "Softmax node .* mixes the rows"),
+        ([("Floor", "x", "y")], 0, "Floor node .* is not supported"),
         ([("Cast", "x", "a", ("to", 6)), ("Cast", "a", "y", ("to", 1))], 0, "rounds to int32"),
     ],
 )
 def test_a_graph_that_is_no_network_of_rows_is_refused(tmp_path, nodes, constant, cause):
     with pytest.raises(InputError, match=cause):
         load(graph(tmp_path / "m.onnx", nodes, c=constant))
+
+
+def test_a_constant_over_the_input(tmp_path):
+    np.testing.assert_allclose(load(graph(tmp_path / "m.onnx", [("Div", "c x", "y")], c=2)).predict(X), 2 / X)
 
 
 @pytest.mark.parametrize("limits", [{"min": -1.0, "max": 6.0}, {"min": 0.5}, {"max": 0.5}])

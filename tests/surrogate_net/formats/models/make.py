@@ -53,11 +53,10 @@ def with_torch():
         def forward(self, x):
             return x + super().forward(x)
 
-    def write(name, module, shape, answers=True, **options):
+    def write(name, module, shape, **options):
         torch.onnx.export(module.eval(), (torch.ones(shape),), HERE / name, verbose=False, **options)
         strip(HERE / name)
-        if answers:
-            ANSWERS[name] = module(torch.tensor(X)).detach().numpy()
+        ANSWERS[name] = module(torch.tensor(X)).detach().numpy()
 
     torch.manual_seed(0)
     every = Every()
@@ -73,9 +72,9 @@ def with_torch():
     write("torch_rank1.onnx", plain, (3,), dynamo=False)
     write("torch_rank3.onnx", plain, (2, 4, 3), dynamo=False, input_names=["x"], dynamic_axes={"x": {0: "rows"}})
     safetensors.torch.save_file(plain.state_dict(), HERE / "torch.safetensors")
-    write("refused_skip.onnx", Skip(nn.Linear(3, 3), nn.Tanh()), (1, 3), False, dynamo=False)
-    write("refused_softmax.onnx", nn.Sequential(nn.Linear(3, 3), nn.Softmax(1)), (1, 3), False, dynamo=False)
-    write("refused_mish.onnx", nn.Sequential(nn.Linear(3, 3), nn.Mish()), (1, 3), False, dynamo=False, opset_version=13)
+    write("torch_skip.onnx", Skip(nn.Linear(3, 3), nn.Tanh()), (1, 3), dynamo=False)
+    write("torch_softmax.onnx", nn.Sequential(nn.Linear(3, 3), nn.Softmax(1)), (1, 3), dynamo=False)
+    write("torch_mish.onnx", nn.Sequential(nn.Linear(3, 3), nn.Mish()), (1, 3), dynamo=False, opset_version=13)
 
 
 def with_sklearn():
