@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from surrogate_net.arrays import Array
-from surrogate_net.symbolic.expr import Expr, call, clip, horner, walk
+from surrogate_net.symbolic.expr import ZERO, Expr, call, clip, horner, walk
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,10 @@ class Accuracy:
     log_degree: int
     erf_degree: int
     erf_limit: float  # from which erf rounds to 1
+    sin_degree: int
 
 
-ACCURACY = {"float32": Accuracy(5, 80.0, 4, 7, 4.0), "float64": Accuracy(11, 690.0, 10, 17, 6.0)}
+ACCURACY = {"float32": Accuracy(5, 80.0, 4, 7, 4.0, 4), "float64": Accuracy(11, 690.0, 10, 17, 6.0, 8)}
 
 
 def _economise(series: Sequence[float], degree: int, interval: tuple[float, float]) -> list[float]:
@@ -49,9 +50,45 @@ def _exp(x: Expr, precision: str, scale: float = 1.0) -> Expr:
 def _softplus(x: Expr, precision: str) -> Expr:
     """max(x, 0) + log(1 + t) with t = exp(−|x|), and that logarithm as 2 artanh(z), where z = t/(2 + t) ≤ ⅓."""
     t = _exp(abs(x), precision, -1.0)
-    z = t / (2 + t)
+    return call("max", x, 0) + _twice_artanh(t / (2 + t), precision)
+
+
+def _twice_artanh(z: Expr, precision: str) -> Expr:
+    """For |z| ≤ ⅓."""
     series = _economise([2 / (2 * k + 1) for k in range(24)], ACCURACY[precision].log_degree, (0, 1 / 9))
-    return call("max", x, 0) + z * horner(z * z, series)
+    return z * horner(z * z, series)
+
+
+def _log(x: Expr, precision: str) -> Expr:
+    """n log 2 + log m, with x = 2**n · m and m near 1. Bisection finds n, so no language needs a number's bits."""
+    info, m, n = np.finfo(precision), x, ZERO
+    for k in (-info.minexp, info.nmant + 1):
+        small = call("less", m, 0.7)
+        m, n = call("select", small, m * 2.0**k, m), call("select", small, n - k, n)
+    for k in reversed([2**bit for bit in range(info.nexp - 1)]):
+        large = call("less", 0.7 * 2.0**k, m)
+        m, n = call("select", large, m * 2.0**-k, m), call("select", large, n + k, n)
+    value = call("select", call("less", m, 4), math.log(2) * n + _twice_artanh((m - 1) / (m + 1), precision), m)
+    return call("select", call("less", 0, x), value, call("sqrt", x) - 1 / abs(x))  # −∞ at 0, and NaN below
+
+
+def _power(a: Expr, b: Expr, precision: str) -> Expr:
+    """The library keeps the exponents that may be whole, since those have negative bases."""
+    return _exp(_log(a, precision), precision, b.value) if b.is_constant and b.value % 1 else call("power", a, b)
+
+
+def _sin_of_half_turns(turns: Expr, precision: str) -> Expr:
+    """sin(π turns), for turns ≥ 0. The error is that of rounding the argument."""
+    n = call("floor", call("min_or_first", 2e9, turns + 0.5))
+    r = clip(turns - n, -1, 1)
+    series = [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(16)]
+    sign = 1 - 2 * n + 4 * call("floor", 0.5 * n)
+    return sign * r * horner(r * r, _economise(series, ACCURACY[precision].sin_degree, (0, 0.25)))
+
+
+def _sin(x: Expr, precision: str) -> Expr:
+    value = _sin_of_half_turns(abs(x) / math.pi, precision)
+    return call("select", call("less", x, 0), -value, value)
 
 
 def _erf(x: Expr, precision: str) -> Expr:
@@ -76,6 +113,14 @@ VECTOR: dict[str, Callable[[Expr, str], Expr]] = {
     "tanh": lambda x, precision: 1 - 2 / (1 + _exp(x, precision, 2.0)),
     "softplus": _softplus,
     "erf": _erf,
+}
+
+# For a network's layers, where the time of a library call would count, and the last bits of a large angle do not.
+IN_LAYERS: dict[str, Callable[..., Expr]] = {
+    "log": _log,
+    "power": _power,
+    "sin": _sin,
+    "cos": lambda x, precision: _sin_of_half_turns(abs(x) / math.pi + 0.5, precision),
 }
 
 # What people write by hand where the C library has no such function.

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from surrogate_net.codegen.elementary import IN_LAYERS, written_out
 from surrogate_net.codegen.module import NetworkModule
 from surrogate_net.codegen.python import block
 from surrogate_net.codegen.schedule import (
@@ -96,18 +98,24 @@ class LayerLoop:
     def _slot(self, number: str) -> str:
         return f"load(slots, {self._lanes} * ({number}), {self._lanes})"
 
+    def _vectors(self, roots: Sequence[Expr], leaf: Callable[[Any], str] = str) -> tuple[list[str], list[str]]:
+        printer = self._module.printer
+        return printer.vectors(
+            written_out(roots, {} if printer.libm else IN_LAYERS, printer.precision), leaf, self._lanes
+        )
+
     def _call(self, stem: str, body: list[str], arrays: str, **numbers: int) -> str:
         name = self._module.function(self._decorator, stem, [*arrays.split(", "), *numbers], body)
         return f"{name}({', '.join([arrays, *map(str, numbers.values())])})"
 
     def _stores(self, results: Sequence[Expr]) -> list[str]:
         """Lines that put these in the slots from target + j on. A variable's key is its text."""
-        steps, values = self._module.printer.vectors(results, str, self._lanes)
+        steps, values = self._vectors(results)
         return steps + [f"store(slots, {self._lanes} * (target + j + {g}), {value})" for g, value in enumerate(values)]
 
     def _packing(self, values: Sequence[Expr], per_word: int) -> list[str]:
         """Lines that round these, note their bits in `seen`, and pack them in words from target + j / per_word on."""
-        lines, texts = self._module.printer.vectors(values, str, self._lanes)
+        lines, texts = self._vectors(values)
         for n, text in enumerate(texts):
             lines += [f"whole = level({text})", "seen = with_bits(seen, whole, 0)"]
             lines.append(
@@ -201,7 +209,7 @@ class LayerLoop:
         target, width, expression, operands, constants = operation
         values = [self._slot(f"first{n} + {stride} * j") for n, (_, stride) in enumerate(operands)]
         values += [f"broadcast(weights[at(start + {n} * width + j)], {self._lanes})" for n in range(len(constants))]
-        steps, (value,) = self._module.printer.vectors([expression], values.__getitem__, self._lanes)
+        steps, (value,) = self._vectors([expression], values.__getitem__)
         body = block("for j in range(width)", [*steps, f"store(slots, {self._lanes} * (target + j), {value})"])
         firsts = {f"first{n}": first for n, (first, _) in enumerate(operands)}
         start = self._module.keep(constants)

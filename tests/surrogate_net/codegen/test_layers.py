@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from surrogate_net import Network
+from surrogate_net import GraphBuilder, Network, load
 from surrogate_net.codegen.schedule import schedule
 from tests.random_graphs import guarded_by_numpy, integer_surrogate, random_graph
 
@@ -37,3 +37,20 @@ def test_integer_layers_equal_the_numpy_pass_and_fall_back_out_of_range(precisio
 
 def test_a_deep_chain_uses_the_slots_of_two_layers():
     assert schedule(Network.random([10] * 30).graph).slots == 20
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_vector_logarithms_powers_and_sines_are_right_to_rounding(precision):
+    info, builder = np.finfo(precision), GraphBuilder(1)
+    formulas = ["log(x)", "x**0.1", "sin(x)", "cos(x)"]
+    network = load(builder.graph([builder.elementwise(text, x=builder.inputs.repeat(16)) for text in formulas]))
+    whole_line = np.geomspace(float(info.smallest_subnormal), float(info.max) / 1.01, 5001)
+    x = np.concatenate([whole_line, np.linspace(0.5, 2, 999), np.linspace(-99, 99, 4001), [0, np.inf, np.nan]])
+    x = x.astype(precision)[:, None]
+    found, expected = network(x)[:, ::16], network.predict(x.astype(float))[:, ::16]
+    np.testing.assert_allclose(found[:, 0], expected[:, 0], rtol=4 * info.eps)
+    finite = ~np.isinf(x[:, 0])  # exp stays finite
+    np.testing.assert_allclose(found[finite, 1], expected[finite, 1], rtol=120 * info.eps, atol=1e-34)
+    angles = np.abs(x[:, 0]) < 1e5
+    assert np.all(np.abs(found[angles, 2:] - expected[angles, 2:]) <= 3 * info.eps * (1 + np.abs(x[angles])))
+    assert np.isnan(found[-1]).all()
