@@ -1,6 +1,10 @@
-"""Three networks that others trained, with their check values, and samples like the inputs they were made for."""
+"""Twelve networks that others trained, with their check values, and samples like the inputs they were made for.
 
-import re
+Each is loaded as docs/importing.md says. `NETWORKS[name](folder)` gives the network and its samples.
+"""
+
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -9,8 +13,75 @@ import surrogate_net
 from benchmarks.closure_networks import gradients, square, symmetric, turbulent_gradients
 from solver.runs.march import March
 from solver.runs.output import dataset
+from surrogate_net.formats.loading import read
 
 ROWS = 160_000
+
+
+def _locate(folder, file):
+    """`folder` holds all the networks' folders, or is one of them."""
+    return Path(folder, file) if Path(folder, file).exists() else Path(folder).parent / file
+
+
+def _check(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
+
+
+def _first_output(network, x):
+    return network.predict([x])[0, 0]
+
+
+def su2(file, expected, folder):
+    network = surrogate_net.load(path := _locate(folder, file))
+    low, high = map(float, path.read_text().partition("[output normalization]")[2].split()[:2])
+    _check((_first_output(network, network.input_ranges.mean(axis=1)) - low) / (high - low), expected)
+    return network, surrogate_net.uniform_samples(network, network.input_ranges, ROWS)
+
+
+def ocean_stress(folder):
+    """Three stencils of nine correlated gradients, scaled to unit length."""
+    network, _, _, arrays = read(_locate(folder, "ocean_stress/Tall.nc"))
+    _check(network.predict([arrays["x_test"]])[0], arrays["y_test"])
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(ROWS, 3, 1)) + 0.5 * rng.normal(size=(ROWS, 3, 9))).reshape(ROWS, 27)
+    return network, x / np.linalg.norm(x, axis=1, keepdims=True)
+
+
+def plasma_transport(folder):
+    import onnxruntime
+
+    network = surrogate_net.load(file := _locate(folder, "plasma_transport/qlknn_7_11.onnx"))
+    low, high = (0, 0, -5, -15, 0.66, -1, 0.1, 0.25, -5, 0.7), (16, 16, 5, 15, 10, 4, 0.95, 2.5, 0, 1)
+    x = surrogate_net.uniform_samples(network, list(zip(low, high, strict=True)), ROWS)
+    session = onnxruntime.InferenceSession(file)
+    expected = np.hstack(session.run(None, {session.get_inputs()[0].name: np.float32(x[:1000])}))
+    allowed = 1e-4 * expected.std(axis=0)
+    np.testing.assert_array_less(np.abs(network.predict(x[:1000]) - expected).max(axis=0), allowed)
+    return network, x
+
+
+def radiation(folder):
+    network = surrogate_net.load(file := _locate(folder, "radiation/lw_absorption.nc"))
+    x = np.load(file.with_name("inputs.npz"))["inputs"].astype(float)
+    _check(_first_output(network, x[0]) / 1e-27, 0.479967)
+    return network, x
+
+
+def convection(folder):
+    """Standardised inputs that are normal, with a correlation of 0.9 between neighbours."""
+    network, _, _, arrays = read(_locate(folder, "convection/NN_weights_YOG_convection.nc"))
+    mean, deviation, levels = arrays["fscale_mean"], arrays["fscale_stnd"], np.arange(network.inputs)
+    _check((_first_output(network, mean) - arrays["oscale_mean"][0]) / arrays["oscale_stnd"][0], 0.463180)
+    x = np.random.default_rng(0).multivariate_normal(0 * levels, 0.9 ** abs(levels - levels[:, None]), ROWS)
+    return network, mean + deviation * x
+
+
+def airfoil_polars(folder):
+    network = surrogate_net.load(file := _locate(folder, "airfoil_polars/nn-medium.npz"), activations="silu,identity")
+    stored = np.load(file.with_name("scaled_input_distribution.npz"))
+    mean, covariance = (stored[f"{name}_inputs_scaled"].astype(float) for name in ("mean", "cov"))
+    _check(_first_output(network, mean), 4.529975)
+    return network, np.random.default_rng(0).multivariate_normal(mean, covariance, ROWS)
 
 
 def _step_flow(height, rows, rng):
@@ -31,22 +102,23 @@ def _step_flow(height, rows, rng):
 
 def step_viscosity(folder):
     """Maulik et al. 2021. Its inputs are the potential flow's u and v, x, y, and the step's height."""
-    numbers = re.findall(r"-?[\d.]+e[-+]\d+", (folder / "means").read_text())
-    mean, deviation = np.array(numbers, float).reshape(2, 6)
-    bare = surrogate_net.load(folder / "model.h5")
-    np.testing.assert_allclose(bare(np.zeros((1, 5))), -0.712901, atol=1e-6)
-    scaling = {"input_mean": mean[:5], "input_std": deviation[:5], "output_mean": mean[5], "output_std": deviation[5]}
+    file = _locate(folder, "step_viscosity/model.h5")
+    scaling = {"input_mean": "means[0,:5]", "input_std": "means[1,:5]"}
+    scaling |= {"output_mean": "means[0,5]", "output_std": "means[1,5]"}
+    network, _, _, arrays = read(file, arrays=file.with_name("means"), **scaling)
+    mean, deviation = arrays["means"]
+    _check((_first_output(network, mean[:5]) - mean[5]) / deviation[5], -0.712901)
     rng, heights = np.random.default_rng(0), (0.5, 0.75, 1.25, 1.5, 1.75, 2.0)
     x = np.vstack([np.insert(_step_flow(h, ROWS // 6, rng), 4, h, axis=1) for h in heights])
-    return surrogate_net.load(bare, **scaling), rng.permutation(x)
+    return network, rng.permutation(x)
 
 
 def channel_coefficient(folder):
     """Six strains and three velocities, from a run of its own channel: 4 × 2 × 2 m, at 0.1335 m/s."""
     scaling = {"input_mean": "mean[:9]", "input_std": "std[:9]", "output_mean": "mean[9]", "output_std": "std[9]"}
-    network = surrogate_net.load(folder / "ML_LES.npz", activations="relu,identity", **scaling)
-    mean, deviation = (np.load(folder / "ML_LES.npz")[name] for name in ("mean", "std"))
-    np.testing.assert_allclose((network(mean[None, :9]) - mean[9]) / deviation[9], 0.816491, atol=1e-6)
+    file = _locate(folder, "channel_coefficient/ML_LES.npz")
+    network, _, _, arrays = read(file, activations="relu,identity", **scaling)
+    _check((_first_output(network, arrays["mean"][:9]) - arrays["mean"][9]) / arrays["std"][9], 0.816491)
     settings = {"grid.cells": [40, 50, 30], "grid.size": [4, 2, 2], "grid.stretch.y": "tanh(1.7*(2*s - 1))"}
     simulation, rows = solver.Simulation(solver.load_case("channel_395", settings, closure="smagorinsky")), []
     for end in (40, 45, 50):
@@ -57,11 +129,10 @@ def channel_coefficient(folder):
 
 
 def stress_network(folder):
-    w1, b1, w2, b2 = (np.loadtxt(folder / f"{name}.dat", skiprows=1) for name in ("w1", "b1", "w2", "b2"))
-    layers = [(w1.reshape(6, 20).T, b1, "leaky_relu(0.3)"), (w2.reshape(20, 6).T, b2, "identity")]
-    network = surrogate_net.Network.from_layers(layers)
+    """Before the scaling of its outputs."""
+    network = surrogate_net.load(folder, activations="leaky_relu(0.3),identity", layout="in_out", ignore="OutScaling")
     expected = [0.072832, 0.030054, 0.043327, 0.472879, 0.417675, 0.759791]
-    np.testing.assert_allclose(network([[0.5, 0.1, -0.6, 0.3, 0.4, 0.01]])[0], expected, atol=1e-6)
+    _check(network.predict([[0.5, 0.1, -0.6, 0.3, 0.4, 0.01]])[0], expected)
     return network
 
 
@@ -76,7 +147,17 @@ def stress_inputs(g, viscous):
 
 
 def subgrid_stress(folder):
-    return stress_network(folder), stress_inputs(turbulent_gradients()[:ROWS], 0.02)[0]
+    folder = _locate(folder, "subgrid_stress")
+    scaling = {"output_mean": "OutScaling[::2]", "output_std": "OutScaling[1::2] - OutScaling[::2]"}
+    network = surrogate_net.load(stress_network(folder), arrays=folder / "OutScaling.dat", **scaling)
+    return network, stress_inputs(turbulent_gradients()[:ROWS], 0.02)[0]
 
 
-NETWORKS = {reader.__name__: reader for reader in (step_viscosity, channel_coefficient, subgrid_stress)}
+NETWORKS = {
+    "TD1": partial(su2, "flamelet/MLP_TD1.mlp", 0.184681),
+    "SPV": partial(su2, "flamelet/MLP_SPV.mlp", 0.106709),
+    "Air": partial(su2, "equation_of_state/MLP_Air.mlp", 0.345168),
+    "siloxane": partial(su2, "equation_of_state/MLP_siloxane_MM.mlp", 0.297188),
+}
+_OTHERS = ocean_stress, plasma_transport, radiation, convection, airfoil_polars, step_viscosity, channel_coefficient
+NETWORKS |= {reader.__name__: reader for reader in (*_OTHERS, subgrid_stress)}

@@ -1,24 +1,43 @@
-"""Bare arrays, from .npz and .safetensors files. The user gives the activations; the shapes must settle the rest."""
+"""Bare arrays, and the chain that they form. The user gives the activations; the shapes must settle the rest."""
 
 from __future__ import annotations
 
 import re
 import zipfile
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
 from surrogate_net.arrays import Array
-from surrogate_net.core.model import MAX_BYTES
+from surrogate_net.core.model import MAX_BYTES, require_few_weights
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.files import require_unpacked_within
 from surrogate_net.network.network import Network
 
 LAYOUTS = ("out_in", "in_out")
-_ROLES = {"weights": "biases", "weight": "bias", "kernel": "bias", "coefs": "intercepts", "w": "b"}
+_ROLES = [("weights", "biases"), ("weight", "bias"), ("kernel", "bias"), ("coefs", "intercepts"), ("w", "b")]
+_ROLES += [("weights", "bias"), ("weight", "biases"), ("a", "b")]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The arrays of a file that does not describe its layers. Each must find a use, unless it is `spare`."""
+
+    arrays: dict[str, Array]
+    spare: set[str] = field(default_factory=set)
+    kind: str = ""  # the code whose layout it has, if that is recognised
+    options: dict[str, Any] = field(default_factory=dict)  # those of `load` that the layout settles
+    example: tuple[Array, Array] | None = None  # inputs, and the outputs that the file says they give
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def read_npz(path: Path) -> dict[str, Array]:
@@ -43,14 +62,12 @@ def read_safetensors(path: Path) -> dict[str, Array]:
 
 
 def _bias_name(name: str, arrays: dict[str, Array]) -> str | None:
-    """W2 goes with b2, fc.weight with fc.bias, and arr_2 with an arr_3 that is no matrix."""
+    """W2 goes with b2, fc.weight with fc.bias, and arr_2 or 2 with an arr_3 or 3 that is no matrix."""
     by_lower = {key.lower(): key for key in arrays if arrays[key].ndim < 2 or 1 in arrays[key].shape}
-    guesses = [bias.join(name.lower().rsplit(role, 1)) for role, bias in _ROLES.items() if role in name.lower()]
-    guesses += [name.lower().replace("weights", "bias")] * ("weights" in name.lower())
-    if (match := re.fullmatch(r"arr_(\d+)", name)) and arrays.get(
-        after := f"arr_{int(match[1]) + 1}", np.eye(2)
-    ).ndim < 2:
-        guesses.append(after)
+    guesses = [bias.join(name.lower().rsplit(role, 1)) for role, bias in _ROLES if role in name.lower()]
+    if (match := re.fullmatch(r"(arr_|)(\d+)", name)) and arrays[name].ndim == 2:
+        after = f"{match[1]}{int(match[2]) + 1}"
+        guesses += [after] if after in arrays and arrays[after].ndim < 2 else []
     return next((by_lower[guess] for guess in guesses if guess in by_lower), None)
 
 
@@ -63,16 +80,26 @@ def _in_order(names: list[str]) -> list[str]:
 def assemble(
     arrays: dict[str, Array], activations: Sequence[str], order: Sequence[str] | None, layout: str | None
 ) -> Network:
-    """Every array must find its place."""
-    biases = {name: _bias_name(name, arrays) for name, array in arrays.items() if array.ndim == 2}
+    """Every array must find its place. A matrix may be a 1×1 convolution's kernel, or flat if it has a bias."""
+    require_few_weights(sum(array.size for array in arrays.values() if array.ndim > 1))
+    if norms := [name for name in arrays if name.endswith("running_mean")]:
+        raise InputError(f"{norms[0]} is of a batch normalisation, whose place is not stored; load the model itself")
+    arrays = {name: a.reshape(a.shape[:2]) if set(a.shape[2:]) == {1} else a for name, a in arrays.items()}
+    found = {name: _bias_name(name, arrays) for name, array in arrays.items() if array.ndim in (1, 2)}
+    # A vector that is as long as its bias is more likely a normalisation's gain than a layer with one input.
+    biases = {
+        name: bias
+        for name, bias in found.items()
+        if arrays[name].ndim == 2 or (bias and (arrays[name].size > arrays[bias].size or name in (order or ())))
+    }
     for name in order or ():
         if name not in biases:
             raise unknown("matrix", name, biases)
     matrices = list(order or (name for name in biases if name not in biases.values()))
     if left := [name for name in arrays if name not in matrices and name not in map(biases.get, matrices)]:
         raise InputError(
-            f"{', '.join(left)}: neither a layer's matrix nor its bias. Name scaling arrays in input_mean, input_std, "
-            "output_mean and output_std; export a model with other layers to ONNX"
+            f"{', '.join(left[:20])}: neither a layer's matrix nor its bias. Name scaling arrays in input_mean, "
+            "input_std, output_mean and output_std, and others in `ignore`; export a model with other layers to ONNX"
         )
     names = matrices if order else _in_order(matrices)
     if not names:
@@ -87,8 +114,17 @@ def assemble(
     if layout not in (None, *LAYOUTS):
         raise unknown("layout", str(layout), LAYOUTS)
 
+    def matrix(name: str, form: str) -> Array:
+        array = arrays[name]
+        if array.ndim == 1:
+            width = arrays[biases[name] or ""].size
+            if not width or array.size % width:
+                raise InputError(f"the {array.size} values of {name} do not form a matrix for its {width} biases")
+            array = array.reshape((width, -1) if form == "out_in" else (-1, width))
+        return array if form == "out_in" else array.T
+
     def layers(form: str) -> list[tuple[Array, Array, str]]:
-        turned = [arrays[name] if form == "out_in" else arrays[name].T for name in names]
+        turned = [matrix(name, form) for name in names]
         offsets = [arrays.get(biases[name] or "", np.zeros(len(w))) for name, w in zip(names, turned, strict=True)]
         return list(zip(turned, offsets, activations, strict=True))
 
