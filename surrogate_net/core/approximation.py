@@ -13,7 +13,7 @@ from surrogate_net.core.guard import Guard
 from surrogate_net.core.offsets import FAR
 from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.core.steps import IntegerDense
-from surrogate_net.symbolic.expr import call
+from surrogate_net.symbolic.expr import ZERO, call
 from surrogate_net.symbolic.formula import Formula, input_variables
 
 
@@ -29,6 +29,20 @@ class Approximation:
         trusted = self.guard.trusts(x)
         return trusted & self.body.in_range(x) if isinstance(self.body, Graph) else trusted
 
+    @property
+    def needs_guard(self) -> bool:
+        """False if the guard is a plain box, and the range of the body's integer layers lies within it."""
+        guard, bounded = self.guard, np.zeros(len(self.guard.low), bool)
+        for step in self.body.steps if isinstance(self.body, Graph) and guard.is_box else ():
+            if isinstance(step, IntegerDense) and step.sources.max() < len(bounded):
+                low, high = step.limits
+                bounded[step.sources] |= (guard.low[step.sources] <= low) & (high <= guard.high[step.sources])
+        return not bounded.all()
+
+    @property
+    def cost(self) -> float:
+        return self.body.cost + (self.guard.cost if self.needs_guard else 0)
+
     def graph(self, integers: bool) -> Graph:
         """A body that is a network, with the guard's cell as one more output.
 
@@ -36,7 +50,8 @@ class Approximation:
         """
         assert not isinstance(self.body, Formula)
         builder, body, outside = GraphBuilder(self.body.inputs), self.body.graph, []
-        cell, numbers = builder.include(self.guard.graph, builder.inputs), builder.inputs
+        numbers = builder.inputs
+        cell = builder.include(self.guard.graph, numbers) if self.needs_guard else builder.apply(ZERO, [], [[0.0]])
         for step in body.steps:
             sources = numbers[step.sources]
             if isinstance(step, IntegerDense) and not integers:

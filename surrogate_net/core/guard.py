@@ -69,6 +69,10 @@ class Guard:
         return self.trusted.size > 1 or not self.trusted.all()
 
     @property
+    def is_box(self) -> bool:
+        return not self.has_cells and self.ellipsoid is None and self.shear is None and self.cores is None
+
+    @property
     def cells(self) -> tuple[int, ...]:
         """How many there are along each coordinate."""
         return self.trusted.shape if self.trusted.size > 1 else (1,) * len(self.low)

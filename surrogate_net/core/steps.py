@@ -18,12 +18,12 @@ from surrogate_net.symbolic.evaluate import cost, evaluate
 from surrogate_net.symbolic.expr import Expr, as_expr, substitute, total, variable
 
 MAX_BITS = 15  # of an integer layer's inputs, which signed 16-bit numbers must hold
-_MOVE_COST = 2  # in multiply-adds, to load or store a value
+_MOVE_COST = 0.5  # in multiply-adds, to load or store a value
 
 
 def rounding_cost(inputs: int, neurons: int) -> float:
     """What an integer layer pays to round, test and pack its inputs, and to scale its sums."""
-    return 4 * inputs + 2 * neurons
+    return 3 * inputs + neurons
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +94,11 @@ class IntegerDense:
 
     def levels(self, values: Array) -> Array:
         return np.rint(self.gain.astype(values.dtype)[:, None] * values + self.zero.astype(values.dtype)[:, None])
+
+    @property
+    def limits(self) -> Array:
+        """The lowest and the highest value of each input that can be in range."""
+        return np.sort((np.array([[-1], [2**self.bits]]) - self.zero) / self.gain, axis=0)
 
     def in_range(self, values: Array) -> Array:
         levels = self.levels(values)

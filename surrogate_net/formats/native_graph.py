@@ -69,6 +69,8 @@ class _Integer(Schema):
         gain, zero, scale, bias = map(frozen, (self.gain, self.zero, self.scale, self.bias))
         weights, activation = frozen(integers.reshape(shape), np.int32), Activation.parse(self.activation)
         step = IntegerDense(np.array(self.sources), self.bits, gain, zero, weights, scale, bias, activation)
+        if not gain.all():
+            raise InputError("a gain is zero")
         if not step.cannot_overflow:
             raise InputError("its sums could overflow 32 bits")
         return builder.add(step)

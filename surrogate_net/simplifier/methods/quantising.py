@@ -11,16 +11,17 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from surrogate_net.arrays import Array
 from surrogate_net.core.graph import Graph
+from surrogate_net.core.guard import Guard
 from surrogate_net.core.steps import MAX_BITS, Dense, IntegerDense, Step, rounding_cost
 from surrogate_net.network.surrogate import LAYER_PRICE, price
 from surrogate_net.simplifier.bodies import seconds_per_row
+from surrogate_net.simplifier.methods.rational_activations import with_rational_activations
 from surrogate_net.simplifier.pool import CandidatePool
 
 _RANGE_ROWS, _MAX_GROUPS = 40_000, 10
@@ -34,15 +35,17 @@ def propose(pool: CandidatePool) -> None:
 
 def enter_quantised(pool: CandidatePool, method: str, description: str, graph: Graph) -> None:
     """Enter the graph with as many layers in 8 bits as can bear it, and others in 16."""
-    problem, savings = (
-        pool.problem,
-        {n: _savings(step) for n, step in enumerate(graph.steps) if isinstance(step, Dense)},
-    )
-    if not (worthwhile := [n for n in savings if savings[n][False] > 0]):
+    problem, cheaper = pool.problem, with_rational_activations(graph)
+    savings = {n: _savings(step) for n, step in enumerate(graph.steps) if isinstance(step, Dense)}
+    worthwhile = [n for n in savings if savings[n][False] > 0]
+    if not worthwhile or not pool.could_win(LAYER_PRICE * (cheaper.cost - sum(savings[n][True] for n in worthwhile))):
         return
-    if not pool.could_win(LAYER_PRICE * (graph.cost - sum(savings[n][True] for n in worthwhile))):
+    least = problem.fit_error(graph.predict(problem.x)) ** 2
+    if (spare := problem.tolerance**2 - least) <= 0:
         return
-    quantiser = Quantiser(graph, problem.samples[:_RANGE_ROWS], problem.x, problem.weights)
+    if problem.fit_error(cheaper.predict(problem.x)) ** 2 < least + 0.1 * spare:
+        graph = cheaper
+    quantiser = Quantiser(graph, problem.samples[:_RANGE_ROWS], problem.x, problem.weights, problem.probers[0].widest)
     groups = [group.tolist() for group in np.array_split(worthwhile, min(len(worthwhile), _MAX_GROUPS))]
 
     @cache
@@ -55,26 +58,27 @@ def enter_quantised(pool: CandidatePool, method: str, description: str, graph: G
         return built(frozenset(formats.items()))[1]
 
     def harm(change: dict[int, bool]) -> float:
-        return (square(change) - square({})) / sum(savings[n][is_byte] for n, is_byte in change.items())
+        return (square(change) - least) / sum(savings[n][is_byte] for n, is_byte in change.items())
 
-    for aim in _AIMS if square({}) < problem.tolerance**2 else ():
-        limit, formats = square({}) + aim**2 * (problem.tolerance**2 - square({})), dict.fromkeys(worthwhile, False)
+    for aim in _AIMS:
+        limit, formats = least + aim**2 * spare, dict.fromkeys(worthwhile, False)
         changes = [dict.fromkeys(group, True) for group in groups]
         if square(formats) > limit:
             formats, changes = {}, [dict.fromkeys(group, False) for group in groups]
         for change in sorted(changes, key=harm):
             if square(change) < 2 * limit and square(formats | change) <= limit:
                 formats |= change
-        body: Any = built(frozenset(formats.items()))[0]
+        body = built(frozenset(formats.items()))[0]
         if not formats or not pool.could_win(price(body)):
             return
-        if not any(candidate.body is body for candidate in pool.candidates):
-            counts = Counter(8 if is_byte else 16 for is_byte in formats.values())
-            layers = " and ".join(
-                f"{counts[bits]} layer{'s' * (counts[bits] > 1)} in {bits} bits" for bits in sorted(counts)
-            )
-            if pool.enter(method, f"{description} with {layers}", body).passed:
-                return
+        is_new = not any(candidate.body is body for candidate in pool.candidates)
+        if is_new and pool.enter(method, f"{description} with {_in_words(formats)}", body).passed:
+            return
+
+
+def _in_words(formats: Mapping[int, bool]) -> str:
+    counts = sorted(Counter(8 if is_byte else 16 for is_byte in formats.values()).items())
+    return " and ".join(f"{count} layer{'s' * (count > 1)} in {bits} bits" for bits, count in counts)
 
 
 def _savings(step: Dense) -> dict[bool, float]:
@@ -84,10 +88,13 @@ def _savings(step: Dense) -> dict[bool, float]:
 
 
 class Quantiser:
-    """The ranges come from `samples`, and the fits from the rows `x` with their `weights`."""
+    """The ranges come from `samples`, and the fits from the rows `x` with their `weights`.
 
-    def __init__(self, graph: Graph, samples: Array, x: Array, weights: Array) -> None:
-        self.graph, self._weights = graph, weights / weights.sum()
+    The inputs' ranges are kept within `box` where they can be, which spares compiled code the test of it.
+    """
+
+    def __init__(self, graph: Graph, samples: Array, x: Array, weights: Array, box: Guard | None = None) -> None:
+        self.graph, self._weights, self._box = graph, weights / weights.sum(), box
         self._exact = graph.values(x.T)
         self._low, self._high = np.full(graph.starts[-1], np.inf), np.full(graph.starts[-1], -np.inf)
         for start in range(0, len(samples), 2048):
@@ -101,7 +108,13 @@ class Quantiser:
         # An input that the samples hardly stir gets room for as much effect as a fair part of the others have.
         least = np.clip(0.3 * np.median(width * pull) / pull, 1e-6 * np.abs(low) + 1e-30, 1e30)
         room = np.maximum((1 + 2 * margin) * width, least) - width
-        return np.where(low == 0, 0, low - room / 2), width + room  # the zeros of a ReLU stay exact
+        low = np.where(low == 0, 0, low - room / 2)  # the zeros of a ReLU stay exact
+        if self._box and self._box.is_box and step.sources.max() < self.graph.inputs:
+            ends = self._box.low[step.sources], self._box.high[step.sources]
+            inset = (ends[1] - ends[0]) / 200  # more than a level of 8 bits
+            low, high = np.clip([low, low + width + room], ends[0] + inset, ends[1] - inset)
+            return low, np.maximum(high - low, 1e-3 * inset)
+        return low, width + room
 
     def rounded(self, step: Dense, is_byte: bool, values: Array) -> IntegerDense:
         """The layer in integers, given the values that will reach it."""
@@ -116,7 +129,7 @@ class Quantiser:
         levels, sums = np.where(shares > 0, levels, 0), np.where(shares > 0, sums, 0)
         mean, centre = levels @ shares, sums @ shares
         weighted = (levels - mean[:, None]) * shares
-        ridge = 0.02 if is_byte else 0.3  # in levels squared: it holds the weights where the rows say little
+        ridge = 4.0**bits * 3e-7  # in levels squared: it holds the weights where the rows say little
         curvature = weighted @ (levels - mean[:, None]).T + ridge * np.eye(len(gain))
         prior = step.layer.weights / gain
         fitted = scipy.linalg.solve(curvature, weighted @ sums.T + ridge * prior.T, assume_a="pos").T
