@@ -120,14 +120,19 @@ def _input_ranges(graph: Graph) -> Array | None:
 
 
 def _folded_into_readers(graph: Graph) -> Graph:
-    """Each layer takes in the scalings and the constants that it reads."""
+    """Each layer takes in the scalings and the constants that it reads. One without weights becomes constants."""
     origin, factor, offset = _scalings(graph)
     steps = list(graph.steps)
     for place, step in enumerate(steps):
-        if isinstance(step, Dense) and np.any(origin[read := step.sources] != read) and origin[read].max() >= 0:
-            weights, bias, _ = Stack(len(read)).scale(factor[read], offset[read]).dense(*step.layer[:2]).layers[0]
+        if not isinstance(step, Dense):
+            continue
+        read, (weights, bias, activation) = step.sources, step.layer
+        if np.any(origin[read] != read):
+            weights, bias, _ = Stack(len(read)).scale(factor[read], offset[read]).dense(weights, bias).layers[0]
             varies = origin[read] >= 0
-            steps[place] = Dense(origin[read][varies], Layer(weights[:, varies], bias, step.layer.activation))
+            steps[place] = Dense(origin[read][varies], Layer(weights[:, varies], bias, activation))
+        if not weights.any():
+            steps[place] = Elementwise(np.zeros((0, step.width), np.intp), _X, frozen([activation(bias)]))
     return replace(graph, steps=tuple(steps)).trimmed()
 
 
@@ -136,30 +141,23 @@ def _folded_into_makers(graph: Graph) -> Graph:
     uses, maker = use_counts(graph), makers(graph)
     layers: dict[int, Dense] = {}  # what the results of each step so far are, if they are those of one layer
 
-    def parts(read: Array) -> list[tuple[Array, Dense, bool]]:
-        """For each layer that gives these values: which they are, the layer of them alone, and if that is all of it."""
-        places = maker[read]
-        if np.any(uses[read] != 1) or not all(place in layers for place in np.unique(places)):
-            return []
-        masks = {place: places == place for place in np.unique(places)}
-        return [
-            (mask, layers[place].only(read[mask] - graph.starts[place]), mask.sum() == layers[place].width)
-            for place, mask in masks.items()
-        ]
-
-    def rule(builder: GraphBuilder, step: Step, place: int) -> Array | None:
-        read = graph.steps[place].sources
-        found = parts(read.ravel()) if read.size == read.shape[-1] else []
-        new = [(mask, _followed_by(part, step, mask, is_whole)) for mask, part, is_whole in found]
-        if not new or any(layer is None for _, layer in new):
-            layers.update({place: step} if isinstance(step, Dense) else {})
-            return None
-        results = np.zeros(step.width, np.intp)
-        for mask, layer in new:
-            assert layer is not None
-            results[slice(None) if isinstance(step, Dense) else mask] = builder.add(layer)
-            if len(new) == 1:
-                layers[place] = layer
+    def rule(builder: GraphBuilder, step: Step, place: int) -> Array:
+        read, folded = graph.steps[place].sources.ravel(), []
+        for source in np.unique(maker[read]) if isinstance(step, Dense) or len(step.sources) == 1 else ():
+            mask = maker[read] == source
+            if source in layers and np.all(uses[read[mask]] == 1):
+                first = layers[source].only(read[mask] - graph.starts[source])
+                if layer := _followed_by(first, step, mask, first.width == layers[source].width):
+                    folded.append((mask, layer))
+        if len(folded) == 1 and folded[0][0].all():
+            step = folded.pop()[1]
+        if isinstance(step, Dense):
+            layers[place] = step
+        results, left = np.zeros(step.width, np.intp), np.ones(step.width, bool)
+        for mask, layer in folded:
+            results[mask], left[mask] = builder.add(layer), False
+        if left.any():
+            results[left] = builder.add(step.only(left) if folded else step)
         return results
 
     return rebuilt(graph, rule)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import math
-import sys
 import tempfile
 import warnings
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +14,27 @@ from surrogate_net.arrays import Array
 from surrogate_net.core.activations import Activation
 from surrogate_net.errors import InputError
 from surrogate_net.formats.checking import check_import
-from surrogate_net.formats.stack import Stack
+from surrogate_net.formats.folding import network_of_graph
+from surrogate_net.formats.tracing import Trace, numbers_of, traced
 from surrogate_net.network.network import AnyNetwork
 
+# Of a FunctionTransformer
+_FUNCTIONS: dict[Any, str] = {None: "a", np.log: "log(a)", np.exp: "exp(a)", np.sqrt: "sqrt(a)", np.square: "a*a"}
+_FUNCTIONS |= {np.log1p: "log(1 + a)", np.expm1: "exp(a) - 1", np.log10: "log(a)/log(10)"}
 
-def convert(model: Any) -> AnyNetwork:
-    """A framework is never imported here: whoever holds one of its objects has done that."""
+
+def convert(model: Any, example: Any = None) -> AnyNetwork:
+    """`example` is a batch of inputs for a PyTorch module. Whoever holds a framework's object has that framework."""
     frameworks = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    if frameworks & {"keras", "tf_keras"}:
+    is_keras = bool(frameworks & {"keras", "tf_keras"})  # which may be a torch module too
+    if not is_keras and "torch" in frameworks and (hasattr(model, "modules") or hasattr(model, "graph_signature")):
+        from surrogate_net.formats import live_torch
+
+        return live_torch.convert(model, example)
+    if example is not None:
+        raise InputError("`example` applies only to a PyTorch module")
+    if is_keras:
         return _from_keras(model)
-    if "torch" in frameworks and hasattr(model, "modules"):
-        return _from_torch(model)
     if "sklearn" in frameworks:
         return _from_sklearn(model)
     raise InputError(f"cannot load a {type(model).__name__}: give a file, or a PyTorch, Keras or scikit-learn model")
@@ -61,42 +68,6 @@ def _precisions(layer: Any) -> set[str]:
     return {str(layer.compute_dtype)}.union(*map(_precisions, getattr(layer, "layers", ())))
 
 
-def _from_torch(original: Any) -> AnyNetwork:
-    """Through torch's own ONNX exporter, which follows any `forward`. The user's module is left as it was."""
-    from surrogate_net.formats import onnx_file
-
-    # weight_norm and pruning keep a weight that is computed from others, which deepcopy refuses.
-    torch, held = sys.modules["torch"], [value for part in original.modules() for value in vars(part).values()]
-    computed = {id(value): value.detach().clone() for value in held if torch.is_tensor(value) and not value.is_leaf}
-    module = copy.deepcopy(original, computed).cpu().eval()
-    layers = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
-    if not layers:
-        raise InputError("the module has no Linear layer to take its number of inputs from; export it to ONNX")
-    precision = torch.float64 if layers[0].weight.dtype == torch.float64 else torch.float32
-    module = module.to(precision)
-
-    def run(x: Array) -> Any:
-        with torch.no_grad():
-            return module(torch.as_tensor(x, dtype=precision))
-
-    for width in dict.fromkeys(layer.in_features for layer in layers):  # they need not be listed in order of use
-        try:
-            run(np.ones((2, width)))
-            break
-        except RuntimeError:
-            continue
-    else:
-        raise InputError("the module takes no table of rows as wide as one of its layers; export it to ONNX")
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        warnings.simplefilter("error", torch.jit.TracerWarning)  # the trace would hold one branch of an `if`
-        path, example = Path(folder, "model.onnx"), torch.ones(2, width, dtype=precision)
-        try:
-            torch.onnx.export(module, (example,), path, dynamo=find_spec("onnxscript") is not None, verbose=False)
-        except Exception as error:
-            raise InputError(f"torch cannot export this module as a fixed graph: {error}") from error
-        return check_import(onnx_file.load(path), lambda x: run(x).numpy(), "the module itself")
-
-
 def _from_sklearn(model: Any) -> AnyNetwork:
     if not hasattr(model, "n_features_in_") and not hasattr(model, "steps"):
         raise InputError(f"the {type(model).__name__} has not been fitted")
@@ -104,11 +75,13 @@ def _from_sklearn(model: Any) -> AnyNetwork:
     fitted = [step for step, _ in steps if type(step).__name__ == "MLPRegressor" and hasattr(step, "coefs_")]
     if not fitted:
         raise InputError(f"the {type(model).__name__} holds no fitted MLPRegressor")
-    stack = Stack(fitted[0].n_features_in_)
+    trace = Trace(fitted[0].n_features_in_, rows=1)
+    x = traced(0, trace.builder.inputs)
     for step, inverse in steps:
-        stack = _apply(stack, step, inverse)
+        x = _apply(trace, x, step, inverse)
+    network = network_of_graph(trace.builder.graph(numbers_of(x)))
     with warnings.catch_warnings(action="ignore"):  # that the check's columns have no names
-        network = check_import(stack.network(), lambda x: model.predict(x.astype(np.float64)), "its own predict")
+        network = check_import(network, lambda x: model.predict(x.astype(np.float64)), "its own predict")
     return network.with_names(list(getattr(model, "feature_names_in_", ())))
 
 
@@ -125,15 +98,17 @@ def _steps(model: Any, inverse: bool = False) -> list[tuple[Any, bool]]:
     return [(model, inverse)]
 
 
-def _apply(stack: Stack, step: Any, inverse: bool) -> Stack:
+def _apply(trace: Trace, x: Array, step: Any, inverse: bool) -> Array:
     match type(step).__name__:
-        case "MLPRegressor" if step.out_activation_ == "identity":
+        case "MLPRegressor" if step.out_activation_ in ("identity", "exp"):
             hidden = {"logistic": "sigmoid"}.get(step.activation, step.activation)
             for number, (weights, bias) in enumerate(zip(step.coefs_, step.intercepts_, strict=True)):
-                stack = (stack.activate(hidden) if number else stack).dense(weights.T, bias)
-            return stack
-        case "FunctionTransformer" if step.func is None and step.inverse_func is None:
-            return stack
+                x = trace.dense(trace.activate(x, hidden) if number else x, weights.astype(np.float64)[None], bias)
+            return trace.activate(x, step.out_activation_)
+        case "FunctionTransformer" if (function := step.inverse_func if inverse else step.func) in _FUNCTIONS:
+            return trace.formula(_FUNCTIONS[function], a=x)
+        case "PowerTransformer":
+            return _power_transform(trace, x, step, inverse)
         case "StandardScaler":
             mean, deviation = step.mean_ if step.with_mean else 0.0, step.scale_ if step.with_std else 1.0
         case "RobustScaler":
@@ -144,11 +119,33 @@ def _apply(stack: Stack, step: Any, inverse: bool) -> Stack:
             mean, deviation = -step.min_ / step.scale_, 1 / step.scale_
         case name:
             raise InputError(
-                f"this {name} is not supported: eddyfold reads an MLPRegressor with a linear output between linear "
-                "scalers. Load that part, and put the rest in the closure's formulas"
+                f"this {name} is not supported: eddyfold reads an MLPRegressor between scalers, power transforms, "
+                "and NumPy's logarithms, exponentials and roots. Load that part, and give the rest as formulas"
             )
     if inverse:
-        return stack.scale(deviation, mean)
-    stack = stack.standardise(mean, deviation)
-    clipped = getattr(step, "clip", False)
-    return stack.activate(Activation.clip(*getattr(step, "feature_range", (-1, 1)))) if clipped else stack
+        return trace.scale(x, deviation, mean)
+    x, limits = trace.standardise(x, mean, deviation), getattr(step, "feature_range", (-1, 1))
+    return trace.activate(x, Activation.clip(*limits)) if getattr(step, "clip", False) else x
+
+
+def _power_transform(trace: Trace, x: Array, step: Any, inverse: bool) -> Array:
+    """Box–Cox's, or Yeo–Johnson's, which is Box–Cox's of 1 + |x| with the power p or 2 − p."""
+    scaler = step._scaler if step.standardize else None  # it has no public name
+    x = _apply(trace, x, scaler, inverse) if scaler and inverse else x
+    power: Array = step.lambdas_.astype(np.float64)
+    if step.method == "box-cox":
+        x = _box_cox(trace, x, power, inverse)
+    else:
+        sides = []
+        for sign, p in ((1, power), (-1, 2 - power)):
+            side = trace.formula("max(sign*x, 0) + shift", sign=sign, x=x, shift=0 if inverse else 1)
+            sides.append(_box_cox(trace, side, p, inverse))
+        x = trace.formula("a - b", a=sides[0], b=sides[1])
+    return _apply(trace, x, scaler, inverse) if scaler and not inverse else x
+
+
+def _box_cox(trace: Trace, x: Array, power: Array, inverse: bool) -> Array:
+    is_log, y = np.abs(power) < 1e-8, x.copy()
+    y[is_log] = trace.formula("exp(x)" if inverse else "log(x)", x=x[is_log])
+    y[~is_log] = trace.formula("(1 + p*x)**(1/p)" if inverse else "(x**p - 1)/p", x=x[~is_log], p=power[~is_log])
+    return y

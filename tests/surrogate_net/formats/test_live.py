@@ -32,10 +32,25 @@ def test_a_scikit_learn_pipeline_with_a_scaled_target(scaler, activation):
     np.testing.assert_allclose(network.predict(1.5 * X), model.predict(wider), rtol=1e-9, atol=1e-9)
 
 
-def test_scikit_learn_steps_that_are_not_linear_or_not_fitted_are_refused():
-    logarithmic = compose.TransformedTargetRegressor(regressor(), func=np.log, inverse_func=np.exp)
+@pytest.mark.parametrize(
+    "transform",
+    [
+        preprocessing.FunctionTransformer(np.log, np.exp),
+        preprocessing.PowerTransformer("box-cox"),
+        preprocessing.PowerTransformer("yeo-johnson"),
+    ],
+)
+def test_logarithms_and_power_transforms_on_the_way_in_and_out(transform):
+    x = X if getattr(transform, "method", "") == "yeo-johnson" else np.abs(X)
+    inner = pipeline.make_pipeline(transform, regressor())
+    model = compose.TransformedTargetRegressor(inner, transformer=transform).fit(x, x[:, 1:])
+    np.testing.assert_allclose(load(model).predict(x), model.predict(x), rtol=1e-9, atol=1e-9)
+
+
+def test_scikit_learn_steps_that_are_unknown_or_not_fitted_are_refused():
+    own = compose.TransformedTargetRegressor(regressor(), func=lambda y: 2 * y, inverse_func=lambda y: y / 2)
     with pytest.raises(InputError, match="FunctionTransformer is not supported"):
-        load(logarithmic.fit(X, 1 + X[:, 0] ** 2))
+        load(own.fit(X, 1 + X[:, 0] ** 2))
     with pytest.raises(InputError, match="not been fitted"):
         load(regressor())
 
