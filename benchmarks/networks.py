@@ -1,15 +1,10 @@
-"""Exact networks and their surrogates beside ONNX Runtime, in float32 on one thread.
+"""Closure networks that we train, and their surrogates, beside ONNX Runtime, in float32 on one thread.
 
-    python -m benchmarks.networks closures
-    python -m benchmarks.networks reference FOLDER [KEPT]
-
-FOLDER holds step_viscosity, channel_coefficient and subgrid_stress. Surrogates are saved in KEPT, and reused.
+python -m benchmarks.networks
 """
 
-import sys
 import time
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -18,7 +13,6 @@ import surrogate_net
 from benchmarks.closure_networks import trained
 from benchmarks.common import gain, save
 from benchmarks.exported import built
-from benchmarks.reference_networks import NETWORKS
 from benchmarks.runtime import onnx_runtime
 from surrogate_net.timing import interleaved, per_row
 
@@ -26,16 +20,9 @@ FRESH = 16_384  # rows that `simplify` never sees
 SHOWN = ("exact", "surrogate", "C", "Fortran")
 
 
-def simplified(network, x, tolerance, kept=None):
-    if kept and kept.exists():
-        return surrogate_net.load(kept), float(kept.with_suffix(".txt").read_text())
+def simplified(network, x, tolerance):
     start = time.perf_counter()
-    surrogate = surrogate_net.simplify(network, x[:-FRESH], tolerance)
-    seconds = time.perf_counter() - start
-    if kept:
-        surrogate.save(kept)
-        kept.with_suffix(".txt").write_text(str(seconds))
-    return surrogate, seconds
+    return surrogate_net.simplify(network, x[:-FRESH], tolerance), time.perf_counter() - start
 
 
 def measure(surrogate, seconds, x):
@@ -65,16 +52,9 @@ def closures():
         yield f"{model}, 2×{width} {activation}", measure(*simplified(network, x, 0.01), x)
 
 
-def reference(folder, kept=None):
-    for (name, read), tolerance in product(NETWORKS.items(), (0.05, 0.01)):
-        network, x = read(Path(folder, name))
-        file = kept and Path(kept, f"{name}_{100 * tolerance:.0f}.json")
-        yield f"{name}, {tolerance:.0%}", measure(*simplified(network, x, tolerance, file), x)
-
-
-def main(which, *arguments):
+def main():
     results = {}
-    for name, found in {"closures": closures, "reference": reference}[which](*arguments):
+    for name, found in closures():
         results[name] = found
         gains = {key: round(value["median"], 1) for key, value in found["speed_over_onnx_runtime"].items()}
         print(name, gains, f"{found['error']:.2%} {found['simplify_seconds']} s", found["form"], flush=True)
@@ -91,8 +71,8 @@ def main(which, *arguments):
         model.loglog(*zip(*((f["cost"][key], f["ns_per_row"][key]) for f in results.values()), strict=True), marker)
     model.set(xlabel="modelled cost, in multiply-adds", ylabel="measured ns per row", title="The cost model")
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
-    save(f"networks_{which}", {"networks": results}, figure)
+    save("networks_closures", {"networks": results}, figure)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

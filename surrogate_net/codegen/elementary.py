@@ -74,6 +74,8 @@ def _log(x: Expr, precision: str) -> Expr:
 
 def _power(a: Expr, b: Expr, precision: str) -> Expr:
     """The library keeps the exponents that may be whole, since those have negative bases."""
+    if b.is_constant and b.value in (0.25, 0.125):
+        return call("sqrt", a**0.5 if b.value == 0.25 else _power(a, 2 * b, precision))
     return _exp(_log(a, precision), precision, b.value) if b.is_constant and b.value % 1 else call("power", a, b)
 
 

@@ -1,7 +1,12 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 from surrogate_net import GraphBuilder, Network, load
+from surrogate_net.codegen.runtime import has_feature
 from surrogate_net.codegen.schedule import schedule
 from tests.random_graphs import guarded_by_numpy, integer_surrogate, random_graph
 
@@ -54,3 +59,12 @@ def test_vector_logarithms_powers_and_sines_are_right_to_rounding(precision):
     angles = np.abs(x[:, 0]) < 1e5
     assert np.all(np.abs(found[angles, 2:] - expected[angles, 2:]) <= 3 * info.eps * (1 + np.abs(x[angles])))
     assert np.isnan(found[-1]).all()
+
+
+@pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma"])
+def test_integer_layers_are_right_without_instructions_of_their_own(features):
+    if features and not has_feature("avx2"):
+        pytest.skip("needs AVX2")
+    test = f"{__file__}::test_integer_layers_equal_the_numpy_pass_and_fall_back_out_of_range[float32]"
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=environment, check=True)
