@@ -16,6 +16,7 @@ from surrogate_net.core.guard import Guard
 from surrogate_net.core.table import Table
 from surrogate_net.network.surrogate import Surrogate
 from surrogate_net.symbolic.formula import Formula
+from tests.random_graphs import guarded_by_numpy, integer_surrogate, random_graph
 
 TEXT = """
     outputs = ["a", "b"]
@@ -68,6 +69,15 @@ def test_the_exact_network_in_constant_memory_and_beyond_it(simulation, closure_
     simulation.case = simulation.case.with_settings({"closure.precision": "float32"})
     assert_gives(simulation, closure, "exact", NETWORK.predict, 1e-5)
     assert simulation.closure.fallback_fraction == 0
+
+
+def test_a_graph_and_integer_layers(simulation, closure_file):
+    graph, surrogate = random_graph(1, 2, 2), integer_surrogate(0, 2, 2)
+    text = TEXT.replace("tanh(dudy)", "dudy").replace("(a + 2 * b)", "sqrt(a**2 + 2 * b**2)").replace("tanh(w)", "3*w")
+    assert_gives(simulation, load_closure(closure_file(text, graph)), "exact", graph.predict)
+    closure = load_closure(closure_file(text, surrogate))
+    inputs = assert_gives(simulation, closure, "surrogate", lambda x: guarded_by_numpy(surrogate, x)[0], 1e-11)
+    assert 0.1 < simulation.closure.fallback_fraction == guarded_by_numpy(surrogate, inputs)[1] / len(inputs) < 0.9
 
 
 def test_offsets_are_subtracted_before_the_products(simulation, closure_file):
