@@ -68,7 +68,7 @@ def diagonalised(grid: Grid, eigenvalues: Array, gain: float) -> tuple[Eigenbasi
 def cyclic_coefficients(eigenvalues: Array, planes: int, scale: float) -> Array:
     """For a periodic, uniform axis: r, 1/(1 − rⁿ) and the result's factor, for each λ.
 
-    `cpu.cyclic_tridiagonal` derives them. Where λ is 0, f is only multiplied by `scale`.
+    `tridiagonal` derives them. Where λ is 0, f is only multiplied by `scale`.
     """
     singular = eigenvalues == 0
     ratio = np.where(singular, 0, 2 / (2 + eigenvalues + np.sqrt(eigenvalues * (4 + eigenvalues))))
@@ -86,13 +86,14 @@ def diffusion_couplings(grid: Grid, viscosity: float, component: int) -> Array:
 
 @kernel
 def factorise_diffusion(couplings: Array, weight: float, signs: Array, tables: Array) -> int:
-    """Set the rows of `tables` to the links below and above, the source's factors, and the inverse pivots.
+    """Set the quarters of `tables` to the links below and above, the source's factors, and the inverse pivots.
 
     Returns the first unknown plane. A halo plane holds sign · (its neighbour) + a known part, and the source's factor
     takes the first of those out again.
     """
-    below, above, scale, inverse = tables[0], tables[1], tables[2], tables[3]
-    bottom, top = int(signs[0] == 0), len(below) - 1  # a component normal to the wall is known in plane 0
+    n = couplings.shape[1]
+    below, above, scale, inverse = tables[:n], tables[n : 2 * n], tables[2 * n : 3 * n], tables[3 * n :]
+    bottom, top = int(signs[0] == 0), n - 1  # a component normal to the wall is known in plane 0
     for k in range(bottom, top + 1):
         below[k], above[k] = -weight * couplings[0, k], -weight * couplings[1, k]
         scale[k] = 1 + below[k] * signs[0] * (k == bottom) + above[k] * signs[1] * (k == top)

@@ -49,6 +49,22 @@ class Halo(ABC):
     def fill(self, memory: Any) -> None:
         """Apply the rules to a field's memory."""
 
+    def apply_rules(self, memory: Array, values: Array) -> None:
+        """The same in NumPy, with these as the faces' values."""
+        grid, depth = self._grid, self._grid.halo_depth
+        across_flat = tuple(depth if grid.is_flat(axis) else slice(None) for axis in range(3))
+        for axis in (axis for axis in reversed(grid.order) if not grid.is_flat(axis)):
+            layers = np.moveaxis(grid.padded(memory), axis, 0)
+            for side in (0, 1):
+                target, count, source, step, sign, start = self.rule(axis, side)
+                given: Array | float = 0.0
+                if start != NO_VALUES:
+                    face = self._padded(axis, values[self._stretch(axis, side)])
+                    given = face[across_flat].reshape(layers.shape[1:])
+                for n in range(count):
+                    within = sign * layers[depth + source + n * step] if sign else 0
+                    layers[depth + target + n * (2 * side - 1)] = within + given
+
     def rule(self, axis: int, side: int) -> Array:
         return self.rules[self._grid.order.index(axis), side]
 

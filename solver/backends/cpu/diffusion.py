@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from solver.backends import laplacian
-from solver.backends.cpu import tridiagonal
+from solver.backends import laplacian, tridiagonal
+from solver.backends.cpu import tridiagonal as strips
 from solver.backends.cpu.halo import fill_planes
 from solver.backends.cpu.queue import Queue, halo_arguments
 from solver.backends.cpu.routine import Routine
@@ -15,9 +16,9 @@ from solver.backends.laplacian import diffusion_couplings, factorise_diffusion
 from solver.backends.mpi.exchange import Transposition
 from solver.grid.fields import Field
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import point
+from surrogate_net.codegen.runtime import point, prefetch
 
-_shared_pivots = tridiagonal.thomas(shares_pivots=True)
+_shared_pivots = point(tridiagonal.thomas(prefetch, strips.AHEAD, shares_pivots=True))
 
 
 @point
@@ -25,8 +26,9 @@ def _solve(
     field: Array, first: int, last: int, layout: Array, couplings: Array, weight: float, signs: Array, work: Array
 ) -> None:
     """Each thread factorises for itself, which is quicker than waiting for one."""
-    bottom = factorise_diffusion(couplings, weight, signs, work[:, :, 0])
-    _shared_pivots(field, first, last, layout, bottom, work[:, :, 0], work[3:])
+    bottom = factorise_diffusion(couplings, weight, signs, work)
+    for strip in range(first, last):
+        _shared_pivots(field, strips.lines_of(layout, strip), bottom, work, work, 3 * layout[0], 1)
 
 
 class ImplicitDiffusion:
@@ -34,11 +36,11 @@ class ImplicitDiffusion:
         self._queue, grid = queue, velocity[0].grid
         self._lines = Transposition(grid, queue.pool.finish, grid.order[0], ends=True)
         layout = self._lines.grid.layout
-        work = list(np.zeros((queue.pool.size, 4, layout[0], 1), grid.precision))
-        strips, self._solves = -(-int(layout[1] * layout[4]) // tridiagonal.STRIP), []
+        fixed: dict[str, Any] = {"work": list(np.zeros((queue.pool.size, 4 * layout[0]), grid.precision))}
+        count, self._solves = -(-int(layout[1] * layout[4]) // strips.STRIP), []
         for i, u in enumerate(velocity):
-            fixed = {"couplings": diffusion_couplings(grid, viscosity, i), "signs": u.boundary.signs(grid.order[0])}
-            self._solves.append(Routine.of(_solve, strips, laplacian, tridiagonal, layout=layout, work=work, **fixed))
+            fixed |= {"couplings": diffusion_couplings(grid, viscosity, i), "signs": u.boundary.signs(grid.order[0])}
+            self._solves.append(Routine.of(_solve, count, laplacian, tridiagonal, strips, layout=layout, **fixed))
         self._fills = [Routine.of(fill_planes, grid.shape[0], layout=grid.layout) for _ in velocity]
 
     def __call__(self, velocity: Sequence[Field], weight: float) -> None:

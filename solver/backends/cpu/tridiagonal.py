@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from solver.backends.cpu import cyclic_tridiagonal
+from solver.backends import tridiagonal
 from solver.backends.cpu.modes import Modes
 from solver.backends.cpu.routine import Routine
 from solver.backends.cpu.thread_pool import ThreadPool
@@ -14,9 +12,51 @@ from solver.backends.laplacian import cyclic_coefficients, diagonalised, factori
 from solver.backends.machine import one_blas_thread
 from solver.grid.grid import Grid
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.runtime import point, prefetch
+from surrogate_net.codegen.runtime import kernel, load, point, prefetch, store
 
-STRIP = cyclic_tridiagonal.STRIP
+STRIP = 512  # lines at a time, so that the later sweeps find their planes in cache
+AHEAD = 2  # planes
+
+_own_pivots = point(tridiagonal.thomas(prefetch, AHEAD, shares_pivots=False))
+_add_up, _solve_mean = point(tridiagonal.cyclic_sums(prefetch, AHEAD)), kernel(tridiagonal.solve_mean)
+_recur_16, _recur_8 = (point(tridiagonal.cyclic_recursions(load, store, prefetch, lanes, 0)) for lanes in (16, 8))
+
+
+@point
+def lines_of(layout: Array, strip: int) -> tridiagonal.Lines:
+    """Their number is a multiple of 8."""
+    return layout[5] + strip * STRIP, min(STRIP, layout[1] * layout[4] - strip * STRIP), layout[0], layout[3]
+
+
+@point
+def _recur(field: Array, lines: tridiagonal.Lines, tables: Array, first: int, sums: Array, is_cold: bool) -> None:
+    for m in range(0, lines[1] - 8, 16):
+        _recur_16(field, lines, m, tables, first, STRIP, sums, is_cold)
+    if lines[1] % 16:
+        _recur_8(field, lines, lines[1] - 8, tables, first, STRIP, sums, is_cold)
+
+
+@point
+def _cyclic(field: Array, first: int, last: int, layout: Array, tables: Array, scratch: Array) -> None:
+    """Strips first to last − 1 of a whole periodic axis. `tables` is (strips, 3, STRIP), flattened."""
+    for strip in range(first, last):
+        _add_up(field, lines_of(layout, strip), tables, 3 * STRIP * strip, scratch)
+        _recur(field, lines_of(layout, strip), tables, 3 * STRIP * strip, scratch, False)
+        if strip == 0 and tables[0] == 0:
+            _solve_mean(field, layout[5], layout[0], layout[3])
+
+
+@point
+def _begin(field: Array, first: int, last: int, layout: Array, tables: Array, sums: Array) -> None:
+    """For a part of a periodic axis. `sums` is shaped (strips, 2, STRIP)."""
+    for strip in range(first, last):
+        _add_up(field, lines_of(layout, strip), tables, 3 * STRIP * strip, sums[strip])
+
+
+@point
+def _end(field: Array, first: int, last: int, layout: Array, tables: Array, sums: Array) -> None:
+    for strip in range(first, last):
+        _recur(field, lines_of(layout, strip), tables, 3 * STRIP * strip, sums[strip], True)
 
 
 def _in_strips(grid: Grid, eigenvalues: Array, padding: float) -> Array:
@@ -39,10 +79,8 @@ class Cyclic:
 
     def __init__(self, grid: Grid, pool: ThreadPool, eigenvalues: Array, gain: float) -> None:
         self._pool, tables = pool, _cyclic_tables(grid, eigenvalues, gain)
-        scratch = list(np.zeros((pool.size, 2, STRIP)))
-        self._routine = Routine.of(
-            cyclic_tridiagonal.solve, len(tables), layout=grid.layout, tables=tables, scratch=scratch
-        )
+        fixed = {"layout": grid.layout, "tables": tables.ravel(), "scratch": list(np.zeros((pool.size, 2, STRIP)))}
+        self._routine = Routine.of(_cyclic, len(tables), tridiagonal, **fixed)
 
     def solve(self, field: Array) -> None:
         self._pool.run(self._routine, field, reach=None)
@@ -60,8 +98,8 @@ class DistributedCyclic:
             self._weights = tables[:, :1] ** between[:, None, :, None]
         self._shares, self._sums = np.zeros_like(self._weights), np.zeros_like(self._weights[0])
         self._begin, self._end = (
-            Routine.of(function, len(tables), layout=grid.layout, tables=tables, sums=self._sums)
-            for function in (cyclic_tridiagonal.begin, cyclic_tridiagonal.end)
+            Routine.of(function, len(tables), tridiagonal, layout=grid.layout, tables=tables.ravel(), sums=self._sums)
+            for function in (_begin, _end)
         )
         sends = [(rank, self._sums) for rank in range(count)]
         self._share = grid.tiling.group([slow]).transfer(sends, list(enumerate(self._shares)))
@@ -86,48 +124,15 @@ class DistributedCyclic:
             line = np.zeros(grid.whole.shape[0])
             line[grid.window[slow]] = own
             line = grid.tiling.group([slow]).sum(line).astype(own.dtype)
-            cyclic_tridiagonal.solve_mean(line, 0, 1, len(line))
+            _solve_mean(line, 0, len(line), 1)
             own[:] = line[grid.window[slow]]
-
-
-def thomas(shares_pivots: bool) -> Any:
-    """Thomas's algorithm in place on strips `first` to `last` − 1, with pivots for each line or the same for all."""
-
-    @point
-    def solve(field: Array, first: int, last: int, layout: Array, bottom: int, factors: Array, pivots: Array) -> None:
-        """`factors` has a row each for the links below, the links above and the source's factor.
-
-        `pivots` are inverted, and indexed [strip, plane, line]. The planes from `bottom` on are unknown. Where an end
-        has a link, the plane beyond it holds a known value.
-        """
-        planes, plane, size = layout[0], layout[3], layout[1] * layout[4]
-        for strip in range(first, last):
-            start, count = layout[5] + strip * STRIP, min(STRIP, size - strip * STRIP)
-            for k in range(bottom, planes):
-                values, below = field[start + k * plane :], field[start + (k - 1) * plane :]
-                link, scale, inverse = factors[0, k], factors[2, k], pivots[0 if shares_pivots else strip, k]
-                shared = inverse[0]
-                for m in range(0, count, 8):
-                    prefetch(values, 2 * plane + m)
-                for m in range(count):
-                    pivot = shared if shares_pivots else inverse[m]
-                    values[m] = (scale * values[m] - (link * below[m] if link else link)) * pivot
-            for k in range(planes - 1, bottom - 1, -1):
-                values, above = field[start + k * plane :], field[start + (k + 1) * plane :]
-                link, inverse = factors[1, k], pivots[0 if shares_pivots else strip, k]
-                shared = inverse[0]
-                for m in range(count if link else 0):
-                    values[m] -= link * (shared if shares_pivots else inverse[m]) * above[m]
-
-    return solve
-
-
-_own_pivots = thomas(shares_pivots=False)
 
 
 @point
 def _thomas(field: Array, first: int, last: int, layout: Array, factors: Array, pivots: Array) -> None:
-    _own_pivots(field, first, last, layout, 0, factors, pivots)
+    """`pivots` are indexed [strip, plane and line]."""
+    for strip in range(first, last):
+        _own_pivots(field, lines_of(layout, strip), 0, factors, pivots[strip], 0, pivots.shape[1] // layout[0])
 
 
 class Bounded:
@@ -138,7 +143,8 @@ class Bounded:
         eigenvalues = eigenvalues[:, : grid.layout[1] * grid.layout[4]]  # a small plane does not fill a strip
         pivots = np.zeros((len(eigenvalues), grid.shape[0], eigenvalues.shape[1]), grid.precision)
         factors = factorised(grid, eigenvalues, gain, pivots.swapaxes(0, 1))
-        self._routine = Routine.of(_thomas, len(pivots), layout=grid.layout, factors=factors, pivots=pivots)
+        fixed = {"layout": grid.layout, "factors": factors.ravel(), "pivots": pivots.reshape(len(pivots), -1)}
+        self._routine = Routine.of(_thomas, len(pivots), tridiagonal, **fixed)
 
     def solve(self, field: Array) -> None:
         self._pool.run(self._routine, field, reach=None)

@@ -38,7 +38,7 @@ from surrogate_net.symbolic.expr import Expr
 class CudaBackend(Backend):
     def __init__(self, gpu: Gpu, stencils: Stencils, specs: Mapping[str, FieldSpec], faces: Faces) -> None:
         super().__init__(stencils, specs, faces)
-        self._gpu = gpu
+        self._gpu, self._halo_tables = gpu, dict[bytes, Any]()
 
     def array(self, values: Array) -> Any:
         return self._gpu.array(values)
@@ -50,7 +50,7 @@ class CudaBackend(Backend):
         self._gpu.synchronise()
 
     def halo(self) -> Halo:
-        return CudaHalo(self._gpu, self.grid)
+        return CudaHalo(self._gpu, self.grid, self._halo_tables)
 
     def kernel(self, assignments: Assignments) -> Kernel:
         return CudaKernel(self, self._gpu, assignments)

@@ -19,7 +19,7 @@ class CudaDiffusion:
         self._couplings = [diffusion_couplings(grid, viscosity, i) for i in range(3)]
         self._signs, (planes, rows, columns) = [u.boundary.signs(grid.order[0]) for u in velocity], grid.shape
         # For each component: the links below and above, the source's factors, and the inverse pivots.
-        self._host, self._fill, self._kernels = np.zeros((3, 4, planes), grid.precision), Filling(gpu, grid, 3), []
+        self._host, self._fill, self._kernels = np.zeros((3, 4 * planes), grid.precision), Filling(gpu, grid, 3), []
         self._tables = gpu.array(self._host)
         for tables, signs in zip(self._tables.memory.reshape(3, -1), self._signs, strict=True):
             factors, pivots = DeviceArray(gpu, tables), DeviceArray(gpu, tables[3 * planes :])

@@ -11,8 +11,8 @@ from numba import cuda
 
 from solver.backends.cuda.gpu import Gpu, Launch
 from solver.grid.fields import Field
-from solver.grid.grid import Grid
-from solver.grid.halo import LAYERS, NO_VALUES, RULE_LENGTH, SIGN, SOURCE, SOURCE_STEP, TARGET, VALUES, Halo, next_layer
+from solver.grid.grid import AXES, Grid
+from solver.grid.halo import Halo, next_layer
 from surrogate_net.arrays import Array
 
 _AT_ONCE = 4  # fields in a launch
@@ -21,43 +21,22 @@ _SUMMING_THREADS = 256
 
 # fmt: off
 def fill(
-    count: int, depth: int, planes: int, rows: int, columns: int, plane: int, pitch: int, origin: int,
-    field0: Array, rules0: Array, values0: Array, field1: Array, rules1: Array, values1: Array,
-    field2: Array, rules2: Array, values2: Array, field3: Array, rules3: Array, values3: Array,
+    count: int, threads: int,
+    field0: Array, table0: Array, values0: Array, field1: Array, table1: Array, values1: Array,
+    field2: Array, table2: Array, values2: Array, field3: Array, table3: Array, values3: Array,
 ) -> None:
     # fmt: on
-    """A thread sets the halo cells at both ends of a line. It follows the rules back to a cell that none sets."""
+    """A thread sets one halo cell, from its column of `CudaHalo.table`."""
     m, number = cuda.grid(2)
-    extra, length = depth if rows > 1 else 0, columns + 2 * depth
-    in_planes, in_rows = (rows + 2 * extra) * length, planes * length if rows > 1 else 0
-    if number >= count or m >= in_planes + in_rows + planes * rows:
-        return
-    field = (field0, field1, field2, field3)[number]
-    rules, values = (rules0, rules1, rules2, rules3)[number], (values0, values1, values2, values3)[number]
-    across = 0 if m < in_planes else 1 if m < in_planes + in_rows else 2
-    for side in range(2):
-        own = (2 * across + side) * RULE_LENGTH
-        for n in range(rules[own + LAYERS]):
-            layer = rules[own + TARGET] + (2 * side - 1) * n
-            if across == 0:
-                k, j, i = layer, m // length - extra, m % length - depth
-            elif across == 1:
-                k, j, i = (m - in_planes) // length, layer, (m - in_planes) % length - depth
-            else:
-                k, j, i = (m - in_planes - in_rows) // rows, (m - in_planes - in_rows) % rows, layer
-            target, known, sign = origin + k * plane + j * pitch + i, 0.0, 1.0
-            for place in range(3):
-                layer = (k, j, i)[place]
-                rule = (2 * place + (layer > 0)) * RULE_LENGTH
-                beyond = layer - rules[rule + TARGET] if layer > 0 else rules[rule + TARGET] - layer
-                if 0 <= beyond < rules[rule + LAYERS]:
-                    if rules[rule + VALUES] != NO_VALUES:
-                        slow, fast = (j, i) if place == 0 else (k, i) if place == 1 else (k, j)
-                        width = rows + 2 * depth if place == 2 else length
-                        known += sign * values[rules[rule + VALUES] + (slow + depth) * width + fast + depth]
-                    sign, source = sign * rules[rule + SIGN], rules[rule + SOURCE] + rules[rule + SOURCE_STEP] * beyond
-                    k, j, i = (source, j, i) if place == 0 else (k, source, i) if place == 1 else (k, j, source)
-            field[target] = known + sign * field[origin + k * plane + j * pitch + i] if sign else known
+    if number < count and m < threads:
+        field, table = (field0, field1, field2, field3)[number], (table0, table1, table2, table3)[number]
+        values, total = (values0, values1, values2, values3)[number], 0.0
+        for row in range(1, 5):
+            entry = table[row * threads + m]
+            if entry:
+                total += (1 if entry > 0 else -1) * (field if row == 1 else values)[abs(entry) - 1]
+        if table[m]:
+            field[table[m]] = total
 
 
 def integrate(start: int, size: int, threads: int, areas: Array, parts: Array, values: Array) -> None:
@@ -76,14 +55,18 @@ def blend(start: int, size: int, places: Array, values: Array, field: Array, sha
         values[start + m] = (1 - share) * values[start + m] + taken - amount
 
 
+def _most_cells(grid: Grid) -> int:
+    """That the rules can set: the halo, and the first layer along each axis."""
+    cells = np.array(grid.cells)[list(grid.active_axes)]
+    return int(np.prod(cells + 2 * grid.halo_depth) - np.prod(cells - 1)) or 1
+
+
 class Filling:
     """Fills the halos of `count` fields."""
 
     def __init__(self, gpu: Gpu, grid: Grid, count: int) -> None:
-        (planes, rows, columns), depth = grid.shape, grid.halo_depth
-        threads = (rows + 2 * depth + planes if rows > 1 else 1) * (columns + 2 * depth) + planes * rows
         counts = [min(_AT_ONCE, count - first) for first in range(0, count, _AT_ONCE)]
-        self._kernels = [Launch(gpu, fill, (threads, n), n, depth, *grid.layout) for n in counts]
+        self._kernels = [Launch(gpu, fill, (_most_cells(grid), n), n, _most_cells(grid)) for n in counts]
 
     def fields(self, fields: Sequence[Field]) -> None:
         self([field.memory for field in fields], [field.halo for field in fields])
@@ -96,15 +79,31 @@ class Filling:
 
 
 class CudaHalo(Halo):
-    def __init__(self, gpu: Gpu, grid: Grid) -> None:
+    def __init__(self, gpu: Gpu, grid: Grid, tables: dict[bytes, Any]) -> None:
         super().__init__(grid, gpu.array, lambda: None)
-        self._gpu, self.table = gpu, gpu.array(self.rules)
+        self._gpu, self._tables = gpu, tables  # by their rules, which many fields share
         self._integrals: dict[tuple[int, int], tuple[Launch, Array]] = {}
         self._blends: dict[tuple[int, int], Launch] = {}
 
-    def fix(self, axis: int, side: int, on_face: bool) -> None:
-        super().fix(axis, side, on_face)
-        self.table[:] = self.rules
+    @property
+    def table(self) -> Any:
+        """Rows for the halo cells' indices, their sources, and a face's value for each axis, as ±(1 + index) or 0.
+
+        The rules only copy, negate and add. So applying them to indices shows where each value comes from.
+        """
+        if (key := self.rules.tobytes()) not in self._tables:
+            places = np.arange(1, (size := self._grid.field_length) + 1, dtype="int32" if size < 2**29 else "int64")
+            self.apply_rules(probe := places.copy(), np.zeros(len(self.values), int))
+            rows = [targets := np.flatnonzero(probe != places), probe[targets]]
+            for axis in AXES:
+                values = np.zeros(len(self.values), int)
+                for stretch in (self._stretch(*face) for face in self.fixed if face[0] == axis):
+                    values[stretch] = 1 + np.arange(stretch.start, stretch.stop)
+                self.apply_rules(probe := np.zeros(size, places.dtype), values)
+                rows.append(probe[targets])
+            padded = np.pad(rows, ((0, 0), (0, _most_cells(self._grid) - len(targets))))
+            self._tables[key] = self._gpu.array(padded.astype(places.dtype))
+        return self._tables[key]
 
     def integral(self, axis: int, side: int, areas: Array) -> float:
         if (axis, side) not in self._integrals:

@@ -1,75 +1,58 @@
-"""Tridiagonal solves across the planes, with a thread for each line.
-
-A thread loads several planes before it uses any, since there are too few threads to hide the wait for each.
-"""
+"""The solves of `backends.tridiagonal`, with a thread for each line."""
 
 from __future__ import annotations
 
-from numba import cuda
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import cuda, types
+from numba.cuda.extending import lower_builtin, type_callable
 from numpy import float64
 
+from solver.backends import tridiagonal
 from surrogate_net.arrays import Array
 
-_AHEAD = 8
+_AHEAD = 8  # planes, since there are too few threads to hide the wait for each
+_inlined = cuda.jit(device=True, inline="always")
+
+
+def _prefetch(array: Array, index: int) -> None:
+    """Ask for array[index] to be brought into the cache."""
+
+
+@lower_builtin(_prefetch, types.CPointer, types.intp)
+def _lower_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    address = builder.ptrtoint(builder.gep(args[0], [args[1]]), ir.IntType(64))
+    builder.asm(ir.FunctionType(ir.VoidType(), [address.type]), "prefetch.L1 [$0];", "l", [address], True)
+
+
+type_callable(_prefetch)(lambda _: lambda array, index: types.void)
+_load = _inlined(lambda array, index, lanes: array[index])
+_thomas = _inlined(tridiagonal.thomas(_prefetch, _AHEAD, shares_pivots=False))
+_add_up, _solve_mean = _inlined(tridiagonal.cyclic_sums(_prefetch, _AHEAD)), _inlined(tridiagonal.solve_mean)
+_recur = _inlined(tridiagonal.cyclic_recursions(_load, operator.setitem, _prefetch, 1, _AHEAD))
 
 
 # fmt: off
 def thomas(
     planes: int, rows: int, width: int, plane: int, pitch: int, origin: int,
-    first: int, factors: Array, pivots: Array, pivot_plane: int, pivot_line: int, field: Array,
+    bottom: int, factors: Array, pivots: Array, pivot_plane: int, pivot_line: int, field: Array,
 ) -> None:
     # fmt: on
-    """`factors` has a row each for the links below, the links above and the source's factor; `pivots` are inverted.
-
-    The planes from `first` on are unknown. Where an end has a link, the plane beyond it holds a known value.
-    """
     m = cuda.grid(1)
-    if m >= rows * width:
-        return
-    start = origin + m // width * pitch + m % width
-    own, links = cuda.local.array(_AHEAD, float64), cuda.local.array(_AHEAD, float64)
-    for back in range(2):
-        end, step = (planes - 1, -1) if back else (first, 1)
-        last = float64(field[start + (end - step) * plane]) if factors[back * planes + end] else 0.0
-        for done in range(0, planes - first, _AHEAD):
-            for n in range(_AHEAD):
-                k = end + step * (done + n) if done + n < planes - first else end
-                inverse = float64(pivots[k * pivot_plane + m * pivot_line])
-                own[n] = field[start + k * plane] * (1.0 if back else factors[2 * planes + k] * inverse)
-                links[n] = factors[back * planes + k] * inverse
-            for n in range(_AHEAD):
-                if done + n < planes - first:
-                    last = own[n] - links[n] * last
-                    field[start + (end + step * (done + n)) * plane] = last
+    if m < rows * width:
+        line = origin + m // width * pitch + m % width, 1, planes, plane
+        _thomas(field, line, bottom, factors, pivots, m * pivot_line, pivot_plane)
 
 
 def cyclic(
     planes: int, rows: int, width: int, plane: int, pitch: int, origin: int, tables: Array, field: Array
 ) -> None:
-    """The two recursions of `cpu.cyclic_tridiagonal`. The first one also sums up where the second must start.
-
-    The mean mode has r = 1, and each recursion sums its departures from their mean.
-    """
-    m, modes = cuda.grid(1), rows * width
-    if m >= modes:
-        return
-    start, is_mean = origin + m // width * pitch + m % width, tables[m] == 0
-    ratio, closing, factor = tables[m], tables[modes + m], tables[2 * modes + m]
-    if is_mean:
-        ratio, factor = 1.0, -factor
-    own, total = cuda.local.array(_AHEAD, float64), 0.0
-    for stage in range(3):
-        end, step, scale = (planes - 1, -1, factor) if stage == 2 else (0, 1, 1.0)
-        last, mean = (0.0, total / planes) if is_mean else (total * closing, 0.0)
-        total, power = 0.0, 1.0
-        for done in range(0, planes, _AHEAD):
-            for n in range(_AHEAD):
-                own[n] = field[start + (end + step * (done + n) if done + n < planes else end) * plane]
-            for n in range(_AHEAD):
-                if done + n < planes:
-                    last = own[n] - mean + ratio * last
-                    total, power = total + power * last, power * ratio
-                    if stage:
-                        field[start + (end + step * (done + n)) * plane] = scale * last
-        if stage == 0:
-            total = last
+    m = cuda.grid(1)
+    if m < rows * width:
+        line, sums = (origin + m // width * pitch + m % width, 1, planes, plane), cuda.local.array((2, 1), float64)
+        _add_up(field, line, tables, m, sums)
+        _recur(field, line, 0, tables, m, rows * width, sums, False)
+        if tables[m] == 0:
+            _solve_mean(field, line[0], planes, plane)

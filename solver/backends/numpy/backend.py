@@ -23,7 +23,7 @@ from solver.grid.backend import (
 )
 from solver.grid.fields import Faces, Field, FieldSpec
 from solver.grid.grid import Grid
-from solver.grid.halo import NO_VALUES, Halo
+from solver.grid.halo import Halo
 from solver.grid.point_function import PointFunction
 from solver.grid.stencil import Stencils
 from surrogate_net.arrays import Array
@@ -33,19 +33,7 @@ from surrogate_net.symbolic.expr import Expr
 
 class NumpyHalo(Halo):
     def fill(self, memory: Array) -> None:
-        grid, depth = self._grid, self._grid.halo_depth
-        across_flat = tuple(depth if grid.is_flat(axis) else slice(None) for axis in range(3))
-        for axis in (axis for axis in reversed(grid.order) if not grid.is_flat(axis)):
-            layers = np.moveaxis(grid.padded(memory), axis, 0)
-            for side in (0, 1):
-                target, count, source, step, sign, start = self.rule(axis, side)
-                given: Array | float = 0.0
-                if start != NO_VALUES:
-                    face = self._padded(axis, self.values[self._stretch(axis, side)])
-                    given = face[across_flat].reshape(layers.shape[1:])
-                for n in range(count):
-                    within = sign * layers[depth + source + n * step] if sign else 0
-                    layers[depth + target + n * (2 * side - 1)] = within + given
+        self.apply_rules(memory, self.values)
 
 
 class NumpyKernel(Kernel):

@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import as_strided
 
 pytest.importorskip("numba_cuda")
 
+from numba.cuda.dispatcher import CUDADispatcher
 from numba.cuda.simulator.cudadrv.devicearray import FakeCUDAArray
 from numba.cuda.simulator.kernel import FakeCUDAKernel
 
@@ -92,6 +93,7 @@ def idle_gpu():
 @pytest.fixture
 def gpu(monkeypatch):
     """Its reductions take several passes even on a tiny grid."""
+    monkeypatch.setattr(CUDADispatcher, "__call__", lambda inlined, *arguments: inlined.py_func(*arguments))
     monkeypatch.setattr(totals, "SHORT", 8)
     monkeypatch.setattr(totals, "FOLD", 4)
     monkeypatch.setattr(kernels, "REDUCING_THREADS", 30)
