@@ -10,9 +10,11 @@ import gc
 import multiprocessing
 import os
 import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
@@ -26,6 +28,7 @@ from solver.runs.devices import open_device
 from solver.runs.march import March
 from solver.studies.reports.timing import LABELS, one_round
 from surrogate_net.timing import interleaved, spread
+from tests.random_graphs import integer_surrogate, random_graph
 
 STEPS, PRECISIONS = 20, ("float64", "float32")
 TOLERANCE = 1e-10  # between the devices in float64
@@ -37,12 +40,19 @@ WAVY = "s + 0.05 * sin(2 * pi * s)"
 VARIANTS = {
     **{mode: ("taylor_green", SMALL | {"closure.mode": mode}) for mode in ("exact", "libm")},
     **{name: ("channel_180", SMALL | {"closure.name": name}) for name in shipped_names("closure")},
+    "once a step": ("channel_180", SMALL | {"closure.update": "step"}),
     "dynamic in a box": ("taylor_green", SMALL | {"closure.name": "dynamic"}),
     "dynamic with a body": ("square_cylinder", {"closure.name": "dynamic"}),
     "wall model": ("channel_180", SMALL | {"boundaries.y": {"kind": "wall", "model": True}}),
     "duct": ("channel_180", {"grid.cells": [51, 12, 50], "boundaries.z": "wall"}),
     "stretched box": ("taylor_green", SMALL | {f"grid.stretch.{axis}": WAVY for axis in "xyz"}),
 }
+OWN_CLOSURE = """
+smoothing = true
+outputs = ["a", "b", "c"]
+viscosity = "0.01 * delta**2 * strain * (1 + tanh(0.01 * a + 0.02 * b - 0.03 * c))"
+inputs = { first = "dudy", second = "3 * w", third = "sxx", fourth = "tanh(ww)" }
+"""
 SIZES, TILE, ROUNDS = (256, 512), 128, 9
 MODES = ("surrogate", "exact", "libm")
 CASES, CASE_STEPS = ("taylor_green", "channel_180", "square_cylinder"), 100
@@ -63,12 +73,12 @@ def _in(precision):
     return {"precision": precision, "closure.precision": precision}
 
 
-def checked(name, settings, precision):
+def checked(name, settings, precision, oracle="cpu"):
     """A fixed step, half as long as the first would be, keeps all the runs at the same times."""
     settings = settings | _in("float64") | {"time.steps": STEPS, "statistics.start": 0, "statistics.every": 5}
     case = solver.load_case(name, settings)
     case = case.with_settings({"time.dt": min(0.4 * solver.Simulation(case, 1).measure().stable_step, 0.05)})
-    reference = solver.run(case, threads=1)
+    reference = solver.run(case, threads=1, device=oracle)
     found = _gaps(solver.run(case, settings=_in(precision), device="cuda"), reference)
     if precision == "float64":
         return {"passed": all(gap <= TOLERANCE for gap in found.values()), "gpu": found}
@@ -80,9 +90,23 @@ def checked(name, settings, precision):
     }
 
 
-def check():
+def own_closures(folder):
+    """The integer surrogate stands for an unrelated network, so that a wrong fall-back shows, and it has no tolerance.
+
+    The oracle is NumPy, since a CPU rounds an integer layer's inputs through float32, and so is a level off at times.
+    """
+    for label, model, keys in [
+        ("graph", random_graph(1, 4, 3), {"closure.mode": "exact"}),
+        ("integer layers", integer_surrogate(0, 4, 3), {"closure.tolerance": 100, "closure.update": "step"}),
+    ]:
+        model.save(Path(folder, f"{label}.json"))
+        (file := Path(folder, f"{label}.toml")).write_text(f'network = "{label}.json"{OWN_CLOSURE}')
+        yield label, ("taylor_green", SMALL | keys | {"closure.name": str(file)}, "float64", "numpy")
+
+
+def check(folder):
     jobs = {f"{name}, {precision}": (name, {}, precision) for precision in PRECISIONS for name in shipped_names("case")}
-    jobs |= {label: (*variant, "float64") for label, variant in VARIANTS.items()}
+    jobs |= {label: (*variant, "float64") for label, variant in VARIANTS.items()} | dict(own_closures(folder))
     results = {}
     with ProcessPoolExecutor(min(os.cpu_count(), 16), multiprocessing.get_context("spawn")) as pool:
         for label, future in {label: pool.submit(checked, *job) for label, job in jobs.items()}.items():
@@ -179,7 +203,8 @@ if __name__ == "__main__":
     if set(wanted) - {"check", "time"}:
         sys.exit(__doc__)
     open_device("cuda")
-    if "check" in wanted and not check():
-        sys.exit(1)
+    with tempfile.TemporaryDirectory() as scratch:
+        if "check" in wanted and not check(scratch):
+            sys.exit(1)
     if "time" in wanted:
         time()

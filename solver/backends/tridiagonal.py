@@ -77,9 +77,7 @@ def cyclic_recursions(load: Any, store: Any, prefetch: Any, lanes: int, ahead: i
         last = closing * load(sums[0], m, lanes)
         for k in range(planes):
             n = start + m + k * plane
-            for lane in range(
-                0, lanes if cold else 0, 8
-            ):  # the strip is not in cache, so ask for the vector after next
+            for lane in range(0, lanes if cold else 0, 8):  # not yet in cache, so ask for the vector after next
                 prefetch(field, n + 2 * lanes + lane)
             if ahead:
                 prefetch(field, n + min(ahead, planes - 1 - k) * plane)

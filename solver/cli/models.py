@@ -108,7 +108,7 @@ def simplify(
         flow = load_case(case, parse_settings(settings or []), closure=model if is_closure(model) else closure)
         load_closure(closure or flow.closure.name)  # so that its files are known as inputs before the run
         require_replaceable(output, table, plot)
-        surrogate = fit_to_case(network, flow, tolerance, method, seed, threads, bars)
+        surrogate = fit_to_case(network, flow, tolerance, method, seed, threads, bars, budget)
     else:
         rows, network = _rows(network, samples, columns, ranges)
         require_replaceable(output, table, plot)

@@ -66,9 +66,9 @@ def fitting_rows(network: AnyNetwork, samples: Sequence[Sample], seed: int) -> A
 
 
 def fit_surrogate(
-    network: AnyNetwork, samples: Sequence[Sample], tolerance: float, method: str = "auto", seed: int = 0
+    network: AnyNetwork, samples: Sequence[Sample], tolerance: float, method: str = "auto", seed: int = 0, **more: Any
 ) -> Surrogate:
-    """The cheapest surrogate whose results are within `tolerance` on each of the samples."""
+    """The cheapest surrogate whose results are within `tolerance` on each of the samples. `more` is for `simplify`."""
     from surrogate_net.simplifier.search import simplify  # slow to import, and most runs fit nothing
 
     exact = [seen.results(network(seen.inputs)) for seen in samples]
@@ -82,7 +82,8 @@ def fit_surrogate(
     outputs = network(rows)
     size_over_spread = np.min(np.sqrt(np.mean(outputs**2, axis=0)) / np.maximum(outputs.std(axis=0), 1e-30))
     on_outputs = min(tolerance * float(np.clip(_MARGIN * size_over_spread, 1, _MAX_LOOSENING)), 0.5)
-    return simplify(network, rows, on_outputs, method, max_fallback=_MAX_FALLBACK, accept=accept, seed=seed)
+    more |= {"max_fallback": _MAX_FALLBACK, "accept": accept, "seed": seed}
+    return simplify(network, rows, on_outputs, method, interactive=False, **more)  # half a search must not be cached
 
 
 def sample_run(case: Case, closure: Closure, threads: int | None, bars: Bars, ranks: Ranks = ALONE) -> list[Sample]:
@@ -95,7 +96,14 @@ def sample_run(case: Case, closure: Closure, threads: int | None, bars: Bars, ra
 
 
 def fit_to_case(
-    network: AnyNetwork, case: Case, tolerance: float, method: str, seed: int, threads: int | None, bars: Bars
+    network: AnyNetwork,
+    case: Case,
+    tolerance: float,
+    method: str,
+    seed: int,
+    threads: int | None,
+    bars: Bars,
+    budget: float,
 ) -> Surrogate:
     """Put `network` in the formulas of the case's closure, and fit its surrogate on a short run."""
     given = load_closure(case.closure.name)
@@ -106,7 +114,8 @@ def fit_to_case(
             "add --closure with a closure file that names it"
         )
     closure = replace(given, network=network, surrogate=None)
-    return _fit(closure, sample_run(_short(case), closure, threads, bars), tolerance, method, seed, bars)
+    samples = sample_run(_short(case), closure, threads, bars)
+    return _fit(closure, samples, tolerance, bars, method=method, seed=seed, budget=budget)
 
 
 def _short(case: Case) -> Case:
@@ -115,11 +124,11 @@ def _short(case: Case) -> Case:
     )
 
 
-def _fit(closure: Closure, samples: list[Sample], tolerance: float, method: str, seed: int, bars: Bars) -> Surrogate:
+def _fit(closure: Closure, samples: list[Sample], tolerance: float, bars: Bars, **options: Any) -> Surrogate:
     assert closure.network is not None
     network = closure.network.with_names(list(closure.formulas.inputs), closure.formulas.outputs)
     with bars.working("Fitting the closure's surrogate"):
-        return fit_surrogate(network, samples, tolerance, method, seed)
+        return fit_surrogate(network, samples, tolerance, **options)
 
 
 def ready_closure(case: Case, threads: int | None, bars: Bars, ranks: Ranks = ALONE) -> Closure:
@@ -137,7 +146,7 @@ def ready_closure(case: Case, threads: int | None, bars: Bars, ranks: Ranks = AL
         samples = sample_run(_short(case), closure, threads, bars, ranks)
 
         def fit() -> bytes:
-            made = _fit(closure, samples, case.closure.tolerance, "auto", case.seed, bars).to_json().encode()
+            made = _fit(closure, samples, case.closure.tolerance, bars, seed=case.seed).to_json().encode()
             write_checked(path, made)
             return made
 

@@ -53,7 +53,7 @@ def _constants(formulas: ViscosityFormulas, names: Sequence[str]) -> Array:
 def _rough_surrogate(network: Network, rows: Array, work: Path, resources: Resources) -> Surrogate:
     if not (path := work / f"surrogate_{network.hash[:20]}.json").exists():
         with resources.bars.working("Fitting a surrogate to calibrate"):
-            simplify(network, rows, _ROUGH_TOLERANCE, max_fallback=0.005).save(path)
+            simplify(network, rows, _ROUGH_TOLERANCE, max_fallback=0.005, interactive=False).save(path)
     surrogate = load(path)
     assert isinstance(surrogate, Surrogate)
     return surrogate

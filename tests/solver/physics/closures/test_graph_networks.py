@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import solver
+import surrogate_net
 from solver.physics.closures.definition import load_closure
 from solver.runs.audit import audit, random_nodes, sample
+from surrogate_net.core.builder import GraphBuilder
 from tests.random_graphs import guarded_by_numpy, integer_surrogate, random_graph
 
 TEXT = """
@@ -17,10 +19,13 @@ TEXT = """
 """
 
 
-def assert_gives(simulation, outputs):
+def assert_gives(simulation, outputs, rounded=0):
+    """A share of the cells may be `rounded` to the next level of an integer layer."""
     seen = sample(simulation, nodes := random_nodes(simulation, simulation.grid.count, 0))
     found = simulation.grid.view(simulation.eddy_viscosity)[nodes]
-    np.testing.assert_allclose(found, seen.results(outputs(seen.inputs))[0], rtol=1e-11)
+    errors = np.abs(found / seen.results(outputs(seen.inputs))[0] - 1)
+    assert np.quantile(errors, 1 - rounded) < 1e-11
+    assert errors.max() < 1e-3
     return seen.inputs
 
 
@@ -38,13 +43,31 @@ def test_integer_layers_fall_back_outside_their_range(case, closure_file, device
     file = closure_file(TEXT, surrogate := integer_surrogate(0, 4, 3))
     simulation = solver.Simulation(case(initial__noise=1, closure__name=file), device=device)
     simulation.closure.update()
-    inputs = assert_gives(simulation, lambda x: guarded_by_numpy(surrogate, x)[0])
+    inputs = assert_gives(simulation, lambda x: guarded_by_numpy(surrogate, x)[0], rounded=0.005)
     assert 0.1 < simulation.closure.fallback_fraction == guarded_by_numpy(surrogate, inputs)[1] / len(inputs) < 0.9
     seen = sample(simulation, random_nodes(simulation, simulation.grid.count, 0))
     found, exact = (
         seen.results(y) for y in (guarded_by_numpy(surrogate, inputs)[0], surrogate.network.predict(inputs))
     )
-    assert 0 < audit(simulation) == pytest.approx(seen.error(found, exact))
+    assert 0 < audit(simulation) == pytest.approx(seen.error(found, exact), rel=1e-3)
+
+
+@pytest.mark.slow
+def test_a_run_fits_a_surrogate_to_a_graph(case, closure_file):
+    builder, rng = GraphBuilder(2), np.random.default_rng(0)
+    value, gate = (builder.dense(builder.inputs, rng.normal(size=(40, 2)), rng.normal(size=40), "tanh") for _ in "ab")
+    gated = builder.dense(builder.elementwise("a * sigmoid(b)", a=value, b=gate), rng.uniform(0, 0.05, (1, 40)), [1])
+    text = """
+        outputs = ["c"]
+        viscosity = "0.02 * c * delta**2 * strain"
+        inputs = { first = "tanh(dudy)", second = "tanh(w)" }
+    """
+    file = closure_file(text, surrogate_net.load(builder.graph(gated)))
+    stirred = case(initial__noise=1, time__dt=0.02, closure__name=file)
+    fast, exact = solver.run(stirred), solver.run(stirred, "exact")
+    assert 1e-8 < fast.summary["audit_error"] < 0.01
+    assert fast.summary["exact_from_step"] is None
+    assert solver.diff(fast, exact, 0.1).passed
 
 
 def test_both_go_to_another_process(closure_file):
