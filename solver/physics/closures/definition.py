@@ -43,6 +43,12 @@ class _Import(Schema):
     input_std: _Scaling = None
     output_mean: _Scaling = None
     output_std: _Scaling = None
+    ignore: list[str] | str = []
+    arrays: list[str] = []
+    input_transform: str | dict[str, str] | None = None
+    output_transform: str | dict[str, str] | None = None
+    inputs: list[str] = []
+    outputs: list[str] = []
 
 
 class ClosureFile(Formulas):
@@ -145,7 +151,8 @@ def load_closure(name: str | Path) -> Closure:
     path = locate("closure", name)
     with reading(path):
         file = ClosureFile.parse(read_toml(path))
-        model = load(path.parent / file.network, **file.load.model_dump()) if file.network else None
+        options = file.load.model_dump() | {"arrays": [path.parent / name for name in file.load.arrays]}
+        model = load(path.parent / file.network, **options) if file.network else None
         fitted = load(path.parent / file.surrogate) if file.surrogate else model
         surrogate = fitted if isinstance(fitted, Surrogate) else None
         if file.surrogate and not surrogate:
