@@ -9,6 +9,7 @@ with 1, and nothing is timed. The 512³ grid takes about 20 GB of the card's mem
 import gc
 import multiprocessing
 import os
+import runpy
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -28,7 +29,6 @@ from solver.runs.devices import open_device
 from solver.runs.march import March
 from solver.studies.reports.timing import LABELS, one_round
 from surrogate_net.timing import interleaved, spread
-from tests.random_graphs import integer_surrogate, random_graph
 
 STEPS, PRECISIONS = 20, ("float64", "float32")
 TOLERANCE = 1e-10  # between the devices in float64
@@ -95,9 +95,10 @@ def own_closures(folder):
 
     The oracle is NumPy, since a CPU rounds an integer layer's inputs through float32, and so is a level off at times.
     """
+    made = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "random_graphs.py"))
     for label, model, keys in [
-        ("graph", random_graph(1, 4, 3), {"closure.mode": "exact"}),
-        ("integer layers", integer_surrogate(0, 4, 3), {"closure.tolerance": 100, "closure.update": "step"}),
+        ("graph", made["random_graph"](1, 4, 3), {"closure.mode": "exact"}),
+        ("integer layers", made["integer_surrogate"](0, 4, 3), {"closure.tolerance": 100, "closure.update": "step"}),
     ]:
         model.save(Path(folder, f"{label}.json"))
         (file := Path(folder, f"{label}.toml")).write_text(f'network = "{label}.json"{OWN_CLOSURE}')

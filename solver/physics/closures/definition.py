@@ -151,7 +151,8 @@ def load_closure(name: str | Path) -> Closure:
     path = locate("closure", name)
     with reading(path):
         file = ClosureFile.parse(read_toml(path))
-        options = file.load.model_dump() | {"arrays": [path.parent / name for name in file.load.arrays]}
+        options = file.load.model_dump()
+        options["arrays"] = [path.parent / name for name in file.load.arrays]
         model = load(path.parent / file.network, **options) if file.network else None
         fitted = load(path.parent / file.surrogate) if file.surrogate else model
         surrogate = fitted if isinstance(fitted, Surrogate) else None
