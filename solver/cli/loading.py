@@ -91,6 +91,8 @@ def _abridged(words: list[str]) -> str:
 
 def _account(imported: Imported, network: AnyNetwork) -> list[str]:
     lines = [f"Read a {network!r}" + (f", in the {imported.kind} layout." if imported.kind else ".")]
+    if network is not imported.model:
+        lines.append("Its surrogate is left out.")
     for key, value in imported.options.items():
         if isinstance(value, dict):
             lines += [f"  {key}[{columns}] = {formula}" for columns, formula in value.items()]

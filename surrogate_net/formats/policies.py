@@ -6,6 +6,7 @@ The zip's `data` is JSON, in which each pickled object has its attributes beside
 from __future__ import annotations
 
 import json
+import logging
 import re
 import zipfile
 from pathlib import Path
@@ -67,6 +68,8 @@ def _policy(data: dict[str, Any], weights: Weights) -> Weights:
         last = f"tanh(min(max(s, {-limit}), {limit}))"
     if hidden:  # for a class of the user's own, `activations` must be given
         options["activations"] = [hidden] * (len(order) - 1) + [last]
+    if "action_net.weight" in arrays and data.get("_last_original_obs"):  # the other algorithms always store it
+        logging.getLogger(__name__).warning("this policy was trained with VecNormalize, which its file does not hold")
     spare = set(filter(_FOR_TRAINING.fullmatch, arrays))
     if _is_box(actions):
         bounds = {

@@ -30,8 +30,8 @@ def read_array(path: Path) -> Array:
         except (ValueError, EOFError) as error:
             raise InputError(f"not a whole .npy file of numbers ({error})") from None
     text = read_text(path, MAX_BYTES)
-    if re.search(r"(?m)^[ \t\d]*\(", text):
-        text = re.sub(r"[();]", "\n", _FOAM_EXTRAS.sub("", text))
+    if re.match(r"[\s\d]*\(", listed := _FOAM_EXTRAS.sub("", text)):
+        text = re.sub(r"[();]", "\n", listed)
     if header := _SHAPE.match(text):
         shape, rest = [int(size) for size in header.groups() if size], text[header.end() :]
         if rest.strip():
@@ -44,7 +44,16 @@ def read_array(path: Path) -> Array:
 
 
 def _table(text: str) -> Array:
-    table = read_table(text, 1, lambda name: False)
+    """Every number below the titles and names, but for the labels that pandas gives to rows and columns."""
+    text = re.sub(r"(?m)^[ \t]*0[ \t]*$", "0.0", text)  # a lone 0 is a value, and not a column's label
+    named = read_table(text, 1, lambda name: False)
+    lines, first = text.splitlines(), named.line_numbers[0] - 1
+    table = read_table("\n" * first + "\n".join(lines[first:]), 1, lambda name: False)
+    labels = [column[0] for column in table.columns if column[0]]
+    if len(table.line_numbers) > 1 and len(labels) > 2 and labels == [str(n) for n in range(len(labels))]:
+        table = read_table(text, len(labels), lambda name: False)
+    elif named.columns == table.columns[1:]:
+        table = named
     return table.numbers(range(len(table.columns)))
 
 

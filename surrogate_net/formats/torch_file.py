@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import re
 import warnings
 import zipfile
@@ -95,7 +96,7 @@ def from_state(state: Any) -> Weights:
     wrappers = [key for key in _STATE_KEYS if isinstance(state, Mapping) and isinstance(state.get(key), Mapping)]
     arrays, spare, size, has_tensors = dict[str, Array](), set[str](), 0, False
     for count, (route, value) in enumerate(_leaves(state)):
-        size += int(np.prod(value.shape, dtype=float)) if _is_array(value) else 0
+        size += len(value) if isinstance(value, list | tuple) else math.prod(getattr(value, "shape", ()))
         if count > _MAX_ENTRIES or size > 4 * MAX_WEIGHTS:
             raise InputError(f"it holds more than {_MAX_ENTRIES:,} entries or {4 * MAX_WEIGHTS:,} numbers, the limits")
         if _is_array(value) or _is_numbers(value):

@@ -86,11 +86,11 @@ def assemble(
         raise InputError(f"{norms[0]} is of a batch normalisation, whose place is not stored; load the model itself")
     arrays = {name: a.reshape(a.shape[:2]) if set(a.shape[2:]) == {1} else a for name, a in arrays.items()}
     found = {name: _bias_name(name, arrays) for name, array in arrays.items() if array.ndim in (1, 2)}
-    # A vector that is as long as its bias is more likely a normalisation's gain than a layer with one input.
+    # In PyTorch, a `weight` that is as long as its bias is a normalisation's gain.
     biases = {
         name: bias
         for name, bias in found.items()
-        if arrays[name].ndim == 2 or (bias and (arrays[name].size > arrays[bias].size or name in (order or ())))
+        if arrays[name].ndim == 2 or (bias and (arrays[name].size > arrays[bias].size or not name.endswith("weight")))
     }
     for name in order or ():
         if name not in biases:

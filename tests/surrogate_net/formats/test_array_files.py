@@ -111,6 +111,33 @@ def test_a_folder_of_tables(tmp_path):
     np.testing.assert_allclose(load(tmp_path, **RELU, ignore="note*").predict(X), bare(X))
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Means,,\n,,\n1.5,2,3\n", [1.5, 2, 3]),
+        ("0,1,2\n1.5,2,3\n", [1.5, 2, 3]),
+        (",0,1,2\n0,1.5,2,3\n", [1.5, 2, 3]),
+        (",a,b,c\n0,1.5,2,3\n", [1.5, 2, 3]),
+        ("1,5;2;3\n", [1.5, 2, 3]),
+        ("3\n1.5D0\n2\n3\n", [1.5, 2, 3]),
+        ("3(1.5 2 3)", [1.5, 2, 3]),
+        ("0\n1.5\n2\n", [0, 1.5, 2]),
+        ("0,1,2\n", [0, 1, 2]),
+    ],
+)
+def test_titles_and_labels_are_told_from_values(tmp_path, text, expected):
+    (tmp_path / "mean.csv").write_text(text)
+    network = load({"w1": W1, "b1": B1, "w2": W2, "b2": B2}, **RELU, arrays=tmp_path / "mean.csv", input_mean="mean")
+    np.testing.assert_allclose(network.predict(X), bare(X - expected))
+
+
+def test_a_folder_whose_network_has_one_input_and_one_output(tmp_path):
+    for name, array in {"w1": W1[:1], "b1": B1, "w2": W2[:, :1], "b2": B2[:1]}.items():
+        np.savetxt(tmp_path / f"{name}.txt", array)
+    found = load(tmp_path, **RELU, layout="in_out").predict(X[:, :1])
+    np.testing.assert_allclose(found, bare(X * [1, 0, 0])[:, :1])
+
+
 def test_flat_matrices_under_a_line_with_their_size_need_a_layout(tmp_path):
     for name, array in {"w1": W1, "b1": B1, "w2": W2, "b2": B2}.items():
         np.savetxt(tmp_path / f"{name}.dat", array.ravel(), header=f"{array.size} 1", comments="")
