@@ -108,7 +108,7 @@ def import_model(
     described: Import = None,
     points: Annotated[
         list[str] | None,
-        typer.Option("--at", metavar="A,B,...", help="Print the outputs at these inputs, or at an array of the file."),
+        typer.Option("--at", metavar="A,B,...", help="Print the outputs at these inputs, an array, or `middle`."),
     ] = None,
     derivatives: Annotated[
         int | None, typer.Option(metavar="1|2", min=1, max=2, help="Add the derivatives up to this order as outputs.")
@@ -131,9 +131,13 @@ def import_model(
         network = surrogate_net.derivatives(network, derivatives, outputs=split_list(of), inputs=split_list(by))
     lines.append(f"Inputs ({network.inputs}): {_abridged(list(network.input_names))}")
     lines.append(f"Outputs ({network.outputs}): {_abridged(list(network.output_names))}")
+    arrays = imported.arrays
+    if (ranges := network.input_ranges) is not None:
+        lines.append(f"Ranges, by its scaling: {_abridged([f'{low:.6g}:{high:.6g}' for low, high in ranges])}")
+        arrays = {"middle": ranges.mean(axis=1)} | arrays
     for point in points or ():
         with naming(f"--at {point}"):
-            values = network.predict([numbers(point, imported.arrays, network.inputs)])[0]
+            values = network.predict([numbers(point, arrays, network.inputs)])[0]
         lines += [
             f"At {point}:",
             *(f"  {y} = {value:.9g}" for y, value in zip(network.output_names, values, strict=True)),

@@ -66,23 +66,26 @@ def load(
     output_transform: Transform = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
+    example: Any = None,
 ) -> AnyNetwork | Surrogate:
     """A network from a file, a folder, a state dict or a live model, or a saved surrogate. No file is ever run.
 
     `activations`, `order`, `layout` and `ignore` describe bare weights. The result is
     output_transform(output_std · model((input_transform(x) − input_mean) / input_std) + output_mean). Each of these
     may use the arrays in the file and in the files `arrays`, as in "mean[:9]". `inputs` and `outputs` give names.
-    docs/importing.md has the details.
+    `example` is a batch of inputs for a PyTorch module: a tensor or a tuple of them. docs/importing.md has the details.
     """
     return read(**locals()).model
 
 
-def read(source: Any, **given: Any) -> Imported:
+def read(source: Any, example: Any = None, **given: Any) -> Imported:
     """`load`, with an account of what it did."""
     given = {key: value for key, value in given.items() if value is not None and _is_given(value)}
     is_file, ignore = isinstance(source, str | os.PathLike), _listed(given.get("ignore", ()))
     with reading(source if is_file else type(source).__name__):
-        found = _read(Path(source), ignore) if is_file else _live(source)
+        if example is not None and (is_file or isinstance(source, Mapping | Graph | AnyNetwork | Surrogate)):
+            raise InputError("`example` is only for a PyTorch module in memory")
+        found = _read(Path(source), ignore) if is_file else _live(source, example)
         if isinstance(found, Surrogate):
             if given:
                 raise InputError("a surrogate cannot be scaled or renamed; do that to its network, and simplify again")
@@ -158,14 +161,14 @@ def _check_example(network: AnyNetwork, x: Array, y: Array) -> None:
         raise InputError(f"its test inputs should give {expected[:4]}, and give {found[:4]}; check the `activations`")
 
 
-def _live(model: Any) -> AnyNetwork | Surrogate | Weights:
+def _live(model: Any, example: Any) -> AnyNetwork | Surrogate | Weights:
     from surrogate_net.formats.live import convert
 
     if isinstance(model, AnyNetwork | Surrogate):
         return model
     if isinstance(model, Mapping):
         return torch_file.from_state(model)
-    return GraphNetwork.of(model) if isinstance(model, Graph) else convert(model)
+    return GraphNetwork.of(model) if isinstance(model, Graph) else convert(model, example)
 
 
 def _read(path: Path, ignore: Sequence[str]) -> AnyNetwork | Surrogate | Weights:

@@ -26,6 +26,12 @@ def test_import_shows_and_saves_the_network_with_its_transforms(command, tmp_pat
         assert line in printed
 
 
+def test_the_middle_of_standardised_inputs_is_their_mean(command):
+    printed = command(*FILE, "--with", "input_mean=1,2,3", "--with", "input_std=2", "--at", "middle")[1]
+    assert "-5:7, -4:8, -3:9" in printed
+    assert f"u = {np.tanh(B[0]):.9g}" in printed
+
+
 def test_import_adds_the_chosen_derivatives(command, tmp_path):
     assert command(*FILE, "--derivatives", "2", "--of", "v", "--by", "c", "-o", "net.json")[0] == 0
     network, y = surrogate_net.load(tmp_path / "net.json"), np.tanh(X @ W.T + B)

@@ -35,6 +35,12 @@ def test_a_state_dict_in_memory_or_in_either_kind_of_file(tmp_path, module):
     np.testing.assert_allclose(load(halves, **TANH).predict(X), run(module.bfloat16().double()))
 
 
+def test_an_example_is_only_for_a_module(module):
+    np.testing.assert_allclose(load(module, example=torch.tensor(X)).predict(X), run(module), atol=1e-6)
+    with pytest.raises(InputError, match="only for a PyTorch module"):
+        load(module.state_dict(), **TANH, example=torch.tensor(X))
+
+
 def test_a_checkpoint_gives_its_scaling_and_drops_the_state_of_training(tmp_path, module):
     optimiser, loss = torch.optim.Adam(module.parameters()), module(torch.tensor(X)).sum()
     loss.backward()
