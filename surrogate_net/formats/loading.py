@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -142,8 +141,16 @@ def _with_others(arrays: dict[str, Array], files: Sequence[_File]) -> dict[str, 
 
 def _chain(arrays: dict[str, Array], options: Mapping[str, Any]) -> AnyNetwork:
     activations = options.get("activations", ())
-    names = re.split(r",(?![^(]*\))", activations) if isinstance(activations, str) else activations
+    names = _split_outside_brackets(activations) if isinstance(activations, str) else activations
     return assemble(arrays, names, options.get("order"), options.get("layout"))
+
+
+def _split_outside_brackets(text: str) -> list[str]:
+    parts: list[str] = []
+    for piece in text.split(","):
+        is_open = parts and parts[-1].count("(") > parts[-1].count(")")
+        parts.append(f"{parts.pop()},{piece}" if is_open else piece)
+    return parts
 
 
 def _surrounded(network: AnyNetwork, options: Mapping[str, Any], arrays: dict[str, Array]) -> AnyNetwork:

@@ -54,3 +54,16 @@ def test_import_adds_the_chosen_derivatives(command, tmp_path):
 def test_import_names_a_mistake(command, options, cause):
     status, printed = command(*FILE, *options)
     assert (status, cause in printed) == (2, True)
+
+
+def test_a_closure_has_transforms_and_arrays_from_its_own_folder(command, tmp_path):
+    (folder := tmp_path / "closure").mkdir()
+    (folder / "gain.txt").write_text("2\n3\n")
+    (folder / "own.toml").write_text(
+        'network = "../net.npz"\noutputs = ["p", "q"]\nviscosity = "p + q"\n[inputs]\na = "u"\nb = "v"\nc = "w"\n'
+        '[load]\nactivations = "tanh"\narrays = ["gain.txt"]\noutput_transform = "gain * y**2"\n'
+        'input_transform = { "1:" = "log(x)" }\n'
+    )
+    assert command("import", "closure/own.toml", "-o", "net.json")[0] == 0
+    expected = [2, 3] * np.tanh(np.column_stack([X[:, 0], np.log(X[:, 1:])]) @ W.T + B) ** 2
+    np.testing.assert_allclose(surrogate_net.load(tmp_path / "net.json").predict(X), expected)

@@ -91,6 +91,11 @@ def test_hdf5_groups_and_keras_weights(tmp_path, names):
     np.testing.assert_allclose(load(path, **RELU, input_mean="scaler/mean").predict(X), bare(X - MEAN))
 
 
+def test_an_activation_may_be_a_formula_with_commas():
+    network = load({"w1": W1, "b1": B1, "w2": W2, "b2": B2}, activations="max(0, min(s, 0.1)), identity")
+    np.testing.assert_allclose(network.predict(X), np.clip(X @ W1 + B1, 0, 0.1) @ W2 + B2)
+
+
 def test_hdf5_reads_no_other_file(tmp_path):
     W1.tofile(tmp_path / "raw")
     with h5py.File(path := tmp_path / "m.h5", "w") as file:
