@@ -64,7 +64,7 @@ def _log(x: Expr, precision: str) -> Expr:
     info, m, n = np.finfo(precision), x, ZERO
     for k in (-info.minexp, info.nmant + 1):
         small = call("less", m, 0.7)
-        m, n = call("select", small, m * 2.0**k, m), call("select", small, n - k, n)
+        m, n = m * call("select", small, 2.0**k, 1), call("select", small, n - k, n)
     for k in reversed([2**bit for bit in range(info.nexp - 1)]):
         large = call("less", 0.7 * 2.0**k, m)
         m, n = call("select", large, m * 2.0**-k, m), call("select", large, n + k, n)
@@ -145,6 +145,13 @@ def limits(test_first: bool, test_second: bool = True) -> dict[str, Callable[...
         return result
 
     return {op: partial(limit, op) for op in ("min", "max")}
+
+
+def without_nan_test(result: Expr) -> Expr:
+    """In a leaky ReLU both operands are NaN at once, so the plain instruction passes that on."""
+    if result.op in ("min", "max") and result.args[1].op == "multiply" and result.args[1].args[1] is result.args[0]:
+        return call(f"{result.op}_or_first", *result.args) if result.args[1].args[0].is_constant else result
+    return result
 
 
 def written_out(roots: Sequence[Expr], functions: Mapping[str, Callable[..., Expr]], precision: str) -> list[Expr]:

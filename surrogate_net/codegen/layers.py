@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from surrogate_net.codegen.elementary import IN_LAYERS, written_out
+from surrogate_net.codegen.elementary import IN_LAYERS, without_nan_test, written_out
 from surrogate_net.codegen.module import NetworkModule
 from surrogate_net.codegen.python import block
 from surrogate_net.codegen.schedule import (
@@ -22,7 +22,7 @@ from surrogate_net.codegen.schedule import (
 from surrogate_net.codegen.simd_layers import has_byte_products
 from surrogate_net.core.graph import Graph
 from surrogate_net.core.steps import IntegerDense
-from surrogate_net.symbolic.expr import Expr, call, variable
+from surrogate_net.symbolic.expr import Expr, variable
 
 # A layer sums up to six neurons at once: with the inputs, that fills the 16 registers of AVX2 or the 32 of AVX-512.
 _GROUP = 6
@@ -47,13 +47,6 @@ def _groups(neurons: int, multiple: int) -> list[tuple[int, int, int]]:
     group = min(neurons, next((size for size in sizes if neurons % size == 0), sizes[0]))
     left = neurons % group
     return [(0, neurons - left, group), (neurons - left, left, left)][: 1 + bool(left)]
-
-
-def _without_nan_test(result: Expr) -> Expr:
-    """In a leaky ReLU both operands are NaN at once, so the plain instruction passes that on."""
-    if result.op in ("min", "max") and result.args[1].op == "multiply" and result.args[1].args[1] is result.args[0]:
-        return call(f"{result.op}_or_first", *result.args) if result.args[1].args[0].is_constant else result
-    return result
 
 
 def _per_word(layer: IntegerDense) -> int:
@@ -189,7 +182,7 @@ class LayerLoop:
                     group, "inputs", f"broadcast({weight}, {self._lanes})", weight, self._slot("source + c")
                 )
                 width = f"(inputs + {table.shape[1] - inputs})"
-            results = [_without_nan_test(activation.formula(z)) for z in sums]
+            results = [without_nan_test(activation.formula(z)) for z in sums]
             if is_scaled:
                 gains, zeros = ([variable(weight.format(g=k * group + g)) for g in range(group)] for k in (1, 2))
                 results = [gain * result + zero for gain, result, zero in zip(gains, results, zeros, strict=True)]
