@@ -6,8 +6,6 @@
 `pytest --update-baselines` stores the results, and later runs are held against them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any

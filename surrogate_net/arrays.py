@@ -1,7 +1,5 @@
 """The array type, and the check that every table of inputs passes."""
 
-from __future__ import annotations
-
 import base64
 from typing import Any
 

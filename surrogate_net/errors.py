@@ -1,7 +1,5 @@
 """The error that bad input raises, and the wording shared by its messages."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable
 

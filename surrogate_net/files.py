@@ -1,7 +1,5 @@
 """Reading users' files with errors that name them, and writing files whole, never over an input."""
 
-from __future__ import annotations
-
 import errno
 import os
 import uuid
@@ -41,7 +39,7 @@ def note_input(path: Path | str) -> None:
 def _same_file(a: Path, b: Path) -> bool:
     try:
         return a.samefile(b)
-    except (OSError, ValueError):  # either may be missing, or be a label and no path
+    except OSError, ValueError:  # either may be missing, or be a label and no path
         return False
 
 

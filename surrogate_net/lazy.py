@@ -1,7 +1,5 @@
 """Public names that are imported on first use, so that `--help` does not wait for numba and sympy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any

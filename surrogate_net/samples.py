@@ -1,7 +1,5 @@
 """Rows of inputs to fit a surrogate on: from a file, or drawn from stated ranges."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path

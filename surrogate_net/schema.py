@@ -1,7 +1,5 @@
 """The base of every file's schema: no unknown keys, no NaN, and one plain message on failure."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, Self, get_args, get_origin
 
 import pydantic

@@ -1,7 +1,5 @@
 """Tables of numbers in text files. No row is dropped, and what could be read in two ways is refused."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence

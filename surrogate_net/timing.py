@@ -1,20 +1,16 @@
 """Timing that a drift in the machine's speed cannot bias: the timed functions take turns, in shuffled order."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from time import perf_counter
-from typing import TypeVar
 
 import numpy as np
 
 from surrogate_net.arrays import Array
 
-Key = TypeVar("Key")
-Found = TypeVar("Found")
 
-
-def in_turns(contenders: Mapping[Key, Callable[[], Found]], rounds: Iterable[object]) -> dict[Key, list[Found]]:
+def in_turns[Key, Found](
+    contenders: Mapping[Key, Callable[[], Found]], rounds: Iterable[object]
+) -> dict[Key, list[Found]]:
     """Call each function once in each round, and collect what it returns."""
     rng, names = np.random.default_rng(0), list(contenders)
     found: dict[Key, list[Found]] = {name: [] for name in names}
@@ -24,7 +20,7 @@ def in_turns(contenders: Mapping[Key, Callable[[], Found]], rounds: Iterable[obj
     return found
 
 
-def interleaved(contenders: Mapping[Key, Callable[[], float]], rounds: int) -> dict[Key, Array]:
+def interleaved[Key](contenders: Mapping[Key, Callable[[], float]], rounds: int) -> dict[Key, Array]:
     """`in_turns`, for functions that return a time."""
     return {name: np.array(times) for name, times in in_turns(contenders, range(rounds)).items()}
 

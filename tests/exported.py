@@ -65,7 +65,7 @@ def exported(model, build, x, folder, traps=False):
     if build == "python":
         names = runpy.run_path(str(export(model, folder / "model.py", "python", "net", x.dtype.name)[0]))
         y = np.empty((2, *shape), x.dtype)
-        counts = [names["net_count"](x, y[0]), sum(map(names["net_point"], x, y[1]))]
+        counts = [names["net_count"](x, y[0]), sum(map(names["net_point"], x, y[1], strict=True))]
         np.testing.assert_array_equal(names["net"](x), y[0])
         return list(zip(y, counts, strict=True))
     command = BUILDS[build].split()

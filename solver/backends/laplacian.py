@@ -1,7 +1,5 @@
 """The discrete Laplacian along one axis, in the forms that the solves on CPUs and GPUs use."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

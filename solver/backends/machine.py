@@ -1,7 +1,5 @@
 """The cores and the memory that this process may use. Containers, systemd and batch systems limit them by cgroups."""
 
-from __future__ import annotations
-
 import math
 import os
 import sys

@@ -3,8 +3,6 @@
 Within a kernel, k, j and i count planes, rows and columns, and n is the index of that cell in a field.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial

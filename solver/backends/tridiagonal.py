@@ -13,8 +13,6 @@ where j runs from 0, around the period for ever. A first sweep gives each stretc
 ranks need exchange only two planes, and only r is stored.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from surrogate_net.arrays import Array

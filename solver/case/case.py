@@ -1,7 +1,5 @@
 """A case: everything that decides a run's result. docs/cases.md documents each key."""
 
-from __future__ import annotations
-
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path

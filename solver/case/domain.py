@@ -1,7 +1,5 @@
 """The keys of a case that say where the flow is: its grid, its boundaries and its bodies."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator

@@ -1,7 +1,5 @@
 """Reading the netCDF files of a run, from which a case may start."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 

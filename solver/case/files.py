@@ -1,7 +1,5 @@
 """Finding and reading the TOML files that users write, and those that come with the package."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What decides a run's result apart from the keys of its case: the files that those name, and the numerics."""
 
-from __future__ import annotations
-
 import hashlib
 from pathlib import Path
 

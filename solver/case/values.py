@@ -1,7 +1,5 @@
 """The kinds of value that the keys of a case take."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field

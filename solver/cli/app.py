@@ -1,7 +1,5 @@
 """The `eddyfold` command."""
 
-from __future__ import annotations
-
 import io
 import logging
 import sys

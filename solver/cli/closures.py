@@ -1,7 +1,5 @@
 """The commands that make a closure, and judge it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """The commands that run flows."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Annotated

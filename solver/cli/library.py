@@ -1,7 +1,5 @@
 """The command that lists the shipped cases and closures, and copies one to edit."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 from typing import Annotated

@@ -1,7 +1,5 @@
 """The model that a command is given, with what `--with` says of it, and the command that only imports one."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any

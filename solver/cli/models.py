@@ -1,7 +1,5 @@
 """The commands that work on a network by itself."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from pathlib import Path
@@ -38,7 +36,7 @@ def _rows(
         try:
             name, low, high = re.fullmatch(r"(?:(.*)=)?(.*):(.*)", text).groups()  # type: ignore[union-attr]
             named.append((name, (float(low), float(high))))
-        except (AttributeError, ValueError):
+        except AttributeError, ValueError:
             raise InputError(f"--range takes LOW:HIGH or NAME=LOW:HIGH, not {text!r}") from None
     if not any(name for name, _ in named):
         return surrogate_net.uniform_samples(network, [limits for _, limits in named]), network

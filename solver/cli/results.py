@@ -1,7 +1,5 @@
 """The commands that work on the results of runs."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated
 

@@ -4,8 +4,6 @@ A back end may put work off, to fuse it with what follows. Nothing outside it ca
 waits for that work.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple

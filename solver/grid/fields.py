@@ -1,7 +1,5 @@
 """The fields of a flow, by name. What is known of each decides its memory, its halo, and where it is saved."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace

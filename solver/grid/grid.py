@@ -16,8 +16,6 @@ On several ranks, each has a grid that is one block of the `whole`. Cells, coord
 while the size, the origin and the kinds of the axes stay the box's.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace

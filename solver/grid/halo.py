@@ -1,7 +1,5 @@
 """Halo cells. Beyond each face of the box, a layer is set to sign · (a layer within) + (the face's own values)."""
 
-from __future__ import annotations
-
 import copy
 import math
 from abc import ABC, abstractmethod

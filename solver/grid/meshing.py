@@ -1,7 +1,5 @@
 """The grid that a case asks for."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from solver.case.case import Case

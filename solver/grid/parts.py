@@ -1,7 +1,5 @@
 """Arrays of which each rank holds a part, on their way to and from files. The first rank writes, a piece at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Expressions at one cell with a network between them: its inputs, and results that use its outputs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

@@ -1,16 +1,12 @@
 """The processes that share a flow. All of them must make the same calls here, in the same order."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from surrogate_net.arrays import Array
 
-_Value = TypeVar("_Value")
 Message = tuple[int, Array]  # the other rank, and a view of the values
 Transfer = Callable[[], None]
 
@@ -26,11 +22,11 @@ class Ranks:
     def is_first(self) -> bool:
         return self.rank == 0
 
-    def each(self, value: _Value) -> list[_Value]:
+    def each[Value](self, value: Value) -> list[Value]:
         """Every rank's value."""
         return [value]
 
-    def from_first(self, make: Callable[[], _Value]) -> _Value:
+    def from_first[Value](self, make: Callable[[], Value]) -> Value:
         """What the first rank makes. No other returns before it has."""
         return make()
 

@@ -1,7 +1,5 @@
 """Energy spectra: over shells of wavenumber in a periodic box, and along single periodic axes elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import partial
 

@@ -4,8 +4,6 @@ Each stencil and closure is written once in it. A back end compiles them into lo
 computes the same expressions with NumPy, for set-up, audits and training.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A box cut into one block for each rank, and values moved from one such tiling to another."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace

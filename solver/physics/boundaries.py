@@ -1,7 +1,5 @@
 """The faces of the box: walls, inflow and outflow, as rules for the halo cells."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -7,8 +7,6 @@ velocity is a plain average, and the carrying one an average of volume fluxes (V
 grid advection moves energy about and never changes its total.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import combinations, combinations_with_replacement
 

@@ -1,7 +1,5 @@
 """Every field that a flow may have: its place on the cell, its boundary conditions, and where it is saved."""
 
-from __future__ import annotations
-
 from solver.grid.fields import FieldSpec
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.physics.equations import STRESS, UPPER

@@ -1,7 +1,5 @@
 """What keeps a flow going: a pressure gradient, a fixed bulk velocity, or linear forcing at a fixed power."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

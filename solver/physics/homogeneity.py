@@ -1,7 +1,5 @@
 """The axes along which a flow's statistics do not vary. docs/closures.md gives the rule, with examples."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The velocity that a case starts from: formulas, noise, a spectrum and an earlier run, added together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path

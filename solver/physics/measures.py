@@ -1,7 +1,5 @@
 """What is measured after each step: the energy and its sinks, and the rates that limit the next step."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -9,8 +9,6 @@ out of N, and τ/2 (L u + L u*) added instead: that is Crank–Nicolson. The las
 where the projection does not commute with the rest, which is with that term, and with bodies.
 """
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The velocity that a case prescribes on its walls and inflows, as a function of place and time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The projection: u = u* − ∇φ, with ∇²φ = ∇·u*. Over a stage that spans the time τ, the pressure is φ / τ."""
 
-from __future__ import annotations
-
 from solver.grid.backend import Assignments, Backend
 from solver.grid.fields import Field
 from solver.grid.grid import AXES, VELOCITY

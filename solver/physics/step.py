@@ -1,7 +1,5 @@
 """The state of a flow, and the step that advances it. docs/numerics.md derives the scheme."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from functools import cache, partial

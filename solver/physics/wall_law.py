@@ -1,7 +1,5 @@
 """The equilibrium wall model: Reichardt's law of the wall, which spans the viscous sublayer and the log layer."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from surrogate_net.arrays import Array

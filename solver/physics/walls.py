@@ -1,7 +1,5 @@
 """The stress on the walls of the box, and the wall model that sets it where the grid cannot resolve it."""
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """NumPy's .npz files, written a piece at a time and read without being loaded."""
 
-from __future__ import annotations
-
 import math
 import mmap
 import os

@@ -1,7 +1,5 @@
 """The error of a surrogate in a flow, and the check on it during a run."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -1,7 +1,5 @@
 """Where a run went wrong, and the likely reason."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from solver.errors import RunError

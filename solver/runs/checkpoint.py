@@ -1,7 +1,5 @@
 """A checkpoint: all that a run needs to go on to the same bits. It appears whole or not at all."""
 
-from __future__ import annotations
-
 import json
 import math
 from dataclasses import asdict, dataclass, field, replace

@@ -1,7 +1,5 @@
 """The choice of a back end: the device that `--device` names, and the ranks that share a run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

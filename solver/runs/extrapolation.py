@@ -1,7 +1,5 @@
 """How far a network's inputs lie from the range that it was trained on. Wrong units show here, and not in the audit."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

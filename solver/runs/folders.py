@@ -1,7 +1,5 @@
 """The folders that results go to: choosing one, keeping other processes out of it, and sparing what it holds."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress

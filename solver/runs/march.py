@@ -1,7 +1,5 @@
 """Taking a simulation to the end of its case: the size of each step, the audit, and the watch for blow-up."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Iterator, Mapping

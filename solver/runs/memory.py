@@ -1,7 +1,5 @@
 """The memory that a case needs, checked before any is taken. The counts are measured peaks, rounded up."""
 
-from __future__ import annotations
-
 from solver.backends.cpu.thread_pool import default_threads
 from solver.backends.machine import free_address_space
 from solver.case.case import Case

@@ -4,8 +4,6 @@ Once a write has failed, HDF5 cannot close its file, and the process ends in a s
 through a Python file that tells it of no failure, and the error is raised after it has closed.
 """
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The notes of a run's summary: plain sentences on what a reader of its results should know."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

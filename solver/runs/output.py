@@ -1,7 +1,5 @@
 """The folder that a run writes. docs/files.md describes each file."""
 
-from __future__ import annotations
-
 import json
 import math
 import platform
@@ -34,7 +32,7 @@ _LONG_NAMES |= {f"{name}_centre": f"{name} at the centres" for name in VELOCITY}
 def aligned(rows: list[list[str]]) -> str:
     """A table as text. An empty row leaves an empty line."""
     widths = [max(map(len, column)) for column in zip(*filter(None, rows), strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows)
 
 
 def snapshot_interval(time: float, every: float | None) -> int:

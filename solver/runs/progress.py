@@ -1,7 +1,5 @@
 """Progress bars with the time left. They go to standard error, and only a terminal sees them move."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 

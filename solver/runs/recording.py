@@ -1,7 +1,5 @@
 """What a run writes as it goes: its series, its snapshots and its checkpoints."""
 
-from __future__ import annotations
-
 import csv
 import math
 import os

@@ -1,7 +1,5 @@
 """A case from its start, or from a checkpoint, to its end."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The file series.csv, with a row for the start and for each step."""
 
-from __future__ import annotations
-
 import csv
 import math
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """A flow on a chosen device and ranks, with its state for checkpoints and its fields for output."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -7,8 +7,6 @@ The error of a step is estimated from its own stages. With u₀ to u₃ the velo
 is the difference from a second-order scheme embedded in Wray's. It is taken at a fixed sample of the cells.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

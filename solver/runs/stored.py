@@ -1,7 +1,5 @@
 """A run's results, in memory or read back from its folder."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, field
 from pathlib import Path

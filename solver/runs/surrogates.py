@@ -1,7 +1,5 @@
 """Fitting a closure's surrogate to the inputs that flows give it, with the tolerance applied to ν_t."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """`diff`: how far the fields of two runs are apart, or their statistics."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple

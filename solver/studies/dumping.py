@@ -1,7 +1,5 @@
 """`dump`: named quantities, and a closure's inputs and results, at the cells of a stored flow."""
 
-from __future__ import annotations
-
 import csv
 import json
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ The mean of u_i over a coarse control volume changes by the fine fluxes through 
 subgrid stress is the mean fine flux less the coarse scheme's own, so it includes the scheme's error.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations_with_replacement

@@ -1,7 +1,5 @@
 """`kernel`: the closure's loop, as it is compiled for a case."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast

@@ -1,7 +1,5 @@
 """`run`: a case from its file to its results and its report."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from pathlib import Path

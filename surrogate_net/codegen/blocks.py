@@ -6,8 +6,6 @@ a block of n points and returns how many of them fell back to the exact network.
 receives each point's cell and then the numbers of the points that fall back.
 """
 
-from __future__ import annotations
-
 from types import ModuleType
 
 import numpy as np

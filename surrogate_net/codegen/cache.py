@@ -1,7 +1,5 @@
 """Generated modules and machine code on disk. Each file is named by the hash of all that it depends on."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import sys

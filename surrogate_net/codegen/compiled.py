@@ -1,7 +1,5 @@
 """A network or surrogate as a function of NumPy tables, compiled for each precision on first use."""
 
-from __future__ import annotations
-
 import threading
 from typing import Any
 

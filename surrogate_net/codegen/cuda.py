@@ -3,8 +3,6 @@
 A GPU's library `exp` is inlined and runs in all threads at once, so the modes "exact" and "libm" are the same code.
 """
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count

@@ -1,7 +1,5 @@
 """exp and the functions built on it, in arithmetic that vectorises and is right to rounding error."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

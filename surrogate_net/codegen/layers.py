@@ -1,7 +1,5 @@
 """The loop that takes a vector of points through all the operations of a schedule."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A network's generated module while it is written: its functions, its weights, and the layout of its points."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Sequence
 

@@ -3,8 +3,6 @@
 Compile times are the CPU time from an empty cache to the first step of `taylor_green` on 32³ cells: 9 s.
 """
 
-from __future__ import annotations
-
 import gc
 import pickle
 import sys

@@ -1,7 +1,5 @@
 """Expressions as numba source over vectors. Networks, surrogates and the solver's stencils all pass through here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 

@@ -7,8 +7,6 @@ chain of dependent operations. LLVM's own vectoriser guarantees neither.
 This file's text is in the key of every cached kernel.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Sequence

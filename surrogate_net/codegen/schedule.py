@@ -4,8 +4,6 @@ A slot holds one value, at one point or at a vector of points. The inputs are in
 writes consecutive slots from `target`, none of which it reads. Slots are used again, so that they stay in cache.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

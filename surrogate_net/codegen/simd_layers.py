@@ -1,7 +1,5 @@
 """The vector instructions that only networks need: transposing their rows, and products of small whole numbers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from llvmlite import ir

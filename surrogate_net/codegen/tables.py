@@ -1,7 +1,5 @@
 """The loops that read a table over a block of points."""
 
-from __future__ import annotations
-
 from surrogate_net.codegen.module import NetworkModule
 from surrogate_net.codegen.python import block
 from surrogate_net.core.table import Table

@@ -1,7 +1,5 @@
 """The activation functions. Any formula of s is one, and a row of `_KINDS` gives one a name."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A cheap approximation of a network, with the guard that says where it holds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Building a graph. A tensor is an array of value numbers, so NumPy slices, joins, reshapes and broadcasts it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Automatic differentiation of a graph, forwards and in reverse. The derivatives are further steps of the graph."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ The values at a point are numbered: first the inputs, and then the results of ea
 concatenation or a skip is therefore no step at all, but only a choice of numbers.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

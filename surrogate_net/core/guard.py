@@ -1,7 +1,5 @@
 """The region where a surrogate is trusted: a box, cut into cells that are trusted one by one or by an ellipsoid."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence
@@ -28,7 +26,7 @@ def _cell_size(low: Array, high: Array, cells: Sequence[int]) -> Array:
 
 
 def _products(matrix: Array, values: Sequence[Operand]) -> list[Expr]:
-    return [total(map(operator.mul, row, values)) for row in matrix.tolist()]
+    return [total(map(operator.mul, row, values, strict=True)) for row in matrix.tolist()]
 
 
 def locate(low: Array, high: Array, cells: Sequence[int], point: Sequence[Expr]) -> tuple[list[Expr], Expr, list[Expr]]:

@@ -1,7 +1,5 @@
 """What a chain of layers and a graph have in common: dense layers, names, and the NumPy pass over rows."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Self

@@ -4,8 +4,6 @@ With the offset folded into the bias, the first layer sums large terms that canc
 Offsets are float32 numbers, so that subtracting one from an input near it is exact in either precision.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from surrogate_net.arrays import Array

@@ -3,8 +3,6 @@
 Layer l computes Z = W·A + b and A = f(Z), with W shaped (n_l, n_{l−1}) and one column of A per example.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -176,7 +174,7 @@ class Perceptron(Model):
     def graph(self) -> Graph:
         ends = np.cumsum([0, self.inputs, *(len(layer.bias) for layer in self.layers)])
         *tensors, results = (np.arange(*pair) for pair in pairwise(ends))
-        steps = tuple(map(Dense, tensors, self.layers))
+        steps = tuple(map(Dense, tensors, self.layers, strict=True))
         return Graph(steps, results, self.input_names, self.output_names, self.input_ranges)
 
     @property

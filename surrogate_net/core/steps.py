@@ -3,8 +3,6 @@
 `apply` takes the values that `sources` names, with a last axis for the examples.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self

@@ -1,7 +1,5 @@
 """Formulas that read a table of numbers, and the plainest of them: multilinear interpolation on a regular grid."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 

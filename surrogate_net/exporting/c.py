@@ -1,7 +1,5 @@
 """C99, with a header that C++ can include."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`export`: a network or a guarded surrogate as source code that depends on nothing."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """A Fortran 2008 module of pure procedures. The point procedure is marked for OpenACC."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from surrogate_net.arrays import Array

@@ -1,7 +1,5 @@
 """The statements that a target language must supply for `routines`. Arrays are flat and count from 0."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field

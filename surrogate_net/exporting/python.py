@@ -1,7 +1,5 @@
 """A Python module that needs only NumPy and numba."""
 
-from __future__ import annotations
-
 import builtins
 import keyword
 import textwrap

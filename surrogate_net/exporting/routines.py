@@ -1,7 +1,5 @@
 """The loops of exported code, written once for every language, in shapes that compilers vectorise unaided."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

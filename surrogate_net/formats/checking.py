@@ -1,9 +1,6 @@
 """An imported network, checked against the framework that it came from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,7 +10,6 @@ from surrogate_net.errors import InputError
 from surrogate_net.network.network import AnyNetwork, Network
 
 _ROWS = 48
-_Network = TypeVar("_Network", bound=AnyNetwork)
 
 
 def _trial_inputs(network: AnyNetwork) -> Array:
@@ -29,9 +25,9 @@ def _trial_inputs(network: AnyNetwork) -> Array:
 
 
 @np.errstate(all="ignore")
-def check_import(
-    network: _Network, reference: Callable[[Array], Array], source: str, rounding: float = 0.0
-) -> _Network:
+def check_import[Checked: AnyNetwork](
+    network: Checked, reference: Callable[[Array], Array], source: str, rounding: float = 0.0
+) -> Checked:
     """Returns `network`. `rounding` is the reference's relative error at each step, if it is worse than float32's."""
     x = _trial_inputs(network)
     ours, theirs = network.predict(x.astype(np.float64)), np.reshape(reference(x), (_ROWS, -1))

@@ -1,7 +1,5 @@
 """Recognising an activation by its values. Exporters spell one function with many different graphs."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 `Stack` does the arithmetic on weights. The passes here find the places in a graph where it applies.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

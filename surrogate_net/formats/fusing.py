@@ -1,7 +1,5 @@
 """Passes that leave a graph with fewer steps: fusing element-wise steps, and merging steps that are alike."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Arrays in HDF5 and netCDF files. netCDF-4 is HDF5, and classic netCDF is a format of its own."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path

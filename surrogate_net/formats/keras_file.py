@@ -1,7 +1,5 @@
 """Keras's two kinds of file: where each keeps the configuration, and each layer's weights."""
 
-from __future__ import annotations
-
 import io
 import json
 import re

@@ -1,7 +1,5 @@
 """A Keras model's configuration and weights, as a stack of layers. Keras itself is not needed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from typing import Any

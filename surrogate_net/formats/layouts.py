@@ -1,7 +1,5 @@
 """Files of arrays whose names show which code they were made for, and so settle the options of `load`."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Models that are in memory: PyTorch modules, scikit-learn estimators and Keras models."""
 
-from __future__ import annotations
-
 import math
 import tempfile
 import warnings

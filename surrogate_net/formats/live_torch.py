@@ -3,8 +3,6 @@
 This is imported only when the caller holds one of them, and so has torch.
 """
 
-from __future__ import annotations
-
 import copy
 import inspect
 import itertools

@@ -1,7 +1,5 @@
 """`load`: a model from a file or from memory. A new format is one row of `_READERS`."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Reading the project's own JSON files of networks and surrogates. docs/files.md describes the format."""
 
-from __future__ import annotations
-
 import base64
 import json
 import math

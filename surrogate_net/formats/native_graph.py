@@ -1,7 +1,5 @@
 """The layers or the graph in one of the project's own files."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A surrogate's table in one of the project's own files."""
 
-from __future__ import annotations
-
 import math
 from typing import Annotated
 

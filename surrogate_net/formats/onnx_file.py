@@ -1,7 +1,5 @@
 """ONNX models: reading the file, and checking what was made of it against onnx's reference evaluator."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -4,8 +4,6 @@ onnx's reference evaluator runs each node once, which gives every shape and cons
 The nodes that depend on the inputs are then traced.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

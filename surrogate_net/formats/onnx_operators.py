@@ -1,7 +1,5 @@
 """What each ONNX operator computes, on traced tensors. A new one is a row of `_FORMULAS` or of `COMPUTING`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple

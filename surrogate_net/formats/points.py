@@ -3,8 +3,6 @@
 A model does not say so. The smallest point for which no operator mixes rows is taken.
 """
 
-from __future__ import annotations
-
 import itertools
 import keyword
 import math

@@ -3,8 +3,6 @@
 The zip's `data` is JSON, in which each pickled object has its attributes beside it as text. Only that text is read.
 """
 
-from __future__ import annotations
-
 import json
 import logging
 import re

@@ -1,7 +1,5 @@
 """What the passes over a graph share: rebuilding it step by step, and telling a scaling from other steps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A network under construction, from the steps that other frameworks write. Scaling folds into the weights."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

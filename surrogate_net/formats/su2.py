@@ -1,7 +1,5 @@
 """SU2's .mlp text files, as its library MLPCpp reads them."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Arrays that have a file each, in text or .npy, and folders of them. An array takes its file's name."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """PyTorch's state dicts and checkpoints. Files open with `weights_only`, which builds tensors and runs nothing."""
 
-from __future__ import annotations
-
 import io
 import math
 import re

@@ -5,8 +5,6 @@ to and the number of its value in the graph. NumPy therefore slices, joins and t
 mixes rows or treats them differently shows as such. An array of floats is a constant.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cached_property, reduce
@@ -225,7 +223,7 @@ class Trace:
             moved = np.einsum(operand, places, sorted(set(places)))
             return np.expand_dims(moved, [n for n in range(len(labels)) if n not in places])
 
-        result, *others = map(aligned, parts, operands)
+        result, *others = map(aligned, parts, operands, strict=False)
         for number, other in enumerate(others, 2):
             summed = [n for n, label in enumerate(labels) if label not in wanted + "".join(parts[number:])]
             result = self._contract(result, other, summed)

@@ -1,7 +1,5 @@
 """What the user puts around a network: scaling, and formulas on its way in and out. Both may use a file's arrays."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Bare arrays, and the chain that they form. The user gives the activations; the shapes must settle the rest."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`explain`: what a network computes, in the user's own names."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

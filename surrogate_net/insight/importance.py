@@ -1,7 +1,5 @@
 """Which inputs and which terms matter, in units of each output's spread over the samples."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from surrogate_net.arrays import Array

@@ -1,7 +1,5 @@
 """Formulas as LaTeX, for amsmath."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The formula with the fewest numbers that is within a loose tolerance. It is for reading, and has no guard."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Error against time for all the candidates of one search, so that the user can pick another."""
 
-from __future__ import annotations
-
 import csv
 import io
 from dataclasses import dataclass

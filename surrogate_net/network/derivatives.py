@@ -1,7 +1,5 @@
 """A network's derivatives as another network, which is compiled, simplified and exported like any."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement, product

@@ -1,7 +1,5 @@
 """The measure of a surrogate's error: each output's weight, and whether its error is relative."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The networks that users hold."""
 
-from __future__ import annotations
-
 import json
 from functools import cached_property
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A model's layers or steps as they stand in its file. `formats.native_graph` reads them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from surrogate_net.arrays import to_base64

@@ -1,7 +1,5 @@
 """The product of `simplify`: a guarded stand-in for one particular network."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, field
 from functools import cached_property

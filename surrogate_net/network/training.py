@@ -1,7 +1,5 @@
 """Weighted least-squares training of a network by backpropagation and Adam (Kingma & Ba 2015)."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Evaluating the body of a candidate. That is done in NumPy, since compiling each would take longer."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from surrogate_net.arrays import Array

@@ -3,13 +3,10 @@
 Its unit is a second on one core of a recent desktop processor.
 """
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numba
 
@@ -17,8 +14,6 @@ from surrogate_net.errors import InputError
 
 DEFAULT_SECONDS = 100.0
 PRODUCT_SECONDS = 2.5e-11  # of a multiply-add in a product of float32 matrices
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 
 class Budget:
@@ -51,7 +46,7 @@ class Budget:
             self._nanoseconds += round(seconds * 1e9)
         self.report(min(self.spent / self.seconds, 1.0))
 
-    def in_parallel(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    def in_parallel[Item, Outcome](self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         """On an interrupt, each thread stops when it next spends."""
         try:
             with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as threads:

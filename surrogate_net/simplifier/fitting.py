@@ -1,7 +1,5 @@
 """Levenberg–Marquardt fits of a candidate's numbers to the exact network."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 

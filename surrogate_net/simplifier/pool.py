@@ -1,7 +1,5 @@
 """The pool of candidate surrogates: each that a method proposes is guarded, scored and ranked here."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

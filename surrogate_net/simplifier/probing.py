@@ -1,7 +1,5 @@
 """Finding a surrogate's trusted region by comparing it with the network at probe points. It is no proof."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The samples, split three ways: to fit candidates, to choose among them, and to report on the winner."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from functools import cached_property

@@ -5,8 +5,6 @@ samples' correlations at any number of inputs, but its test costs the square of 
 inputs' own axes costs less, and the box alone least.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
@@ -122,7 +120,7 @@ class Cells:
         return self._within(rng.choice(cells, count, p=np.sqrt(counts) / np.sqrt(counts).sum()), reach, rng)
 
     def corners(self) -> Array:
-        axes = map(np.linspace, self.widest.low, self.widest.high, np.add(self.widest.trusted.shape, 1))
+        axes = map(np.linspace, self.widest.low, self.widest.high, np.add(self.widest.trusted.shape, 1), strict=True)
         return self.widest.inputs_at(np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(self.widest.low)))
 
     def with_corners(self, guard: Guard, fine: Array) -> Guard:

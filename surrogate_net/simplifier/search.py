@@ -1,7 +1,5 @@
 """`simplify`: try the forms, and keep the cheapest that meets the tolerance."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable, Sequence

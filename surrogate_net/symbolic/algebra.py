@@ -1,7 +1,5 @@
 """To sympy and back. Expressions are converted node by node: no text is ever handed to sympy."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce

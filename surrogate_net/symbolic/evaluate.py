@@ -1,7 +1,5 @@
 """Expressions evaluated and differentiated with NumPy, and their price in compiled code."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache

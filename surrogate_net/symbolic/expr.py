@@ -4,8 +4,6 @@ Equal expressions are the same object, so common subexpressions are shared as th
 computer-algebra system, this keeps the order of operations, which decides both speed and rounding.
 """
 
-from __future__ import annotations
-
 import math
 import threading
 from collections import defaultdict

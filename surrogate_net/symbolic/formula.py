@@ -1,7 +1,5 @@
 """A function from inputs x0, x1, … to outputs y0, y1, …, held as expressions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

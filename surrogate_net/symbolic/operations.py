@@ -1,7 +1,5 @@
 """Every operation that an expression may hold: its meaning, its derivative and its price."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Formulas from text. Only numbers, known names, arithmetic and listed functions pass: nothing is run."""
 
-from __future__ import annotations
-
 import ast
 import math
 import operator

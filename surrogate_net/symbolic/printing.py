@@ -1,7 +1,5 @@
 """Expression graphs as lines of text. A subclass for each language spells numbers and calls its own way."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """Moving a constant offset through expressions, so that it cancels in float64 now and not in float32 later."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from surrogate_net.symbolic.expr import ZERO, Expr, call, walk

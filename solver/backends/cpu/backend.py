@@ -1,7 +1,5 @@
 """Compiled loops over SIMD vectors, shared among threads, and fused where they follow each other."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 
 from solver.backends.cpu.bodies import CpuPointDrag

@@ -1,7 +1,5 @@
 """The drag of bodies at their points."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import cast
 

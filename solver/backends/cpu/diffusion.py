@@ -1,7 +1,5 @@
 """The implicit half of Crank–Nicolson diffusion across the planes: (1 − weight · ν ∂²) u = what is there."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Filling halo cells, a plane at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any

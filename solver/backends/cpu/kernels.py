@@ -1,7 +1,5 @@
 """Expressions compiled into loops over the grid: to write fields, to reduce them, and to accumulate averages."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

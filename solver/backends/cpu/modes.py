@@ -4,8 +4,6 @@ A periodic, uniform axis takes Hartley's transform, which is real and its own in
 cosine transform, by way of Hartley's (after Makhoul 1980). A stretched one takes the Laplacian's eigenvectors.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ The network works on a block of a few rows that stays in the first cache. Nothin
 the results.
 """
 
-from __future__ import annotations
-
 import inspect
 import math
 import re

@@ -4,8 +4,6 @@ A pass is `run(a, a_step, b, b_step, size, count, weights)`, which reads vector 
 at b[n * b_step]. Passes are compiled one by one and called by address, so a new size compiles little or nothing.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """The direct pressure solve: transforms within each plane, and a tridiagonal solve across them."""
 
-from __future__ import annotations
-
 import math
 
 from solver.backends.cpu.halo import fill_planes

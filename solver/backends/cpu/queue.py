@@ -1,7 +1,5 @@
 """The kernels that a flow has asked for, with the halo exchanges between them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """A kernel as a thread pool runs it: compiled for the types of its first call, and then called by its address."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """How a pool's threads run a program of kernels, with no Python between them."""
 
-from __future__ import annotations
-
 import ctypes
 import sys
 from typing import Any

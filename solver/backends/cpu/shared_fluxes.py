@@ -5,8 +5,6 @@ axis. One that is used in the next plane is worked out a plane ahead, and kept i
 The others are worked out a row ahead, and kept for two rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from solver.backends.cpu.source import CpuSource

@@ -1,7 +1,5 @@
 """The source of a CPU kernel: a `Routine` that works on planes first to last − 1, in SIMD vectors along each row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

@@ -3,8 +3,6 @@
 numba's own parallel loops would end each kernel before the next began, and so stream every field from memory again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import pairwise
 

@@ -4,8 +4,6 @@ Along the rows' axis, a vector of columns goes through the passes as it lies. Al
 is transposed first. Either way the line stays in the first cache, and no pass ever shuffles lanes.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from solver.backends.cpu.modes import Modes, Pass

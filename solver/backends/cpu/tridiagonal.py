@@ -1,7 +1,5 @@
 """The pressure equation across the planes, for each mode within them: (∂² − λ) φ = f / gain."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from solver.backends import tridiagonal

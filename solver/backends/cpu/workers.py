@@ -1,7 +1,5 @@
 """The threads of a pool: starting and ending them, and how they wait for each other."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import threading

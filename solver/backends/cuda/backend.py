@@ -1,7 +1,5 @@
 """A flow on a GPU. Work is queued in order, and only a download waits for it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

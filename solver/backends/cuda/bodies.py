@@ -1,7 +1,5 @@
 """Bodies on a GPU. Each point keeps its own share of the force until that is asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The closure's kernel on a GPU: a thread takes one cell from its gradient through the network to the results."""
 
-from __future__ import annotations
-
 from solver.backends.cuda.gpu import Gpu
 from solver.backends.cuda.halo import Filling
 from solver.backends.cuda.source import CudaSource

@@ -1,7 +1,5 @@
 """From a Python function through PTX to a card's machine code, which is kept on disk. None of this needs a GPU."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import re

@@ -1,7 +1,5 @@
 """A real card, through CuPy: memory, launches, cuFFT and cuBLAS."""
 
-from __future__ import annotations
-
 import warnings
 from functools import cache, partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Implicit diffusion on a GPU. All the lines share their pivots, which the host works out for each stage."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

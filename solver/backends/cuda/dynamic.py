@@ -1,7 +1,5 @@
 """The dynamic coefficient's means on a GPU. Axis by axis, they replace the first layer of their own fields."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from numba import cuda

@@ -1,7 +1,5 @@
 """A GPU's memory, and the launching of kernels on it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple

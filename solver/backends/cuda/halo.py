@@ -1,7 +1,5 @@
 """Halo cells on a GPU, which also holds the rules and the faces' own values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any

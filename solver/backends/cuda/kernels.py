@@ -1,7 +1,5 @@
 """Expressions as GPU kernels: to write fields, to reduce them, and to accumulate averages."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from solver.backends.cuda.gpu import Gpu

@@ -1,7 +1,5 @@
 """The pressure solve on a GPU. Each transform moves all the planes between the potential and a spare field."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import Any

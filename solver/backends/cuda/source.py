@@ -1,7 +1,5 @@
 """What every generated GPU kernel shares. A thread takes the cell at plane k, row j and column i."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Sums and maxima of long rows. Each thread folds the same values in the same order, so the bits never vary."""
 
-from __future__ import annotations
-
 import numpy as np
 from numba import cuda
 

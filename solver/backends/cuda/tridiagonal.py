@@ -1,7 +1,5 @@
 """The solves of `backends.tridiagonal`, with a thread for each line."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

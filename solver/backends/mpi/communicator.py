@@ -3,12 +3,10 @@
 Messages are packed with NumPy, one parcel for each other rank. MPI's own strided types were ten times slower in MPICH.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
@@ -19,7 +17,6 @@ from solver.backends.machine import allowed_cores, cpu_quota
 from solver.grid.ranks import Message, Ranks, Transfer
 from surrogate_net.arrays import Array
 
-_Value = TypeVar("_Value")
 _LONGEST = 2**30  # entries in a message. Libraries before MPI 4, as Open MPI 4 and 5 are, count them in 32 bits.
 
 
@@ -67,10 +64,10 @@ class MpiRanks(Ranks):
         if cpu_quota() < len(cores):  # which ranks on different cores share too
             self.on_cores = self.on_machine
 
-    def each(self, value: _Value) -> list[_Value]:
+    def each[Value](self, value: Value) -> list[Value]:
         return self._objects.allgather(value)
 
-    def from_first(self, make: Callable[[], _Value]) -> _Value:
+    def from_first[Value](self, make: Callable[[], Value]) -> Value:
         return self._objects.bcast(make() if self.is_first else None)
 
     def _reduced(self, values: ArrayLike, operation: Any) -> Array:

@@ -1,7 +1,5 @@
 """What a launcher's environment variables say of this process, before any MPI library is loaded."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -49,7 +47,7 @@ def _own_variables() -> Mapping[str, str]:
             return os.environ
         if _of_mpi(task.environ()) == _of_mpi(os.environ):
             return {}
-    except (KeyError, psutil.Error):  # no task of Slurm's is in sight
+    except KeyError, psutil.Error:  # no task of Slurm's is in sight
         pass
     return _of_mpi(os.environ)
 

@@ -1,7 +1,5 @@
 """What passes between ranks in a stage: the halo cells between blocks, and fields on their way to whole lines."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from solver.grid.grid import Grid
@@ -55,7 +53,9 @@ class Transposition:
             last = side.stop == grid.whole.cells[axis]
             return slice(side.start - (side.start == 0), side.stop + last) if axis == ends else side
 
-        windows = [tuple(map(longer, range(3), window)) for window in grid.tiling.windows(grid.whole.cells)]
+        windows = [
+            tuple(map(longer, range(3), window, strict=False)) for window in grid.tiling.windows(grid.whole.cells)
+        ]
         corner = [side.start - grid.halo_depth * (n > 1) for side, n in zip(grid.window, grid.cells, strict=True)]
         return Holding(windows, grid.padded(values), corner)
 

@@ -1,7 +1,5 @@
 """A command that mpiexec or srun started several times: joining the others, and ending all of them with one message."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time

@@ -1,7 +1,5 @@
 """How a grid is cut for its ranks: across the planes for slabs, and across the rows too for pencils."""
 
-from __future__ import annotations
-
 from solver.grid.grid import AXIS_NAMES, Grid
 from solver.grid.ranks import Ranks
 from solver.grid.tiling import Tiling

@@ -1,7 +1,5 @@
 """Each expression is evaluated over the whole grid at once, in float64. Nothing is compiled, fused or put off."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 

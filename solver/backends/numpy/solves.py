@@ -1,7 +1,5 @@
 """The two linear solves of a stage, from small dense matrices along each axis."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What every shape of body can tell."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np

@@ -4,8 +4,6 @@ The flow meets the union of the bodies. A point inside several shares its force 
 wall belongs to the body whose surface is nearest that way.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

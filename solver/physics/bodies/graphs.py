@@ -1,7 +1,5 @@
 """Which things are joined to which."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from surrogate_net.arrays import Array

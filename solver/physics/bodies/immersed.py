@@ -5,8 +5,6 @@ Velocity points inside a body are set to 0 before each projection. For a point j
 neighbour, is applied implicitly. The force on the body is the momentum that all this removes.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from solver.case.case import Case

@@ -3,8 +3,6 @@
 The winding number counts the parts around a point, less the cavities, so parts may touch, overlap or be repeated.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from itertools import product

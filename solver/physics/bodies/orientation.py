@@ -4,8 +4,6 @@ A sheet is a set of faces joined along edges that only two faces share, so that 
 A part is a set of sheets joined along any edges. It is closed if each edge is run along equally often each way.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import optimize, sparse
 

@@ -4,8 +4,6 @@ The projection knows nothing of bodies. Unless as much leaves each region of flu
 forced through the solid, and the pressure there grows without bound.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Airfoil sections of unit chord, as closed outlines: (points, 2)."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

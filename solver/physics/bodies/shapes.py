@@ -1,7 +1,5 @@
 """The shapes of bodies. Each tells whether points lie inside it, and gives points on its surface."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 

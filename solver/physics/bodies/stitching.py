@@ -1,7 +1,5 @@
 """Loose triangles, as an STL file has them, joined into faces that share their vertices and edges."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The triangles in an STL file."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The space that the bodies fill, on a grid."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from solver.grid.grid import AXES, Grid

@@ -1,7 +1,5 @@
 """What a closure may need beyond the velocity: the walls and bodies, and fields that are made when first asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """A closure: formulas for the eddy viscosity and the subgrid stress, which may use the outputs of a network."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass

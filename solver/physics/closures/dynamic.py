@@ -10,8 +10,6 @@ where ⟨⟩ is the mean along the homogeneous axes, or a local mean if there ar
 several times.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

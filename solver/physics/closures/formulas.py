@@ -1,7 +1,5 @@
 """The formulas of a closure: from the quantities at a point to a network's inputs, and on to ν_t and a stress."""
 
-from __future__ import annotations
-
 import keyword
 
 from pydantic import Field

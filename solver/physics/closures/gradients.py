@@ -13,8 +13,6 @@ the means of S_ij S_ij and Ω_ij Ω_ij are equal. The last two reach past the ha
 cells' own differences from the stored fields in `DIAGONAL`.
 """
 
-from __future__ import annotations
-
 from typing import Literal
 
 from solver.grid.grid import AXES

@@ -1,7 +1,5 @@
 """A closure at work in a flow: gradient → inputs → network → ν_t and any stress, at every cell."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -67,7 +65,7 @@ class ClosureModel:
             network = _network(closure, mode) if function.uses_network else None
             if network:  # offsets such as the 300 of 300 ± 0.001 come off before the inputs are rounded to `precision`
                 offsets, exact, approximation = centred(network.network, network.approximation)
-                function = replace(function, inputs=list(map(minus, function.inputs, offsets)))
+                function = replace(function, inputs=list(map(minus, function.inputs, offsets, strict=True)))
                 network = Compiled(exact, approximation, libm=mode == "libm")
             return backend.network_kernel(function, network, precision, libm=mode == "libm")
 

@@ -1,7 +1,5 @@
 """All that a closure can know at one cell's centre. Every named quantity follows from it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product

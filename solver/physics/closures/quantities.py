@@ -1,7 +1,5 @@
 """The local quantities that a closure's formulas may name, at the cell's centre. docs/closures.md lists them."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 

@@ -1,7 +1,5 @@
 """The symmetric tensors that a closure's stress is built from: Pope's basis, and the axes of the grid or the strain."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from itertools import product

@@ -1,7 +1,5 @@
 """Averages over time and over the homogeneous axes: means, Reynolds stresses with the modelled part, and spectra."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

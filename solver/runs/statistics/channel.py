@@ -1,7 +1,5 @@
 """A plane channel's friction and its profiles in wall units. Velocities are relative to each wall."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ Such a velocity keeps what the seed's noise gave it: for ever or, between walls,
 than the run.
 """
 
-from __future__ import annotations
-
 import math
 
 from solver.grid.grid import VELOCITY

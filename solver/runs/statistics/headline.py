@@ -1,7 +1,5 @@
 """The figures that sum a run up, each with its sampling error."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The columns of the time series that depend on the kind of flow: wall stress, forces on bodies, and probes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY, Grid

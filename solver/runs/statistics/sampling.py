@@ -8,8 +8,6 @@ Frequencies count half periods in the window. The cosine coefficients of a serie
 on its mean, and are nearly independent of each other, with the spectrum as their variance (Whittle's approximation).
 """
 
-from __future__ import annotations
-
 from functools import cache
 from itertools import product
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The mean pressure on the surface of a section."""
 
-from __future__ import annotations
-
 import numpy as np
 import xarray
 

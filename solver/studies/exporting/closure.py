@@ -1,7 +1,5 @@
 """`export` of a whole closure: with its surrogate, with its exact network, and test vectors for both."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path

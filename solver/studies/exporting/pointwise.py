@@ -1,7 +1,5 @@
 """A closure as a function of one row of numbers: the gradient, the cell's sizes, ν, and whatever else it uses."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The panels that `plot` can draw, and the curves that a run has for them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

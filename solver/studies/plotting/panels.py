@@ -1,7 +1,5 @@
 """What all of the solver's figures have in common."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from matplotlib.axes import Axes

@@ -1,7 +1,5 @@
 """`plot`: runs and reference files in one figure, with the numbers beside it."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math

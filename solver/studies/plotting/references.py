@@ -1,7 +1,5 @@
 """Published curves, in the files that their authors give out, and tables of the user's own."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`compare`: one case with the exact network, its surrogates and Smagorinsky, for speed and for accuracy."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a comparison of a closure's modes has measured."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A comparison as one self-contained page, with its figures beside it as PNG files too."""
 
-from __future__ import annotations
-
 import base64
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The figures of one run. Each function gives None where its figure does not suit the kind of flow."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A run as one self-contained page."""
 
-from __future__ import annotations
-
 import base64
 from contextlib import nullcontext
 from dataclasses import replace

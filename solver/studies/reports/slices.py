@@ -1,7 +1,5 @@
 """Pictures of one plane of a flow, with its bodies drawn in."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

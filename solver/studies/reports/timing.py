@@ -1,7 +1,5 @@
 """The time of a step with each contender, measured in interleaved rounds that all start from one flow."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -1,7 +1,5 @@
 """Many small runs at once. A process for each core is faster than threads within each run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A scoreboard file: cases, the group that each belongs to, and how its error is measured."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any, Literal, Self
 

@@ -1,7 +1,5 @@
 """How far runs lie from their references. Each measure of a case counts equally in its error."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The kinetic energy of a fine run, filtered to coarse grids: the reference for closures on those grids."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The threads, device and progress bars that a job of many runs uses."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from solver.backends.cpu.thread_pool import check_threads

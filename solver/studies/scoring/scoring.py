@@ -1,7 +1,5 @@
 """`score`: run closures through a board's cases, and set them beside its rivals."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

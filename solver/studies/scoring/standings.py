@@ -1,7 +1,5 @@
 """The scoreboard's table and its plot."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Scores and references that were worked out before, found by the hash of all that decides them."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from contextlib import suppress

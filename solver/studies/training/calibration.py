@@ -1,7 +1,5 @@
 """Calibration inside the running solver, on the statistics of a scoreboard's calibration cases."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace

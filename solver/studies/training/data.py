@@ -1,7 +1,5 @@
 """The table that a network is trained on: the recipe's formulas, evaluated on the rows of each source."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path

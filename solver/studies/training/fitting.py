@@ -5,8 +5,6 @@ With K the closure's dissipation per unit of output c, the loss Σ K (c − Π/K
 with any given inputs, Σ K c = Σ Π: the closure then removes the right energy on average.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -10,8 +10,6 @@ A wide ensemble's mean residual is biased where r is curved, so later ensembles 
 earlier ones too.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

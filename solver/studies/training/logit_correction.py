@@ -1,7 +1,5 @@
 """The correction that calibration fits: Σ θ_k term_k is added to the logit ln(c / (1 − c)) of the network's output."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A recipe: how to make a closure from fine-grid flows. docs/training.md documents each key."""
 
-from __future__ import annotations
-
 import glob
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Training rows from snapshots of a fine flow: a coarse cell's resolved quantities, and its subgrid dissipation."""
 
-from __future__ import annotations
-
 import glob
 from collections.abc import Sequence
 from pathlib import Path

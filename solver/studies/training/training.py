@@ -4,8 +4,6 @@ Each stage keeps its result in the folder `work`, under the hash of all that dec
 again goes on where it stopped, and one that was changed repeats only what the change affects.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping

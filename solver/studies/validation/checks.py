@@ -1,7 +1,5 @@
 """The keys of a validation file: runs of a shipped case, and published figures to compare them with."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """`validate`: run shipped cases, and print our figures beside the published ones."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

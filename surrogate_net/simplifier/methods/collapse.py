@@ -4,8 +4,6 @@ The network is a chain of definitions, each in terms of the inputs and the earli
 kept only if it is cheaper, since writing a deep network out in full explodes.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

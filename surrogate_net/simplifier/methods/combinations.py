@@ -4,8 +4,6 @@ To first order, the output's error is the sum of each neuron's error times the o
 Errors of different neurons can cancel, so the choices are searched together, by simulated annealing.
 """
 
-from __future__ import annotations
-
 import numba
 import numpy as np
 

@@ -1,7 +1,5 @@
 """Dense networks of thousands of weights, trained to mimic a deep one where no short formula fits it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ Each is a polynomial in t, 1/t, √t or 1/√t, where t is s shifted, and perhap
 or pole at t = 0 lies outside the range.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 

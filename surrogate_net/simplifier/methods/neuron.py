@@ -1,7 +1,5 @@
 """The published method: replace each activation by a short series fitted over its own range, then simplify."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace

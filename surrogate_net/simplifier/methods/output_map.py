@@ -3,8 +3,6 @@
 The form then fits the smooth value that goes in, and the output keeps its bounds whatever the fit does.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """A sparse polynomial in the inputs, or a ratio of two, for the whole network: no layers and no activations."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement

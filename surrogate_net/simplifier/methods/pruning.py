@@ -4,8 +4,6 @@ Each cut takes the link or neuron that adds least error for the work it saves, a
 make up for it. A neuron that others can stand in for is thereby merged into them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 

@@ -5,8 +5,6 @@ makes up for the errors before it. Its weights are then rounded one input at a t
 moved to make up for that (as in Frantar et al. 2023, arXiv 2210.17323).
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Rational stand-ins for tanh, the sigmoid and erf within a network, at about half the cost, and right to 3e-4."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from surrogate_net.codegen.elementary import written_out

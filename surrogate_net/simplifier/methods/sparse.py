@@ -3,8 +3,6 @@
 Nodes are numbered: 0 is the constant 1, then come the standardised inputs, the layers and the outputs.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -118,7 +116,7 @@ class SparseNetwork:
         matrix[:, 1 : 1 + inputs] *= scale
         values = [ONE, *input_variables(inputs)]
         for first, last, activation in self._layers():
-            sums = [total(map(operator.mul, row, values)) for row in matrix[first:last, :first].tolist()]
+            sums = [total(map(operator.mul, row, values, strict=False)) for row in matrix[first:last, :first].tolist()]
             if last < self.starts[-1]:
                 values += map(activation.formula, sums)
         return Formula(inputs, tuple(self.output_map.formula(z, n) for n, z in enumerate(sums)))

@@ -3,8 +3,6 @@
 A student that starts too large and is pruned ends far closer, for its cost, than one that starts small.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise, product

@@ -1,7 +1,5 @@
 """A table, for a network of few inputs. Its cost hardly depends on how intricate the network is."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -43,7 +41,7 @@ def _bend(problem: Problem, axis: int, cells: int) -> float:
 
 def _tabulated(problem: Problem, cells: list[int]) -> Table:
     box = problem.prober.widest
-    axes = map(np.linspace, box.low, box.high, np.add(cells, 1))
+    axes = map(np.linspace, box.low, box.high, np.add(cells, 1), strict=True)
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     exact = problem.network(points.reshape(-1, len(cells))).reshape(*points.shape[:-1], -1)
     # A chord through a curve errs all to one side. Moving the nodes by that mean error more than halves the RMS.

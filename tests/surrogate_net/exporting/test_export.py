@@ -148,7 +148,7 @@ def test_the_python_module_stands_alone(tmp_path, model):
     (path,) = export(model[0], tmp_path / "model.py", "python", "net", precision)
     assert "surrogate_net" not in path.read_text()
     names, rows = runpy.run_path(str(path)), np.empty_like(y)
-    counts = [names["net_count"](x, rows), sum(map(names["net_point"], x, rows))]
+    counts = [names["net_count"](x, rows), sum(map(names["net_point"], x, rows, strict=True))]
     check(np.array([rows, names["net"](x)]), y, counts, fallen)
 
 
