@@ -39,6 +39,7 @@ class Candidate:
     score: Score
     cost: float  # in a formula's multiply-adds, with guard and fall-back
     passed: bool
+    suspects: Array | None = None
 
     @property
     def approximation(self) -> Approximation:
@@ -72,7 +73,8 @@ class CandidatePool:
         """The candidates that met the tolerance and are worth having, cheapest first."""
         return sorted((c for c in self.candidates if c.passed and c.cost < self._cost_to_beat), key=lambda c: c.cost)
 
-    def enter(self, method: str, description: str, body: Body) -> Candidate:
+    def enter(self, method: str, description: str, body: Body, suspects: Array | None = None) -> Candidate:
+        """`suspects` are points at which the fit saw large errors. They join the guard's probes."""
         problem = self.problem
         errors, in_range = self._errors(body, Rows(*(part[:_FIRST_ROWS] for part in problem.selection)))
         if np.median(errors, axis=0).max() < _FAR_OFF * problem.tolerance:
@@ -83,7 +85,7 @@ class CandidatePool:
             score = _score(errors, trusted)
             cost = price(body, guard or self._least_guard) + fallback_cost(problem.network, score.fallback)
             passed = guard is not None and cost < self.best_cost and self._meets_tolerance(errors, trusted)
-            return Candidate(method, description, body, guard, score, cost, passed)
+            return Candidate(method, description, body, guard, score, cost, passed, suspects)
 
         def errors_at(x: Array, exact: Array) -> Array:
             return self._errors(body, Rows(x, exact))[0].max(axis=1) / problem.tolerance
@@ -101,7 +103,7 @@ class CandidatePool:
             for prober in problem.probers:
                 saves = price(body, prober.widest) < (1 - _WORTH_PROBING) * dearest
                 if (saves or prober is problem.prober) and not is_hopeless(prober.widest):
-                    found = guarded(prober.guard(errors_at, is_hopeless))
+                    found = guarded(prober.guard(errors_at, is_hopeless, suspects))
                     best = found if not best.passed or (found.passed and found.cost < best.cost) else best
         self.candidates.append(best)
         return best
@@ -133,7 +135,7 @@ class CandidatePool:
             if tolerance >= 1:
                 break
             alone = CandidatePool(self.problem.with_tolerance(tolerance), math.inf, self._max_fallback, None)
-            again = alone.enter(candidate.method, candidate.description, candidate.body)
+            again = alone.enter(candidate.method, candidate.description, candidate.body, candidate.suspects)
             if again.passed and (surrogate := alone.surrogate(again)):
                 return surrogate
         return None

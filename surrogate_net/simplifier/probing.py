@@ -73,13 +73,21 @@ class Prober:
         x = np.vstack([self.region.anywhere(self._random, rng), beside])
         return x, self._exact(x)
 
-    def guard(self, errors_at: Callable[[Array, Array], Array], hopeless: Callable[[Guard], bool]) -> Guard:
+    def guard(
+        self,
+        errors_at: Callable[[Array, Array], Array],
+        hopeless: Callable[[Guard], bool],
+        suspects: Array | None = None,
+    ) -> Guard:
         """Trust only where no probe errs by much, and where no search finds a worse point.
 
         `errors_at(x, exact)` gives each row's error in tolerances. A `hopeless` guard is returned unfinished.
         """
         # The probes that decide how many samples fall back come first, so that a poor candidate leaves early.
-        points, errors = [self.near[0]], [errors_at(*self.near)]
+        near = self.near
+        if suspects is not None and len(suspects):
+            near = np.vstack([near[0], suspects]), np.vstack([near[1], self._exact(suspects)])
+        points, errors = [near[0]], [errors_at(*near)]
         if hopeless(guard := self.region.without(self.widest, points[0][errors[0] > PROBE_LIMIT])):
             return guard
         if hopeless(guard := self.region.with_corners(guard, errors_at(*self._corners) <= PROBE_LIMIT)):
