@@ -37,13 +37,24 @@ def check_import[Checked: AnyNetwork](
     finite = np.isfinite(theirs)  # a reference's exp may overflow where ours does not
     if not finite.any(axis=0).all():
         raise InputError(f"{source} gives no finite output on any trial input, so the import cannot be checked")
+
+    def largest(changes: Array) -> Array:
+        return np.abs(changes).max(axis=0, where=finite & np.isfinite(changes), initial=0)
+
     # The framework may round to float32 at each step.
-    nudged = network.predict(x * (1 + max(1e-6, rounding) * np.random.default_rng(1).normal(size=x.shape)))
-    changes = [nudged - ours] if isinstance(network, Network) else [nudged - ours, 4 * (network.predict(x) - ours)]
-    values = np.where(finite, theirs, 0)
-    allowed = max(1e-4, 4 * rounding) * values.std(axis=0, where=finite)
-    allowed += 2 * max(1e-6, rounding) * np.abs(values).max(axis=0)
-    allowed += np.abs(changes).max(axis=(0, 1), where=finite & np.isfinite(changes), initial=0)
-    if not np.all((np.abs(theirs - ours) <= allowed + 1e-30)[finite]):
+    rng, values = np.random.default_rng(1), np.where(finite, theirs, 0)
+    nudged = network.predict(x * (1 + max(1e-6, rounding) * rng.normal(size=x.shape)))
+    allowed = max(1e-4, 4 * rounding) * values.std(axis=0, where=finite) + largest(nudged - ours) + 1e-30
+    allowed += 2 * max(1e-6, rounding) * largest(theirs)
+
+    def agrees() -> bool:
+        return bool(np.all((np.abs(theirs - ours) <= allowed)[finite]))
+
+    if not agrees():
+        # Terms may cancel in the reference, as in 1 + tanh. Unlike a mistake, that error differs at nearby inputs.
+        near = (x * (1 + 1e-4 * rng.normal(size=x.shape))).astype(np.float32)
+        noise = np.reshape(reference(near), ours.shape) - network.predict(near.astype(np.float64)) - (theirs - ours)
+        allowed += np.minimum(4 * largest(noise), 0.01 * largest(theirs))
+    if not agrees():
         raise refusal
     return network

@@ -68,6 +68,7 @@ class _Known(NamedTuple):
 
     curves: dict[bytes, Expr]  # it is each of these functions of a tensor, the earliest first
     product: tuple[bytes, Array] | None = None  # it is this tensor times a factor for each value
+    is_partial: bool = False  # it may be part of the spelling of an activation
 
 
 def with_named_activations(graph: Graph) -> Graph:
@@ -102,16 +103,17 @@ def with_named_activations(graph: Graph) -> Graph:
     def rewrite(builder: GraphBuilder, step: Elementwise) -> Array:
         operands, scaling, results = [row.tobytes() for row in step.sources], scaling_of(step), None
         curves = combined(step.expression, operands) if operands and not len(step.constants) else {}
-        if step.expression is _S * variable(1) and len(operands) == 2:
+        is_product = step.expression is _S * variable(1)
+        is_partial = not scaling or known.get(operands[0], _Known({})).is_partial
+        if is_product and len(operands) == 2:
             results = gated(builder, operands)
-        if results is None and not scaling:
+        if results is None and is_partial:
             spelled = ((start, found) for start in reversed(curves) if (found := recognise(curves[start])))
             results = next((named(builder, start, found, 1.0) for start, found in spelled), None)
+        product = (operands[0], step.constants[0]) if is_product and scaling else None
+        facts = _Known(curves, product, is_partial and results is None)
         results = builder.add(step) if results is None else results
-        is_product = scaling and len(step.constants) and not scaling[1].any()
-        known.setdefault(
-            results.tobytes(), _Known(curves, (operands[0], scaling[0]) if scaling and is_product else None)
-        )
+        known.setdefault(results.tobytes(), facts)
         return results
 
     return rebuilt(graph, lambda builder, step, _: rewrite(builder, step) if isinstance(step, Elementwise) else None)

@@ -1,207 +1,338 @@
-"""A Keras model's configuration and weights, as a stack of layers. Keras itself is not needed."""
+"""What each of Keras's layers and operations computes, on traced tensors. A new one is a row of a table."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+import re
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.core.activations import Activation
 from surrogate_net.errors import InputError
-from surrogate_net.formats.stack import Stack
-from surrogate_net.network.network import Network
+from surrogate_net.formats.functions import FORMULAS
+from surrogate_net.formats.tracing import Trace
 
 Config = dict[str, Any]
-Shape = tuple[int, ...]  # of one example, with 0 for a size that the model leaves open
-# The weights of a layer, given the (model, layer) pairs that lead to it from the outermost model.
-Weights = Callable[[list[tuple[Config, Config]]], list[Array]]
 
-_MODELS = ("Sequential", "Functional", "Model")
-_IDLE = ("InputLayer", "Identity", "Flatten", "Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise")
-_ACTING = ("Dense", "Activation", "LeakyReLU", "ELU", "ReLU", "Rescaling", "Normalization", "BatchNormalization")
-_NAMED = {"linear": "identity", "swish": "silu", "leaky_relu": "leaky_relu(0.2)", "relu6": "clip(0, 6)"}
-_NAMED |= {name: name for name in ("sigmoid", "tanh", "relu", "elu", "softplus", "silu", "gelu")}
+_CONVOLUTIONS = ("Conv1D", "Conv2D", "Conv3D")
+WEIGHTED = {"Dense", "PReLU", "Normalization", "BatchNormalization", "LayerNormalization", "RMSNormalization"}
+WEIGHTED |= {*_CONVOLUTIONS}
+_IDLE = {"InputLayer", "Identity", "Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise"}
+_IDLE |= {"ActivityRegularization", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"}
+_ACTIVATIONS = {name: name for name in ("sigmoid", "tanh", "relu", "elu", "softplus", "silu", "gelu", "selu", "mish")}
+_ACTIVATIONS |= {
+    "linear": "identity",
+    "swish": "silu",
+    "leaky_relu": "leaky_relu(0.2)",
+    "relu6": "clip(0, 6)",
+    "softsign": "softsign",
+    "exponential": "exp",
+    "celu": "elu",
+    "hard_tanh": "clip(-1, 1)",
+    "hard_silu": "s*min(max(s/6 + 0.5, 0), 1)",
+    "hard_swish": "s*min(max(s/6 + 0.5, 0), 1)",
+    "log_sigmoid": "-softplus(-s)",
+    "squareplus": "(s + sqrt(s*s + 4))/2",
+    "tanh_shrink": "s - tanh(s)",
+    "soft_shrink": "s - min(max(s, -0.5), 0.5)",
+    "hard_shrink": "select(abs(s) > 0.5, s, 0)",
+}
+_HARD_SIGMOIDS = {"2": "min(max(0.2*s + 0.5, 0), 1)", "3": "min(max(s/6 + 0.5, 0), 1)"}  # by Keras's version
+_BINARY = {"add": "a + b", "subtract": "a - b", "multiply": "a*b", "maximum": "max(a, b)", "minimum": "min(a, b)"}
+_OPERATIONS = FORMULAS | _BINARY | {"negative": "-a", "square": "a*a", "absolute": "abs(a)", "rsqrt": "1/sqrt(a)"}
+_OPERATIONS |= {"log1p": "log(1 + a)", "expm1": "exp(a) - 1", "log10": "log(a)/log(10)", "identity": "a"}
+_OPERATIONS |= dict.fromkeys(("clip", "clip_by_value"), "min(max(a, b), c)")
+_OPERANDS = ("x", "y", "x_min", "x_max", "clip_value_min", "clip_value_max")  # given by name, in order
+_REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "max", "amax": "max", "min": "min", "amin": "min"}
 # Any other setting belongs to a subclass or a newer Keras, and may change the result.
-_SETTINGS = {
-    *("name", "trainable", "dtype", "autocast", "dynamic", "batch_shape", "batch_input_shape", "input_shape", "shape"),
+_COMMON = {"name", "trainable", "dtype", "autocast", "dynamic", "batch_shape", "batch_input_shape", "input_shape"}
+_SETTINGS = _COMMON | {
     *("units", "activation", "use_bias", "input_dim", "lora_rank", "lora_alpha", "data_format", "scale", "offset"),
     *("rate", "noise_shape", "seed", "stddev", "alpha", "negative_slope", "max_value", "threshold", "synchronized"),
     *("axis", "invert", "mean", "variance", "momentum", "epsilon", "center", "fused", "virtual_batch_size"),
-    *("renorm", "renorm_clipping", "renorm_momentum", "sparse", "ragged", "optional"),
+    *("renorm", "renorm_clipping", "renorm_momentum", "sparse", "ragged", "optional", "shape", "l1", "l2", "theta"),
+    *("filters", "kernel_size", "strides", "padding", "dilation_rate", "groups", "shared_axes", "rms_scaling"),
+    *("target_shape", "dims", "n", "cropping", "axes", "normalize"),
 }
 _FOR_TRAINING = ("_initializer", "_regularizer", "_constraint")
 _EPSILON = 1e-7  # keras.backend.epsilon()
-_WAY_OUT = "eddyfold reads one chain of Dense, activation, Dropout, Normalization, Rescaling and BatchNormalization"
 _OWN_CODE = "its code is not in the file. Use Keras's own layers, or export the model to ONNX"
+_UNSUPPORTED = "it is not supported. If it works on one point at a time, export the model to ONNX"
 
 
-def layers_of(model: Config) -> list[Config]:
-    return model["config"] if isinstance(model["config"], list) else model["config"]["layers"]
+class Call(NamedTuple):
+    trace: Trace
+    layer: Config
+    arrays: list[Array]
+    arguments: list[Any]
+    keywords: Config
+    version: str
+
+    @property
+    def config(self) -> Config:
+        return self.layer["config"]
+
+    @property
+    def x(self) -> Array:
+        (x,) = self.arguments
+        return x
+
+    @property
+    def axes(self) -> list[int]:
+        axis = self.config.get("axis", -1)
+        return sorted(int(n) % self.x.ndim for n in np.ravel(() if axis is None else _plain(axis)))
+
+    def weights(self, count: int) -> list[Array]:
+        if len(self.arrays) != count:
+            raise InputError(f"it has {len(self.arrays)} arrays of weights where {count} were expected")
+        return self.arrays
+
+    def on_axes(self, values: Array) -> Array:
+        """A layer's values for each place along its axes, shaped to broadcast over its input."""
+        shape = [size if n in self.axes else 1 for n, size in enumerate(self.x.shape)]
+        if values.size not in (1, math.prod(shape)):
+            raise InputError(f"its {values.size} values do not fit the axes {self.axes} of its input")
+        return values.reshape(shape if values.size > 1 else ())
 
 
-def convert(model: Config, weights: Weights) -> Network:
-    if model["class_name"] not in _MODELS or _is_custom(model):
-        raise InputError(f"a subclassed model ({model['class_name']}) keeps its forward pass in code; export to ONNX")
-    steps = [(path[-1][1], weights(path)) for path in _chain(model, [])]
-    kernels = [arrays[0] for layer, arrays in steps if layer["class_name"] == "Dense" and arrays]
-    if not kernels:
-        raise InputError("it holds no Dense weights; call the model once before you save it")
-    stack = Stack(len(kernels[0]))
-    shape = input_shape(model) or (stack.width,)
-    for layer, arrays in steps:
-        try:
-            stack = _apply(stack, layer, arrays, shape)
-        except InputError as error:
-            raise InputError(f"the {layer['class_name']} layer {layer['config'].get('name')!r}: {error}") from None
-        if layer["class_name"] == "Dense":
-            shape = (*shape[:-1], stack.width)
-        elif layer["class_name"] == "Flatten":
-            shape = (math.prod(shape),)
-    return stack.network()
+def snake_case(name: str) -> str:
+    return re.sub("([a-z])([A-Z])", r"\1_\2", re.sub("(.)([A-Z][a-z]+)", r"\1_\2", name)).lower()
 
 
-def input_shape(model: Config) -> Shape:
-    """Empty if the configuration does not give it."""
-    first = layers_of(model)[0]
-    given = first["config"].get("batch_shape") or first["config"].get("batch_input_shape")
-    if not given and first["class_name"] in _MODELS:
-        return input_shape(first)
-    return tuple(size or 0 for size in (given or first.get("build_config", {}).get("input_shape") or ())[1:])
-
-
-def _is_custom(entry: Config) -> bool:
+def is_custom(entry: Config) -> bool:
     """Keras writes null for the module of what a script defines, and no module at all in an .h5 file."""
     package = str(entry.get("module", "keras")).partition(".")[0]
     return package not in ("keras", "tf_keras") or ">" in str(entry.get("registered_name"))
 
 
-def _is_in_training(inbound: Any) -> bool:
-    """Whether the model calls a layer with training=True."""
-    if isinstance(inbound, dict):
-        return inbound.get("training") is True or _is_in_training(list(inbound.values()))
-    return isinstance(inbound, list) and any(map(_is_in_training, inbound))
-
-
-def _sources(inbound: Any) -> Iterator[str]:
-    """The names of the layers that feed one, in Keras 2's nested lists or Keras 3's dictionaries."""
-    if isinstance(inbound, list) and len(inbound) >= 3 and isinstance(inbound[0], str):
-        yield inbound[0]
-    elif isinstance(inbound, list | dict):
-        for part in inbound.values() if isinstance(inbound, dict) else inbound:
-            yield from _sources(part)
-
-
-def _chain(model: Config, path: list[tuple[Config, Config]]) -> Iterator[list[tuple[Config, Config]]]:
-    previous: list[str] = []
-    for layer in layers_of(model):
-        name = layer["config"].get("name")
-        if model["class_name"] != "Sequential":
-            if list(_sources(layer["inbound_nodes"])) != previous:
-                raise InputError(f"the layer {name!r} is part of a branch, a skip connection or a reuse: {_WAY_OUT}")
-            previous = [name]
-        here = [*path, (model, layer)]
-        if layer["class_name"] != "Dense" and _is_in_training(layer.get("inbound_nodes")):
-            raise InputError(f"the layer {name!r} is called with training=True; build the model without that")
-        yield from _chain(layer, here) if layer["class_name"] in _MODELS and not _is_custom(layer) else [here]
-    if previous and list(_sources(model["config"]["output_layers"])) != previous:
-        raise InputError(f"the model has several output tensors: {_WAY_OUT}")
-
-
-def _activate(stack: Stack, activation: str | Config) -> Stack:
-    if isinstance(activation, dict) and isinstance(activation["config"], dict):
-        return _apply(stack, activation, [], (stack.width,))
-    name = activation["config"] if isinstance(activation, dict) else activation
-    if isinstance(activation, dict) and _is_custom(activation):
-        raise InputError(f"the activation {str(name)[:80]!r} is a function of your own, not Keras's; {_OWN_CODE}")
-    if not isinstance(name, str) or name not in _NAMED:
-        raise InputError(f"the activation {str(name)[:80]} is not supported. Known: {', '.join(_NAMED)}")
-    return stack.activate(_NAMED[name])
+def _plain(value: Any) -> Any:
+    """A setting, without the wrapper that Keras gives a tuple or an array."""
+    while isinstance(value, dict):
+        value = next(value[key] for key in ("config", "value", "items") if key in value)
+    return value
 
 
 def _numbers(value: Any) -> Array:
-    return np.asarray(value["config"]["value"] if isinstance(value, dict) else value, np.float64)
+    return value if isinstance(value, np.ndarray) else np.asarray(_plain(value), np.float64)
 
 
-def _expect(arrays: list[Array], count: int) -> list[Array]:
-    if len(arrays) != count:
-        raise InputError(f"it has {len(arrays)} arrays of weights where {count} were expected")
-    return arrays
+def apply(call: Call) -> Array | list[Array]:
+    kind, config = call.layer["class_name"], call.config
+    if is_custom(call.layer) or kind == "Lambda":
+        raise InputError(f"it is a {'function' if kind == 'Lambda' else 'class'} of your own, not Keras's; {_OWN_CODE}")
+    options = {key: value for key, value in (config | call.keywords).items() if value is not None}
+    options = {key: value for key, value in options.items() if key not in _COMMON or key == "dtype"}
+    if kind in ("TFOpLambda", "SlicingOpLambda"):
+        return _operation(call, options.pop("function").rpartition(".")[2], options)
+    if "trainable" not in config and any(isinstance(node, dict) for node in call.layer.get("inbound_nodes", ())):
+        return _operation(call, snake_case(kind), options)  # of Keras 3, where it may have the name of a layer
+    if kind not in _LAYERS:
+        raise InputError(_UNSUPPORTED)
+    _require_known([key for key in options if not key.endswith(_FOR_TRAINING)], _SETTINGS)
+    return _LAYERS[kind](call)
 
 
-def _on_axes(values: Array, axis: Any, shape: Shape) -> Array:
-    """A layer's values for each place along `axis`, shaped to broadcast over one example. Axis 0 is the batch's."""
-    kept = [n % (len(shape) + 1) for n in np.ravel(() if axis is None else axis).astype(int)]
-    if values.size == 1:
-        return values
-    if len(kept) == 1 and kept[0]:
-        return values.reshape(-1, *[1] * (len(shape) - kept[0]))
-    sizes = [size if n in kept else 1 for n, size in enumerate(shape, 1)]
-    if values.size != math.prod(sizes):
-        raise InputError(f"its {values.size} values do not fit the axes {axis} of an example shaped {shape}")
-    return values.reshape(sizes)
+def _require_known(settings: Any, known: Any) -> None:
+    if unknown := [key for key in settings if key not in known]:
+        raise InputError(f"its setting {unknown[0]!r} is unknown, and may change the result; export to ONNX")
 
 
-def _in_rows(values: Array, shape: Shape, width: int) -> Array:
-    """As they apply to a row of `width`, which is the whole example, or else lies along its last axis."""
-    if math.prod(shape) == width and values.ndim <= len(shape):
-        return np.broadcast_to(values, shape)
-    if values.ndim and values.size != values.shape[-1]:
-        raise InputError("it does not work along the last axis, and so treats the rows of an example differently")
-    return values
+def _operation(call: Call, name: str, options: Config) -> Array | list[Array]:
+    """A function of TensorFlow or of keras.ops, or an operator such as +, that was called on the model's tensors."""
+    trace, x, name = call.trace, call.arguments[0], name.removeprefix("reduce_")
+    operands = [*call.arguments, *(options.pop(key) for key in _OPERANDS if key in options)]
+    operands += [options.pop("b")] if name == "matmul" and "b" in options else []
+    axis = _plain(options.pop("axis", None))
+    if name == "cast" and not re.search("float(32|64)", str(options.get("dtype"))):
+        raise InputError("it rounds to less than float32")
+    options.pop("dtype", None)
+    if name in ("get_item", "getitem"):
+        index = options.pop("slice_spec") if "slice_spec" in options else operands[1]
+        if any(isinstance(part, np.ndarray) for part in (index if isinstance(index, list) else [index])):
+            raise InputError("it takes its indices from the data, which is not supported")
+        result = x[tuple(index) if isinstance(index, list) else index]
+    elif name in ("concat", "concatenate", "stack"):
+        result = (np.stack if name == "stack" else np.concatenate)([trace.tensor(_numbers(t)) for t in x], axis or 0)
+    elif name in (*_REDUCTIONS, "mean"):
+        axes = range(x.ndim) if axis is None else np.ravel(axis).tolist()
+        result = trace.mean(x, axes) if name == "mean" else trace.reduce(_REDUCTIONS[name], x, axes)
+        result = result if options.pop("keepdims", False) else result.squeeze(tuple(axes))
+    elif name in ("expand_dims", "squeeze"):
+        result = getattr(np, name)(x, axis and tuple(np.ravel(axis)))
+    elif name == "reshape":
+        result = x.reshape(_plain(options.pop("shape" if "shape" in options else "newshape")))
+    elif name == "split":
+        parts = _plain(options.pop("indices_or_sections", None))
+        sizes = _plain(options.pop("num_or_size_splits", parts))  # TensorFlow gives sizes, and Keras the cuts
+        if parts is None and isinstance(sizes, list):
+            sizes = np.cumsum([size if size >= 0 else x.shape[axis or 0] - sum(sizes) - 1 for size in sizes])[:-1]
+        result = np.split(x, sizes, axis or 0)
+    elif name in ("softmax", "log_softmax"):
+        result = trace.softmax(x, np.ravel(-1 if axis is None else axis).tolist(), name != "softmax")
+    elif name in ("divide", "truediv", "true_divide", "pow", "power", "matmul"):
+        method = {"pow": trace.power, "power": trace.power, "matmul": trace.matmul}.get(name, trace.divide)
+        result = method(*map(_numbers, operands))
+    elif name in _OPERATIONS or name == "cast":
+        result = trace.formula(_OPERATIONS.get(name, "a"), **dict(zip("abc", map(_numbers, operands), strict=False)))
+    elif name == "gelu":
+        result = trace.activate(x, "gelu_tanh" if options.pop("approximate", False) else "gelu")
+    elif name in _ACTIVATIONS:
+        result = trace.activate(x, _ACTIVATIONS[name])
+    else:
+        raise InputError(_UNSUPPORTED)
+    _require_known(options, ())
+    return result
 
 
-def _flatten_channels_first(stack: Stack, shape: Shape) -> Stack:
-    """Keras moves the channels last, and then flattens."""
-    if shape[0] == 1 or math.prod(shape[1:]) == 1:
-        return stack
-    if math.prod(shape) != stack.width:
-        raise InputError(f"with channels_first it mixes the rows of an example: {_WAY_OUT}")
-    return stack.reorder(np.moveaxis(np.arange(stack.width).reshape(shape), 0, -1).ravel())
+def _activate(call: Call, x: Array) -> Array:
+    activation = call.config["activation"]
+    if isinstance(activation, dict) and isinstance(activation["config"], dict):
+        return cast(Array, apply(call._replace(layer=activation, arrays=[], arguments=[x], keywords={})))
+    name = activation["config"] if isinstance(activation, dict) else activation
+    module = str(activation.get("module")) if isinstance(activation, dict) else ""
+    if module.startswith(("tensorflow.", "keras.src.ops.", "keras.ops")) and name in ("sin", "cos", "exp", "tanh"):
+        return call.trace.formula(FORMULAS[name], a=x)
+    if isinstance(activation, dict) and is_custom(activation):
+        raise InputError(f"the activation {str(name)[:80]!r} is a function of your own, not Keras's; {_OWN_CODE}")
+    if name in ("softmax", "log_softmax"):
+        return call.trace.softmax(x, [-1], name != "softmax")
+    if name == "hard_sigmoid" and call.version[:1] in _HARD_SIGMOIDS:
+        return call.trace.activate(x, _HARD_SIGMOIDS[call.version[:1]])
+    if not isinstance(name, str) or name not in _ACTIVATIONS:
+        known = ", ".join([*_ACTIVATIONS, "hard_sigmoid", "softmax", "log_softmax"])
+        raise InputError(f"the activation {str(name)[:80]} is not supported. Known: {known}")
+    return call.trace.activate(x, _ACTIVATIONS[name])
 
 
-def _apply(stack: Stack, layer: Config, arrays: list[Array], shape: Shape) -> Stack:
-    kind, config = layer["class_name"], layer["config"]
-    if _is_custom(layer):
-        raise InputError(f"it is a class of your own, not Keras's; {_OWN_CODE}")
-    unknown = [key for key, value in config.items() if value is not None and key not in _SETTINGS]
-    unknown = [key for key in unknown if not key.endswith(_FOR_TRAINING)]
+def _dense(call: Call) -> Array:
+    kernel, *bias = call.weights(1 + call.config.get("use_bias", True))
+    return _activate(call, call.trace.dense(call.x, kernel[None], bias[0] if bias else 0.0))
 
-    def in_rows(values: Array) -> Array:
-        return _in_rows(_on_axes(values, config["axis"], shape) if "axis" in config else values, shape, stack.width)
 
-    match kind:
-        case known if unknown and known in (*_IDLE, *_ACTING):
-            raise InputError(f"its setting {unknown[0]!r} is unknown, and may change the result; export to ONNX")
-        case "Flatten" if config.get("data_format") == "channels_first":
-            return _flatten_channels_first(stack, shape)
-        case idle if idle in _IDLE:
-            return stack
-        case "Dense":
-            kernel, *bias = _expect(arrays, 1 + config.get("use_bias", True))
-            return _activate(stack.dense(kernel.T, *bias), config["activation"])
-        case "Activation":
-            return _activate(stack, config["activation"])
-        case "LeakyReLU":
-            return stack.activate(Activation("leaky_relu", (float(config.get("negative_slope", config.get("alpha"))),)))
-        case "ELU":
-            return stack.activate(Activation("elu", (float(config.get("alpha", 1.0)),)))
-        case "ReLU" if not config.get("threshold"):
-            slope, top = float(config.get("negative_slope") or 0), config.get("max_value")
-            stack = stack.activate(Activation("leaky_relu", (slope,)) if slope else "relu")
-            return stack if top is None else stack.activate(Activation.clip(-math.inf, float(top)))
-        case "Rescaling":
-            return stack.scale(*(in_rows(_numbers(config[key])) for key in ("scale", "offset")))
-        case "Normalization":
-            given = config.get("mean") is not None
-            mean, variance = (
-                (_numbers(config[key]) for key in ("mean", "variance")) if given else _expect(arrays, 3)[:2]
-            )
-            mean, deviation = in_rows(mean), np.maximum(np.sqrt(in_rows(variance).astype(np.float64)), _EPSILON)
-            return stack.scale(deviation, mean) if config.get("invert") else stack.standardise(mean, deviation)
-        case "BatchNormalization":
-            scaled, centred = config.get("scale", True), config.get("center", True)
-            *learned, mean, variance = map(in_rows, _expect(arrays, 2 + scaled + centred))
-            gain, shift = learned[0] if scaled else 1.0, learned[-1] if centred else 0.0
-            return stack.batch_norm(gain, shift, mean, variance, config["epsilon"])
-    raise InputError(f"it is not supported: {_WAY_OUT}. Put the rest in the closure's formulas")
+def _convolution(call: Call) -> Array:
+    kernel, *bias = call.weights(1 + call.config.get("use_bias", True))
+    if {*kernel.shape[:-2], *_plain(call.config["strides"])} != {1}:
+        raise InputError("it reads neighbouring points; only a 1×1 convolution without stride is supported")
+    axis = 1 if call.config.get("data_format") == "channels_first" else -1
+    return _activate(call, call.trace.convolve(call.x, axis, kernel.reshape(kernel.shape[-2:]), *bias))
+
+
+def _relu(call: Call) -> Array:
+    slope, threshold = (float(_plain(call.config.get(key)) or 0) for key in ("negative_slope", "threshold"))
+    top = math.inf if (limit := _plain(call.config.get("max_value"))) is None else float(limit)
+    if not threshold:
+        x = call.trace.activate(call.x, Activation("leaky_relu", (slope,)) if slope else "relu")
+        return call.trace.activate(x, Activation.clip(-math.inf, top))
+    above = "x" if limit is None else "min(max(x, 0), top)"
+    formula = f"select(x > threshold, {above}, slope*(x - threshold))"
+    return call.trace.formula(formula, x=call.x, threshold=threshold, slope=slope, top=top)
+
+
+def _with_parameter(name: str, *keys: str) -> Callable[[Call], Array]:
+    def layer(call: Call) -> Array:
+        value = next((_plain(call.config[key]) for key in keys if key in call.config), 1.0)
+        activation = Activation(name, (float(value),))
+        if value == 0:  # as a layer it keeps its name, and so the network's hash, where a formula would be named relu
+            return call.trace.dense(call.x, np.eye(call.x.shape[-1])[None], activation=activation)
+        return call.trace.activate(call.x, activation)
+
+    return layer
+
+
+def _normalisation(call: Call) -> Array:
+    given = call.config.get("mean") is not None
+    moments = [_numbers(call.config[key]) for key in ("mean", "variance")] if given else call.weights(3)[:2]
+    mean, variance = map(call.on_axes, moments)
+    deviation = np.maximum(np.sqrt(variance), _EPSILON)
+    if call.config.get("invert"):
+        return call.trace.scale(call.x, deviation, mean)
+    return call.trace.standardise(call.x, mean, deviation)
+
+
+def _learned(call: Call, others: int = 0) -> list[Any]:
+    """The gain, the shift, and the other weights."""
+    scaled, centred = call.config.get("scale", True), call.config.get("center", True)
+    arrays = list(map(call.on_axes, call.weights(others + scaled + centred)))
+    return [arrays[0] if scaled else 1.0, arrays[scaled] if centred else 0.0, *arrays[scaled + centred :]]
+
+
+def _batch_normalisation(call: Call) -> Array:
+    gain, shift, mean, variance = _learned(call, 2)
+    return call.trace.scale(
+        call.trace.standardise(call.x, mean, np.sqrt(variance + call.config["epsilon"])), gain, shift
+    )
+
+
+def _layer_normalisation(call: Call) -> Array:
+    if call.config.get("rms_scaling"):
+        raise InputError("what rms_scaling does depends on Keras's version; use RMSNormalization, or export to ONNX")
+    return call.trace.scale(call.trace.normalise(call.x, call.axes, call.config["epsilon"]), *_learned(call))
+
+
+def _rms_normalisation(call: Call) -> Array:
+    x = call.trace.normalise(call.x, call.axes, call.config["epsilon"], centre=False)
+    return call.trace.scale(x, call.on_axes(call.weights(1)[0]))
+
+
+def _unit_normalisation(call: Call) -> Array:
+    squares = call.trace.reduce("add", call.trace.formula("x*x", x=call.x), call.axes)
+    least = 1e-12 if call.version.startswith("2") else 1e-24
+    return call.trace.divide(call.x, call.trace.formula("sqrt(max(x, least))", x=squares, least=least))
+
+
+def _merge(call: Call) -> Array:
+    kind, tensors = call.layer["class_name"], [_numbers(x) for x in call.x]
+    rank = max(x.ndim for x in tensors)
+    # Keras gives a tensor of lower rank its new axes after the batch's.
+    tensors = [np.expand_dims(x, tuple(range(1, 1 + rank - x.ndim))) if x.ndim else x for x in tensors]
+    result = reduce(lambda a, b: call.trace.formula(_BINARY.get(kind.lower(), "a + b"), a=a, b=b), tensors)
+    return call.trace.scale(result, 1 / len(tensors)) if kind == "Average" else result
+
+
+def _dot(call: Call) -> Array:
+    if call.config.get("normalize"):
+        raise InputError("it is not supported with normalize=True")
+    pairs = zip(call.x, np.broadcast_to(_plain(call.config["axes"]), 2), strict=True)
+    a, b = (np.moveaxis(x, axis, -1) for x, axis in pairs)
+    product = call.trace.einsum("nik,njk->nij", *(x.reshape(len(x), -1, x.shape[-1]) for x in (a, b)))
+    return product.reshape(len(a), *((*a.shape[1:-1], *b.shape[1:-1]) or (1,)))
+
+
+def _flatten(call: Call) -> Array:
+    moves_channels = call.config.get("data_format") == "channels_first" and call.x.ndim > 1
+    return (np.moveaxis(call.x, 1, -1) if moves_channels else call.x).reshape(len(call.x), -1)
+
+
+def _cropping(call: Call) -> Array:
+    first, last = _plain(call.config["cropping"])
+    return call.x[:, first : call.x.shape[1] - last]
+
+
+_LAYERS: dict[str, Callable[[Call], Array]] = {
+    **dict.fromkeys(_IDLE, lambda call: call.x),
+    **dict.fromkeys(_CONVOLUTIONS, _convolution),
+    **dict.fromkeys(("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum"), _merge),
+    "Dense": _dense,
+    "Activation": lambda call: _activate(call, call.x),
+    "ReLU": _relu,
+    "LeakyReLU": _with_parameter("leaky_relu", "negative_slope", "alpha"),
+    "ELU": _with_parameter("elu", "alpha"),
+    "PReLU": lambda call: call.trace.formula("max(x, 0) + a*min(x, 0)", x=call.x, a=call.weights(1)[0]),
+    "ThresholdedReLU": lambda call: call.trace.formula("select(x > a, x, 0)", x=call.x, a=_plain(call.config["theta"])),
+    "Softmax": lambda call: call.trace.softmax(call.x, call.axes),
+    "Rescaling": lambda call: call.trace.scale(call.x, *(_numbers(call.config[key]) for key in ("scale", "offset"))),
+    "Normalization": _normalisation,
+    "BatchNormalization": _batch_normalisation,
+    "LayerNormalization": _layer_normalisation,
+    "RMSNormalization": _rms_normalisation,
+    "UnitNormalization": _unit_normalisation,
+    "Concatenate": lambda call: np.concatenate([call.trace.tensor(_numbers(x)) for x in call.x], call.config["axis"]),
+    "Dot": _dot,
+    "Flatten": _flatten,
+    "Reshape": lambda call: call.x.reshape(len(call.x), *_plain(call.config["target_shape"])),
+    "Permute": lambda call: call.x.transpose(0, *_plain(call.config["dims"])),
+    "RepeatVector": lambda call: np.repeat(call.x[:, None], call.config["n"], axis=1),
+    "Cropping1D": _cropping,
+}

@@ -1,6 +1,5 @@
 """Models that are in memory: PyTorch modules, scikit-learn estimators and Keras models."""
 
-import math
 import tempfile
 import warnings
 from pathlib import Path
@@ -40,25 +39,24 @@ def convert(model: Any, example: Any = None) -> AnyNetwork:
 
 def _from_keras(model: Any) -> AnyNetwork:
     """Through its file, which can pass a function or class of the user's for Keras's own of the same name."""
-    from surrogate_net.formats.keras_file import load_keras
-    from surrogate_net.formats.keras_layers import input_shape
+    from surrogate_net.formats.keras_file import read_keras
+    from surrogate_net.formats.keras_graph import flattened
 
     with tempfile.TemporaryDirectory() as folder:
         try:
             model.save(path := Path(folder, "model.keras"))
         except Exception as error:
             raise InputError(f"Keras cannot save this model: {error}") from error
-        network = load_keras(path)
-    config = {"config": model.get_config()}
-    *leading, last = input_shape(config) or (network.inputs,)
-    shape = [size or 1 for size in leading] + [last or network.inputs]
+        reading = read_keras(path)
+    starts = model.get_config().get("input_layers")
 
-    def predict(x: Array) -> Array:
-        examples = np.resize(x, (math.ceil(x.size / math.prod(shape)), *shape))
-        return np.asarray(model.predict(examples, verbose=0), np.float64).ravel()[: len(x) * network.outputs]
+    def predict(tensors: list[Array]) -> list[Array]:
+        given = tensors[0] if len(tensors) == 1 else tensors
+        named = dict(zip(sorted(starts), tensors, strict=True)) if isinstance(starts, dict) else given
+        return flattened(model.predict(named, verbose=0))
 
     rounding = 2.0**-8 if "bfloat16" in _precisions(model) else 2.0**-11 if "float16" in _precisions(model) else 0.0
-    return check_import(network, predict, "its own predict", rounding)
+    return reading.checked(predict, "its own predict", rounding)
 
 
 def _precisions(layer: Any) -> set[str]:

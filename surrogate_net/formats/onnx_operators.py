@@ -35,7 +35,6 @@ class Node(NamedTuple):
 _FORMULAS = {name.capitalize(): formula for name, formula in FORMULAS.items()} | {
     "Neg": "-a",
     "Sub": "a - b",
-    "Mul": "a*b",
     "Relu": "max(a, 0)",
     "LeakyRelu": "select(a < 0, alpha*a, a)",
     "PRelu": "max(a, 0) + b*min(a, 0)",
@@ -74,7 +73,7 @@ def _formula(node: Node) -> Array:
 
 
 def _of_many(node: Node) -> Array:
-    formula = {"Max": "max(a, b)", "Min": "min(a, b)"}.get(node.kind, "a + b")
+    formula = {"Mul": "a*b", "Max": "max(a, b)", "Min": "min(a, b)"}.get(node.kind, "a + b")
     operands = sorted(node.operands, key=lambda operand: not is_traced(operand))
     result = reduce(lambda a, b: node.trace.formula(formula, a=a, b=b), operands)
     return node.trace.scale(result, 1 / len(operands)) if node.kind == "Mean" else result
@@ -116,15 +115,11 @@ def _gemm(node: Node) -> Array:
 
 
 def _convolution(node: Node) -> Array:
-    x, kernel, groups = node.operands[0], node.constant(1), node.attributes["group"]
+    kernel = node.constant(1)
     spans = [*kernel.shape[2:], *node.attributes.get("strides", ())]
     if set(spans) != {1} or any(node.attributes.get("pads", ())):
         raise InputError("reads neighbouring points; only a 1×1 convolution without stride or padding is supported")
-    channels_last = np.moveaxis(x, 1, -1)
-    matrices = kernel.reshape(groups, -1, kernel.shape[1]).swapaxes(1, 2)
-    bias = node.constant(2, np.zeros(len(kernel))).reshape(groups, -1)
-    y = node.trace.dense(channels_last.reshape(*channels_last.shape[:-1], groups, -1), matrices, bias, range(groups))
-    return np.moveaxis(y.reshape(*channels_last.shape[:-1], -1), -1, 1)
+    return node.trace.convolve(node.operands[0], 1, kernel.reshape(kernel.shape[:2]).T, node.constant(2, 0.0))
 
 
 def _channels(node: Node, *places: int) -> list[Array]:
@@ -194,7 +189,7 @@ def _scaler(node: Node) -> Array:
 
 COMPUTING: dict[str, Callable[[Node], Array]] = {
     **dict.fromkeys(_FORMULAS, _formula),
-    **dict.fromkeys(("Sum", "Mean", "Max", "Min"), _of_many),
+    **dict.fromkeys(("Mul", "Sum", "Mean", "Max", "Min"), _of_many),
     **dict.fromkeys((*_REDUCTIONS, "ReduceMean", "ReduceLogSumExp"), _reduction),
     **dict.fromkeys(("Cast", "CastLike"), _cast),
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),

@@ -138,7 +138,14 @@ class Trace:
             results[exponent == value] = self.formula("a**b", a=base[exponent == value], b=float(value))
         return results
 
-    def dense(self, tensor: Array, matrices: Array, bias: ArrayLike = 0.0, which: ArrayLike = 0) -> Array:
+    def dense(
+        self,
+        tensor: Array,
+        matrices: Array,
+        bias: ArrayLike = 0.0,
+        which: ArrayLike = 0,
+        activation: str | Activation = "identity",
+    ) -> Array:
         """Each vector along the last axis times matrices[which], plus the bias. A matrix is shaped (in, out)."""
         shape = (*tensor.shape[:-1], matrices.shape[-1])
         if tensor.shape[-1] != matrices.shape[1]:
@@ -150,9 +157,18 @@ class Trace:
         for n in picked:
             # The weights keep their order in memory, which decides the rounding in folding, and so a network's hash.
             weights = matrices[chosen[n]].T
-            layer = Layer.checked(weights, biases[n], "identity", None)._replace(weights=weights)
+            layer = Layer.checked(weights, biases[n], activation, None)._replace(weights=weights)
             results.append(self.builder.add(Dense(numbers_of(vectors[n]), layer)))
         return traced(rows[:, None], np.array(results)[equal]).reshape(shape)
+
+    def convolve(self, tensor: Array, axis: int, kernel: Array, bias: ArrayLike = 0.0) -> Array:
+        """A 1×1 convolution, with the channels on this axis. The kernel is shaped (inputs of one group, outputs)."""
+        x = np.moveaxis(tensor, axis, -1)
+        groups = x.shape[-1] // len(kernel)
+        matrices = kernel.reshape(len(kernel), groups, -1).swapaxes(0, 1)
+        biases = np.broadcast_to(bias, kernel.shape[1]).reshape(groups, -1)
+        y = self.dense(x.reshape(*x.shape[:-1], groups, len(kernel)), matrices, biases, range(groups))
+        return np.moveaxis(y.reshape(*x.shape[:-1], -1), -1, axis)
 
     def matmul(self, a: Array, b: Array) -> Array:
         """As NumPy's. Either operand may be constant."""

@@ -40,6 +40,12 @@ def test_activations_are_recognised_however_they_are_spelled(name):
     ]
 
 
+@pytest.mark.parametrize("name", ["keras2_graph.h5", "keras3_graph.keras"])
+def test_columns_take_the_names_of_their_tensors(name):
+    assert load(MODELS / name).input_names == ("state_0", "state_1", "time")
+    assert load(MODELS / name).output_names == ("weights_0", "weights_1", "mixture_0", "mixture_1")
+
+
 def test_mish_is_recognised():
     assert "mish" in [layer.activation.name for layer in load(MODELS / "torch_mish.onnx").layers]
 
@@ -47,8 +53,6 @@ def test_mish_is_recognised():
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("refused_skip.keras", "a skip connection"),
-        ("refused_layer.keras", "LayerNormalization layer .* not supported"),
         ("torch.safetensors", "Give `activations`"),
         ("answers.json", "not an eddyfold model"),
         ("make.py", "unknown kind of model file"),

@@ -56,8 +56,10 @@ def save(path, shape, *layers):
         ([6], [dense(function("swish", "keras_extras"))], "'swish' is a function of your own"),
         ([6], [dense(module=None)], "a class of your own"),
         ([6], [dense(gain=2)], "setting 'gain' is unknown"),
-        ([2, 6], [dense(), batch_normalization(2, axis=1)], "does not work along the last axis"),
-        ([3, 6], [dense(), layer("Flatten", data_format="channels_first")], "mixes the rows"),
+        ([6], [dense(), layer("Softmax", axis=0)], "Softmax layer 'softmax': mixes the rows of a batch"),
+        ([6], [dense(), layer("Lambda")], "a function of your own"),
+        ([6], [dense(), layer("LSTM")], "LSTM layer 'lstm': it is not supported"),
+        ([5], [dense()], "do not fit 5 values"),
     ],
 )
 def test_what_the_configuration_shows_to_be_unknown_is_refused(tmp_path, shape, layers, cause):
@@ -73,6 +75,15 @@ def test_axes_and_channels_first_follow_the_shape_of_an_example(tmp_path):
     for shape, axis in (([6], 1), ([4, 6], 2), ([None, 6], -1)):
         network = load(save(tmp_path / "m.keras", shape, dense(), batch_normalization(2, axis)))
         np.testing.assert_allclose(network.predict(X), (X @ KERNEL - 1) / 2 * [1, 2])
+
+
+def test_an_example_whose_rows_are_treated_differently_is_one_point(tmp_path):
+    x = RNG.normal(size=(5, 2, 6))
+    network = load(save(tmp_path / "m.keras", [2, 6], dense(), batch_normalization(2, axis=1)))
+    np.testing.assert_allclose(network.predict(x.reshape(5, 12)), ((x @ KERNEL - 1) / 2 * [[1], [2]]).reshape(5, 4))
+    flatten = layer("Flatten", data_format="channels_first")
+    network = load(save(tmp_path / "m.keras", [2, 6], dense(), flatten))
+    np.testing.assert_allclose(network.predict(x.reshape(5, 12)), (x @ KERNEL).transpose(0, 2, 1).reshape(5, 4))
 
 
 def test_bfloat16_weights(tmp_path):

@@ -129,13 +129,35 @@ def with_keras(keras, stem):
             model.save(HERE / f"{stem}_{name}{suffix}")
             ANSWERS[f"{stem}_{name}{suffix}"] = model.predict(X, verbose=0)
     if stem == "keras3":
-        functional([kinds.Dense(3)], lambda a, b: kinds.Add()([a, b])).save(HERE / "refused_skip.keras")
-        functional([kinds.Dense(3), kinds.LayerNormalization()]).save(HERE / "refused_layer.keras")
+        skip = functional([kinds.Dense(3)], lambda a, b: kinds.Add()([a, b]))
+        for name, model in {
+            "skip": skip,
+            "layer_norm": functional([kinds.Dense(3), kinds.LayerNormalization()]),
+        }.items():
+            model.save(HERE / f"keras3_{name}.keras")
+            ANSWERS[f"keras3_{name}.keras"] = model.predict(X, verbose=0)
     else:
         import tf2onnx
 
         tf2onnx.convert.from_keras(models["functional"], output_path=str(HERE / "tf2onnx.onnx"))
         ANSWERS["tf2onnx.onnx"] = ANSWERS["keras2_functional.h5"]
+
+
+def with_keras_graph(keras, stem):
+    """Two inputs and two outputs, a nested model that is called twice, and operations that are not layers."""
+    kinds, ops = keras.layers, keras.ops if stem == "keras3" else __import__("tensorflow")
+    state, time, inner = keras.Input((2,), name="state"), keras.Input((1,), name="time"), keras.Input((4,))
+    block = keras.Model(inner, [kinds.PReLU()(inner), kinds.LayerNormalization()(inner)])
+    a, b = block(kinds.Dense(4, "hard_sigmoid")(kinds.Concatenate()([state / 10, time])) - 0.5)
+    c, d = block(kinds.Dense(4, "selu")(2 - ops.sin(state[:, :1]) ** 2 * time))
+    pairs = kinds.Conv1D(2, 1, activation="softsign")(kinds.Reshape((2, 2))(kinds.Multiply()([a, d])))
+    weights = kinds.Dense(2, "softmax", name="weights")(kinds.Add()([b, c]))
+    model = keras.Model([state, time], [weights, kinds.Dot(1, name="mixture")([weights, pairs])])
+    for weight in model.weights:
+        weight.assign(RNG.normal(0, 0.7, weight.shape))
+    for suffix in (".keras", ".h5"):
+        model.save(HERE / f"{stem}_graph{suffix}")
+        ANSWERS[f"{stem}_graph{suffix}"] = np.hstack(model.predict([X[:, :2], X[:, 2:]], verbose=0))
 
 
 if __name__ == "__main__":
@@ -146,8 +168,10 @@ if __name__ == "__main__":
             with_sklearn()
         case "keras":
             with_keras(__import__("keras"), "keras3")
+            with_keras_graph(__import__("keras"), "keras3")
         case "keras2":
             with_keras(__import__("tf_keras"), "keras2")
+            with_keras_graph(__import__("tf_keras"), "keras2")
     file = HERE / "answers.json"
     stored = json.loads(file.read_text()) if file.exists() else {}
     stored |= {name: values.tolist() for name, values in {"x": X, **ANSWERS}.items()}
