@@ -9,23 +9,15 @@ import h5py
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.core.model import MAX_BYTES, MAX_WEIGHTS
+from surrogate_net.core.model import MAX_BYTES
 from surrogate_net.errors import InputError
 from surrogate_net.files import require_within
+from surrogate_net.formats.hdf5_dataset import read_dataset
 from surrogate_net.formats.layouts import recognised
 from surrogate_net.formats.weights import Weights
 from surrogate_net.network.network import AnyNetwork
 
 _DEFAULT_FILL = 9.969209968386869e36  # what netCDF gives for a real number that was never written
-
-
-def read_dataset(dataset: Any) -> Array:
-    if dataset.size > MAX_WEIGHTS or dataset.external or dataset.is_virtual:
-        raise InputError(f"{dataset.name} is stored in another file, or is past the limit of {MAX_WEIGHTS:,} weights")
-    values = np.asarray(dataset[()])
-    if values.dtype == "V2":  # bfloat16, which HDF5 lacks, is the upper half of a float32
-        return (values.view("<u2").astype(np.uint32) << 16).view(np.float32)
-    return values
 
 
 def _decoded(values: Array, attributes: Mapping[str, Any]) -> Array:

@@ -1,7 +1,5 @@
 """One array of an HDF5 file, for Keras's files and for bare weights."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A Keras model's configuration, followed from its inputs to its outputs. Keras itself is not needed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

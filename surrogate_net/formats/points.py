@@ -105,19 +105,19 @@ def _read(names: list[str], layout: Sequence[Array], forward: Forward) -> Readin
     trace = Trace(sum(widths), _count(rows_of(layout[0])))
     outputs, places, start = forward(trace, inputs), [], 0
     for name, tensor in outputs.items():
-        flat = tensor.ravel()
         try:
-            places.append(start + _output_places(trace, flat))
+            places.append(start + _output_places(trace, tensor))
         except MixesRows as error:
             raise MixesRows(f"the output {name!r} {error}") from None
-        start += flat.size
+        start += tensor.size
     results = numbers_of(np.concatenate([tensor.ravel() for tensor in outputs.values()])[np.hstack(places)[0]])
     input_names, output_names = _names(names, widths), _names(list(outputs), [part.shape[1] for part in places])
     return Reading(network_of_graph(trace.builder.graph(results, input_names, output_names)), inputs, np.hstack(places))
 
 
-def _output_places(trace: Trace, flat: Array) -> Array:
+def _output_places(trace: Trace, tensor: Array) -> Array:
     """Shaped (rows, values). A constant among the values goes with the row that its position suggests."""
+    flat = tensor.ravel()
     rows = rows_of(flat)
     if np.all(rows < 0):
         raise InputError("an output of the model does not depend on its input")
@@ -126,7 +126,8 @@ def _output_places(trace: Trace, flat: Array) -> Array:
             raise MixesRows("does not have the same number of values in each row")
         rows = np.where(rows < 0, np.arange(len(rows)) * trace.rows // len(rows), rows)
     places = trace.by_row(rows, numbers_of(flat))
-    if np.any(np.diff(places[:, 0]) < 0):
+    are_interleaved = np.any(np.diff(rows.reshape(tensor.shape or 1)) < 0)  # as after flattening channels first
+    if are_interleaved or np.any(np.diff(places[:, 0]) < 0):
         raise MixesRows("changes the order of the rows of a batch")
     return places
 
