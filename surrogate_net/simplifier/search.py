@@ -16,7 +16,7 @@ from surrogate_net.formats.loading import load, network_of
 from surrogate_net.network.measure import Relative, Weights
 from surrogate_net.network.surrogate import Surrogate, price
 from surrogate_net.simplifier.budget import DEFAULT_SECONDS, Budget
-from surrogate_net.simplifier.methods import distilling, neuron, polynomial, quantising, student, table
+from surrogate_net.simplifier.methods import distilling, neuron, piecewise, polynomial, quantising, student, table
 from surrogate_net.simplifier.methods.families import FAMILIES
 from surrogate_net.simplifier.pool import Accept, CandidatePool
 from surrogate_net.simplifier.problem import Problem
@@ -24,6 +24,7 @@ from surrogate_net.simplifier.problem import Problem
 # "auto" takes them in this order: an early cheap winner spares the later ones their dearer candidates.
 METHODS: dict[str, Callable[[CandidatePool], None]] = {
     "table": table.propose,
+    "piecewise": piecewise.propose,
     "integer": quantising.propose,
     "polynomial": polynomial.propose,
     "rational": partial(polynomial.propose, rational=True),
@@ -32,7 +33,7 @@ METHODS: dict[str, Callable[[CandidatePool], None]] = {
     "neuron": neuron.propose,
 }
 # The most that these may take of the budget in "auto", which leaves the rest to the others.
-_SHARES = {"table": 0.3, "polynomial": 0.1, "rational": 0.1}
+_SHARES = {"piecewise": 0.25, "table": 0.3, "polynomial": 0.1, "rational": 0.1}
 
 
 def simplify(

@@ -1,0 +1,106 @@
+"""Piecewise polynomials: their meaning, every back end, and their files."""
+
+import base64
+import json
+
+import numpy as np
+import pytest
+
+from surrogate_net import InputError, load
+from surrogate_net.core.pieces import slab_planes
+from tests.exported import exported
+from tests.random_graphs import guarded_by_numpy
+from tests.random_pieces import LAYOUTS, piecewise_surrogate, random_pieces
+
+
+def points(inputs, precision="float64"):
+    return np.random.default_rng(1).uniform(-1.1, 1.3, (700, inputs)).astype(precision)
+
+
+def by_definition(pieces, x):
+    position = (x - pieces.low) / (pieces.high - pieces.low) * pieces.cells
+    cell = np.ravel_multi_index(tuple(position.astype(int)), pieces.cells)
+    position = position % 1 * pieces.splits[cell]
+    block = pieces.splits[:cell].prod(axis=1).sum()
+    block += np.ravel_multi_index(tuple(position.astype(int)), tuple(pieces.splits[cell]))
+    u, (w, b) = position % 1, slab_planes(pieces.normals, pieces.slabs)
+    slab = int(np.floor(w[block] @ u + b[block]))
+    assert 0 <= slab < pieces.slabs[block]
+    return np.prod(u ** np.array(pieces.terms), axis=1) @ pieces.coefficients[pieces.slabs[:block].sum() + slab]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_point_gets_the_polynomial_of_its_own_piece(layout):
+    pieces = random_pieces(*LAYOUTS[layout])
+    x = np.random.default_rng(1).uniform(pieces.low, pieces.high, (200, len(pieces.low)))
+    np.testing.assert_allclose(pieces.table().predict(x), [by_definition(pieces, row) for row in x], atol=1e-9)
+
+
+def test_no_input_leads_past_the_last_piece_of_its_block():
+    normals = np.random.default_rng(0).normal(size=(2000, 3)) * 10.0 ** np.linspace(-44, 37, 2000)[:, None]
+    slabs = np.resize([1, 2, 7, 255], 2000)
+    w, b = slab_planes(normals, slabs)
+    assert np.all(b + np.minimum(w, 0).sum(axis=1) > 0.01)
+    assert np.all(b + np.maximum(w, 0).sum(axis=1) < slabs - 0.01)
+
+
+@pytest.mark.parametrize(
+    ("layout", "precision"),
+    [pytest.param(layout, "float32", marks=[pytest.mark.slow] * (layout != "blocks and slabs")) for layout in LAYOUTS]
+    + [pytest.param("blocks and slabs", "float64", marks=pytest.mark.slow)],
+)
+def test_compiled_code_agrees_with_numpy_on_any_input(layout, precision):
+    surrogate = piecewise_surrogate(layout)
+    x = points(surrogate.network.inputs, precision)
+    x[:5, 0] = np.nan, np.inf, -np.inf, 1e30, surrogate.approximation.guard.high[0]
+    (y, fallen), (wanted, count) = surrogate.compile().run(x), guarded_by_numpy(surrogate, x)
+    np.testing.assert_allclose(y, wanted, atol=1000 * np.finfo(precision).eps)
+    assert fallen == count
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("build", ["gcc", "gfortran", "python"])
+def test_exported_code_agrees_with_numpy(tmp_path, build):
+    surrogate, x = piecewise_surrogate("blocks and slabs"), points(3, "float32")
+    wanted, count = guarded_by_numpy(surrogate, x)
+    for y, fallen in exported(surrogate, build, x, tmp_path, traps=True):
+        np.testing.assert_allclose(y, wanted, atol=1e-4)
+        assert fallen == count
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_file_gives_the_same_values(tmp_path, layout):
+    (surrogate := piecewise_surrogate(layout)).save(tmp_path / "fast.json")
+    x = points(surrogate.network.inputs)
+    np.testing.assert_array_equal(load(tmp_path / "fast.json").formula.predict(x), surrogate.formula.predict(x))
+
+
+def filled(text, byte):
+    return base64.b64encode(bytes([byte]) * len(base64.b64decode(text))).decode()
+
+
+@pytest.mark.parametrize(
+    ("key", "damage", "cause"),
+    [
+        ("low", lambda low: low[1:], "a low and a high limit"),
+        ("low", lambda low: [9.0, *low[1:]], "a low and a high limit"),
+        ("high", lambda high: [1e300, *high[1:]], "high"),
+        ("splits", lambda text: filled(text, 0), "splits"),
+        ("splits", lambda text: filled(text, 255), "slabs"),
+        ("slabs", lambda text: filled(text, 0), "slabs"),
+        ("slabs", lambda text: filled(text, 9), "coefficients"),
+        ("normals", lambda text: filled(text, 255), "normals"),
+        ("normals", lambda text: text[16:], "normals"),
+        ("coefficients", lambda text: text[16:], "coefficients"),
+        ("terms", lambda terms: [terms[0]] * len(terms), "terms"),
+        ("terms", lambda terms: [[9, 0, 0], *terms[1:]], "terms"),
+        ("terms", lambda terms: [], "terms"),
+    ],
+)
+def test_a_damaged_file_is_refused(tmp_path, key, damage, cause):
+    file = json.loads(piecewise_surrogate("blocks and slabs").to_json())
+    pieces = file["surrogate"]["table"]["pieces"]
+    pieces[key] = damage(pieces[key])
+    (tmp_path / "fast.json").write_text(json.dumps(file))
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path / "fast.json")
