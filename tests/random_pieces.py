@@ -11,20 +11,25 @@ from surrogate_net.core.guard import Guard
 from surrogate_net.core.pieces import Pieces
 from surrogate_net.network.surrogate import Surrogate
 
-# The cells, the most blocks along an input, the most slabs, the degree and the number of outputs.
+# The cells, the levels of blocks, the fewest and most slabs, the degree and the number of outputs.
 LAYOUTS = {
-    "one input": ((7,), 3, 1, 3, 1),
-    "an even grid": ((5, 3), 1, 1, 1, 6),
-    "slabs": ((3, 4), 1, 5, 2, 2),
-    "blocks and slabs": ((3, 2, 4), 3, 4, 1, 3),
-    "many outputs": ((2, 1, 3, 2, 2), 2, 3, 1, 11),
+    "one input": ((7,), 1, (1, 1), 3, 1),
+    "an even grid": ((5, 3), 0, (1, 1), 1, 6),
+    "slabs": ((3, 4), 0, (1, 5), 2, 2),
+    "blocks and slabs": ((3, 2, 4), 2, (0, 4), 1, 3),
+    "many outputs": ((2, 1, 3, 2, 2), 1, (1, 3), 1, 11),
+    "one piece": ((1, 1), 0, (1, 1), 2, 2),
 }
 
 
-def random_pieces(cells, blocks, slabs, degree, outputs):
+def random_pieces(cells, levels, slabs, degree, outputs):
+    """If a block may have no slabs, then those of every level have gaps too."""
     rng, inputs = np.random.default_rng(0), len(cells)
-    splits = rng.integers(1, blocks + 1, (math.prod(cells), inputs))
-    slabs = rng.integers(1, slabs + 1, splits.prod(axis=1).sum())
+    splits, blocks = [], math.prod(cells)
+    for _ in range(levels):
+        splits.append(rng.integers(1, 4, (blocks, inputs)) * (rng.integers(slabs[0], 8, (blocks, 1)) > 0))
+        blocks = splits[-1].prod(axis=1).sum()
+    slabs = rng.integers(*slabs, blocks, endpoint=True)
     terms = [term for term in product(range(degree + 1), repeat=inputs) if sum(term) <= degree]
     shapes = (len(slabs), inputs), (slabs.sum(), len(terms), outputs)
     normals, coefficients = (rng.normal(size=shape).astype(np.float32).astype(np.float64) for shape in shapes)

@@ -1,44 +1,32 @@
-"""Piecewise polynomials: a mixture of local models, in which a point finds its own model by reading at most two rows.
+"""Piecewise polynomials: a mixture of local models, in which a point finds its own by reading a few rows.
 
-A box is cut into cells, each cell into its own number of blocks along each input, and each block into parallel slabs
-at its own angle. Each slab is a piece. Pieces are fitted one by one, so the result jumps by about its own error.
+A box is cut into a grid of blocks. At each further level, every block is cut into its own number of blocks along each
+input. Each of the last blocks is cut into parallel slabs at its own angle, and each slab is a piece. Pieces are fitted
+one by one, so the result jumps by about its own error. A block that is cut into none is left to the exact network.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from surrogate_net.arrays import Array, to_base64
-from surrogate_net.core.table import Table, lookup
-from surrogate_net.symbolic.evaluate import cost
-from surrogate_net.symbolic.expr import ZERO, Expr, Powers, as_expr, call, nested, total
+from surrogate_net.core.table import READ, LastRow, Table, lookup
+from surrogate_net.symbolic.expr import ONE, ZERO, Expr, Powers, as_expr, call, nested, total
 from surrogate_net.symbolic.formula import input_variables
 
-MAX_INPUTS, MAX_TERMS, MAX_POWER = 6, 400, 3
-MAX_NUMBERS, MAX_CUTS = 1_000_000, 255  # coefficients in all; and blocks along an input, or slabs in a block
-_READ = 4  # numbers that compiled code reads at once
-# For each cache, the numbers that it holds, and the price in multiply-adds of a line of 16 that it does not.
-_CACHES = ((6_000, 15), (150_000, 90))
+MAX_INPUTS, MAX_TERMS, MAX_POWER, MAX_LEVELS = 6, 400, 3, 6
+MAX_NUMBERS, MAX_BLOCKS = 1_000_000, 400_000  # coefficients, and blocks of all levels
+MAX_CUTS = 255  # blocks along an input, or slabs in a block
+_MANY_OUTPUTS = 2  # from this many on, one point's outputs are worth a vector of their own
 
 Read = Callable[[int], Expr]  # a column of one row
 
 
 def padded(width: int) -> int:
-    return width + -width % _READ
-
-
-def _missing_cost(shares: Array, width: int) -> float:
-    """What the caches' misses add to reading a row, if each row has this share of the reads."""
-    shares, width = np.sort(shares)[::-1] / shares.sum(), padded(width)
-    return max(width / 16, 0.75) * sum(price * float(shares[held // width :].sum()) for held, price in _CACHES)
-
-
-def _firsts(counts: Array) -> Array:
-    return np.cumsum(counts) - counts
+    return width + -width % READ
 
 
 def slab_planes(normals: Array, slabs: Array) -> tuple[Array, Array]:
@@ -48,25 +36,16 @@ def slab_planes(normals: Array, slabs: Array) -> tuple[Array, Array]:
     return w.astype(np.float32).astype(np.float64), np.rint(8 * (slabs - w.sum(axis=1))) / 16
 
 
-@dataclass(frozen=True)
-class _Piecewise(Table):
-    missing_cost: float
-
-    @cached_property
-    def cost(self) -> float:
-        return cost(self.expressions) + self.missing_cost
-
-
 class Pieces(NamedTuple):
-    """Cells, and the blocks of each, are in C order. A point's coordinates u run from 0 to 1 across its block."""
+    """The parts of the grid, and of each block, are in C order. Coordinates u run from 0 to 1 across a last block."""
 
     low: Array
     high: Array
-    cells: tuple[int, ...]
-    splits: Array  # for each cell, its blocks along each input
-    slabs: Array  # for each block, how many it has
-    normals: Array  # for each block, the direction across them, in u
-    terms: Sequence[Powers]  # monomials in u
+    cells: tuple[int, ...]  # of the grid
+    splits: Sequence[Array]  # for each level and each block, its parts along each input
+    slabs: Array  # for each last block, how many it has
+    normals: Array  # for each last block, the direction across them, in u
+    terms: Sequence[Powers]  # monomials in u, of which the first is 1
     coefficients: Array  # (pieces, terms, outputs)
 
     def shifted(self, offsets: Array) -> Pieces:
@@ -74,54 +53,62 @@ class Pieces(NamedTuple):
 
     def record(self) -> dict[str, Any]:
         box = {"low": self.low.tolist(), "high": self.high.tolist(), "terms": self.terms}
-        kinds = {"splits": "u1", "slabs": "u1", "normals": "<f4", "coefficients": "<f4"}
+        kinds = {"slabs": "u1", "normals": "<f4", "coefficients": "<f4"}
         arrays = {key: to_base64(getattr(self, key).astype(kind)) for key, kind in kinds.items()}
-        return {"cells": self.cells, "pieces": box | arrays}
+        splits = [to_base64(level.astype("u1")) for level in self.splits]
+        return {"cells": self.cells, "pieces": box | {"splits": splits} | arrays}
 
     def table(self) -> Table:
-        blocks, (w, b) = self.splits.prod(axis=1), slab_planes(self.normals, self.slabs)
-        has_blocks, has_slabs = blocks.max() > 1, self.slabs.max() > 1
-        shares = np.repeat(1 / blocks, blocks)
-        levels = [(np.column_stack([self.splits, _firsts(blocks)]), np.ones(len(blocks)))] if has_blocks else []
-        levels += [(np.column_stack([w, b + _firsts(self.slabs)]), shares)] if has_slabs else []
-        levels.append(
-            (self.coefficients.reshape(len(self.coefficients), -1), np.repeat(shares / self.slabs, self.slabs))
-        )
-        rows, readers = _packed([part for part, _ in levels])
+        """If there are gaps, each level but the grid starts with a row of zeros, which leads to the next such row."""
+        counts = [*(level.prod(axis=1) for level in self.splits), self.slabs]
+        has_gaps, has_slabs = not all(count.all() for count in counts), bool(np.any(self.slabs != 1))
+        *firsts, first_piece = ((np.cumsum(count) - count + has_gaps) * (count > 0) for count in counts)
+        w, b = slab_planes(self.normals, self.slabs)
+        levels = [np.column_stack(pair) for pair in zip(self.splits, firsts, strict=True)]
+        levels += [np.column_stack([w, b + first_piece])] * has_slabs
+        _, terms, outputs = self.coefficients.shape
+        levels.append(self.coefficients.reshape(-1, terms * outputs))
+        rows, readers = _packed([levels[0], *(np.pad(level, [(int(has_gaps), 0), (0, 0)]) for level in levels[1:])])
 
         row, u = self._cell()
-        if has_blocks:
-            row, u = self._block(readers[0](row), u)
+        for level, reader in zip(self.splits, readers, strict=False):
+            row, u = _block(reader(row), u, np.flatnonzero(np.any(level > 1, axis=0)).tolist())
         if has_slabs:
-            row = self._slab(readers[-2](row), u)
-        read, columns = readers[-1](row), np.arange(self.coefficients[0].size).reshape(len(self.terms), -1)
-        outputs = tuple(nested(dict(zip(self.terms, map(read, own), strict=True)), u) for own in columns.T.tolist())  # type: ignore[arg-type]
-        missing = sum(_missing_cost(shares, part.shape[1]) for part, shares in levels)
-        return _Piecewise(len(u), outputs, rows, self, missing)
+            row = _slab(readers[-2](row), u)
+        read, last = readers[-1](row), None
+        if outputs >= _MANY_OUTPUTS and not read(0).is_constant:
+            factors = tuple(math.prod(map(pow, u, powers, strict=True), start=ONE) for powers in self.terms)
+            last = LastRow(read(0).args[1], padded(terms * outputs), factors)
+        columns = np.arange(terms * outputs).reshape(terms, outputs).T.tolist()
+        polynomials = (dict[Powers, Any](zip(self.terms, map(read, own), strict=True)) for own in columns)
+        in_gap = call("select", call("less", row, 0.5), ONE, ZERO) if has_gaps else ZERO
+        return Table(len(u), tuple(nested(polynomial, u) for polynomial in polynomials), rows, self, in_gap, last)
 
     def _cell(self) -> tuple[Expr, list[Expr]]:
         """The clip comes last, so that no rounding and no input, NaN included, can lead past the table."""
         cell, fractions = ZERO, []
         for x, low, high, n in zip(input_variables(len(self.low)), self.low, self.high, self.cells, strict=True):
-            gain = n / (high - low) if high - low > 1e-30 else 0
+            gain = n / max(high - low, 1e-30)
             position = call("min_or_first", call("max_or_first", 0, gain * x - gain * low), n * (1 - 1e-6))
             whole = call("floor", position) if n > 1 else ZERO
             cell = n * cell + whole
             fractions.append(position - whole)
         return cell, fractions
 
-    def _block(self, read: Read, fractions: list[Expr]) -> tuple[Expr, list[Expr]]:
-        block, u = ZERO, fractions.copy()
-        for axis in np.flatnonzero(self.splits.max(axis=0) > 1).tolist():
-            position = fractions[axis] * read(axis)  # a fraction below 1 never rounds up to the count
-            block = block * read(axis) + call("floor", position)
-            u[axis] = position - call("floor", position)
-        return block + read(len(u)), u
 
-    def _slab(self, read: Read, u: list[Expr]) -> Expr:
-        """The offset's whole part is added last, so that it rounds nothing away. Exported `floor` takes no negative."""
-        whole = call("floor", read(len(u))) - MAX_CUTS
-        return whole + call("floor", total([read(len(u)) - whole, *(x * read(axis) for axis, x in enumerate(u))]))
+def _block(read: Read, fractions: list[Expr], axes: list[int]) -> tuple[Expr, list[Expr]]:
+    block, u = ZERO, fractions.copy()
+    for axis in axes:
+        position = fractions[axis] * read(axis)  # a fraction below 1 never rounds up to the count
+        block = block * read(axis) + call("floor", position)
+        u[axis] = position - call("floor", position)
+    return block + read(len(u)), u
+
+
+def _slab(read: Read, u: list[Expr]) -> Expr:
+    """The offset's whole part is added last, so that it rounds nothing away. Exported `floor` takes no negative."""
+    whole = call("floor", read(len(u))) - MAX_CUTS
+    return whole + call("floor", total([read(len(u)) - whole, *(x * read(axis) for axis, x in enumerate(u))]))
 
 
 def _packed(parts: Sequence[Array]) -> tuple[Array, list[Callable[[Expr], Read]]]:
@@ -129,14 +116,14 @@ def _packed(parts: Sequence[Array]) -> tuple[Array, list[Callable[[Expr], Read]]
     widths = [padded(part.shape[1]) for part in parts]
     unit = math.lcm(16, *widths)
     sizes = np.array([-(-len(part) * width // unit) * unit for part, width in zip(parts, widths, strict=True)])
-    numbers, readers = np.zeros(sizes.sum()), []
+    numbers, readers = np.zeros(sizes.sum() + unit), []  # a vector may reach past the last row
 
     def reader(rows: Array, start: int, row: Expr) -> Read:
         if row.is_constant:
             return lambda column: as_expr(rows[start + int(row.value), column])
         return cache(partial(lookup, rows, row=row + start))
 
-    for part, width, start in zip(parts, widths, (_firsts(sizes) // widths).tolist(), strict=True):
+    for part, width, start in zip(parts, widths, ((np.cumsum(sizes) - sizes) // widths).tolist(), strict=True):
         rows = numbers.reshape(-1, width)
         rows[start : start + len(part), : part.shape[1]] = part
         readers.append(partial(reader, rows, start))

@@ -1,17 +1,21 @@
 """Formulas that read a table of numbers, and the plainest of them: multilinear interpolation on a regular grid."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from surrogate_net.arrays import Array, to_base64
-from surrogate_net.core.guard import locate
-from surrogate_net.symbolic.expr import Column, Expr, call
+from surrogate_net.core.guard import Guard, locate
+from surrogate_net.symbolic.evaluate import cost
+from surrogate_net.symbolic.expr import ZERO, Column, Expr, call
 from surrogate_net.symbolic.formula import Formula, input_variables
 
 MAX_INPUTS, MAX_OUTPUTS = 3, 8
 MAX_CELLS = 40_000
+READ = 4  # numbers that compiled code reads at once, and so the least width of a row
+_VECTOR_COST = 8  # of a multiply-add on up to eight outputs of one point, in a formula's multiply-adds
 
 
 def lookup(rows: Array, column: int, row: Expr) -> Expr:
@@ -28,16 +32,69 @@ class Contents(Protocol):
     def record(self) -> dict[str, Any]: ...
 
 
+class LastRow(NamedTuple):
+    """Another way to the m outputs: Σ factors[t] · rows[width · number + m · t :][:m], in which factors[0] is 1."""
+
+    number: Expr
+    width: int
+    factors: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class _GuardWithGaps(Guard):
+    in_gap: Expr = ZERO
+
+    @property
+    def is_box(self) -> bool:
+        return False
+
+    def _located(self) -> tuple[Expr, list[tuple[Expr, Expr]]]:
+        cell, pairs = super()._located()
+        return cell, [*pairs, (self.in_gap, ZERO)]
+
+    @property
+    def cost(self) -> float:
+        """The table pays for finding its own gaps."""
+        return Guard(**_guard_fields(self)).cost
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, less the gaps between the pieces"
+
+
+def _guard_fields(guard: Guard) -> dict[str, Any]:
+    return {each.name: getattr(guard, each.name) for each in fields(Guard)}
+
+
 @dataclass(frozen=True)
 class Table(Formula):
-    """Every lookup reads `rows`, or a view of all of it in rows of another width."""
+    """Every lookup reads `rows`, or a view of all of it in rows of another width.
+
+    `in_gap` is 1 at the points that the table leaves to the exact network, and 0 elsewhere.
+    """
 
     rows: Array = field(compare=False, repr=False)
     contents: Contents = field(compare=False, repr=False)
+    in_gap: Expr = field(default=ZERO, repr=False)
+    last_row: LastRow | None = field(default=None, compare=False, repr=False)
 
     @staticmethod
     def of(low: Array, high: Array, nodes: Array) -> Table:
         return Nodes(low, high, nodes).table()
+
+    @cached_property
+    def cost(self) -> float:
+        if (last := self.last_row) is None:
+            return cost([*self.expressions, self.in_gap])
+        vectors = (len(last.factors) + 1) * -(-len(self.expressions) // 8)
+        return cost([last.number, *last.factors, self.in_gap]) + _VECTOR_COST * vectors
+
+    def in_range(self, x: Array) -> Array:
+        """For each row, whether it is in no gap."""
+        return Formula(self.inputs, (self.in_gap,)).predict(x)[:, 0] == 0
+
+    def narrowed(self, guard: Guard) -> Guard:
+        """The guard that also turns away the points in the gaps."""
+        return guard if self.in_gap is ZERO else _GuardWithGaps(**_guard_fields(guard), in_gap=self.in_gap)
 
     def shifted(self, offsets: Array) -> Table:
         return self.contents.shifted(offsets).table()
@@ -71,7 +128,7 @@ class Nodes(NamedTuple):
             rows = np.stack([np.delete(rows, -1, axis), np.diff(rows, axis=axis)], axis=len(low) + 1)
         cells, corners = rows.shape[: len(low)], 2 ** len(low)
         rows = rows.reshape(-1, nodes.shape[-1] * corners)
-        rows = np.pad(rows, [(0, 0), (0, -rows.shape[1] % 4)])
+        rows = np.pad(rows, [(0, 0), (0, -rows.shape[1] % READ)])
         _, index, fractions = locate(low, high, cells, input_variables(len(low)))
 
         def interpolated(first: int, axis: int) -> Expr:

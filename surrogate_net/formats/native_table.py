@@ -20,7 +20,7 @@ _Monomial = tuple[Annotated[int, Field(ge=0, le=pieces.MAX_POWER)], ...]
 class _StoredPieces(Schema):
     low: _Limits
     high: _Limits
-    splits: str
+    splits: Annotated[list[str], Field(max_length=pieces.MAX_LEVELS)]
     slabs: str
     normals: str
     terms: list[_Monomial]
@@ -30,25 +30,34 @@ class _StoredPieces(Schema):
         inputs, low, high = len(cells), np.array(self.low), np.array(self.high)
         if not len(low) == len(high) == inputs <= pieces.MAX_INPUTS or np.any(low > high):
             raise InputError(f"the pieces need a low and a high limit for each of at most {pieces.MAX_INPUTS} inputs")
-        width = len(self.terms) * outputs
-        if set(map(len, self.terms)) != {inputs} or len(set(self.terms)) < len(self.terms) or width > pieces.MAX_TERMS:
-            raise InputError(
-                f"the pieces' terms must be different monomials, at most {pieces.MAX_TERMS} over all outputs"
-            )
+        terms, width = self.terms, len(self.terms) * outputs
+        if set(map(len, terms)) != {inputs} or len(set(terms)) < len(terms) or any(terms[0]):
+            raise InputError("the pieces' terms must be different monomials of the inputs, with the constant first")
 
-        def rows(key: str, kind: str, count: int, columns: int) -> np.ndarray:
-            values = from_base64(getattr(self, key), f"the pieces' {key}", kind)
-            if len(values) != count * columns or (kind == "u1" and not values.all()):
+        def rows(text: str, key: str, kind: str, count: int, columns: int) -> np.ndarray:
+            values = from_base64(text, f"the pieces' {key}", kind)
+            if len(values) != count * columns:
                 raise InputError(f"the pieces' {key} do not match their cells, each other or the network")
             return values.reshape(count, columns).astype(np.int64 if kind == "u1" else np.float64)
 
-        splits = rows("splits", "u1", math.prod(cells), inputs)
-        slabs = rows("slabs", "u1", sum(splits.prod(axis=1).tolist()), 1)[:, 0]
-        if slabs.sum() * pieces.padded(width) > pieces.MAX_NUMBERS:
-            raise InputError(f"the pieces have more than {pieces.MAX_NUMBERS:,} coefficients")
-        normals = rows("normals", "<f4", len(slabs), inputs)
-        coefficients = rows("coefficients", "<f4", slabs.sum(), width).reshape(-1, len(self.terms), outputs)
-        return pieces.Pieces(low, high, tuple(cells), splits, slabs, normals, self.terms, coefficients).table()
+        splits, blocks = [], [math.prod(cells)]
+        for text in self.splits:
+            splits.append(level := rows(text, "splits", "u1", blocks[-1], inputs))
+            blocks.append(sum(level.prod(axis=1).tolist()))
+            if sum(blocks) > pieces.MAX_BLOCKS or np.any(level.any(axis=1) != level.all(axis=1)):
+                raise InputError(
+                    f"the splits must give at most {pieces.MAX_BLOCKS:,} blocks, with 0 for all inputs or none"
+                )
+        slabs = rows(self.slabs, "slabs", "u1", blocks[-1], 1)[:, 0]
+        if width > pieces.MAX_TERMS or not 0 < slabs.sum() * pieces.padded(width) <= pieces.MAX_NUMBERS:
+            raise InputError(
+                f"the slabs must have from 1 to {pieces.MAX_TERMS} coefficients each, and {pieces.MAX_NUMBERS:,} in all"
+            )
+        normals = rows(self.normals, "normals", "<f4", len(slabs), inputs)
+        coefficients = rows(self.coefficients, "coefficients", "<f4", slabs.sum(), width).reshape(
+            -1, len(terms), outputs
+        )
+        return pieces.Pieces(low, high, tuple(cells), splits, slabs, normals, terms, coefficients).table()
 
 
 class StoredTable(Schema):

@@ -151,4 +151,13 @@ class _Search:
     def _table(self, cells: tuple[int, ...], splits: Array, blocks: Blocks) -> Table:
         coefficients = np.concatenate(list(blocks.coefficients))
         numbers = np.clip(coefficients, -1e36, 1e36).astype(np.float32).astype(np.float64)
-        return Pieces(self._low, self._high, cells, splits, blocks.slabs, blocks.normals, self._terms, numbers).table()
+        return Pieces(
+            self._low,
+            self._high,
+            cells,
+            [splits][: splits.max() - 1],
+            blocks.slabs,
+            blocks.normals,
+            self._terms,
+            numbers,
+        ).table()

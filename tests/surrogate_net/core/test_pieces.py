@@ -18,11 +18,16 @@ def points(inputs, precision="float64"):
 
 
 def by_definition(pieces, x):
+    """None in a gap."""
     position = (x - pieces.low) / (pieces.high - pieces.low) * pieces.cells
-    cell = np.ravel_multi_index(tuple(position.astype(int)), pieces.cells)
-    position = position % 1 * pieces.splits[cell]
-    block = pieces.splits[:cell].prod(axis=1).sum()
-    block += np.ravel_multi_index(tuple(position.astype(int)), tuple(pieces.splits[cell]))
+    block = np.ravel_multi_index(tuple(position.astype(int)), pieces.cells)
+    for splits in pieces.splits:
+        if not splits[block].any():
+            return None
+        position, first = position % 1 * splits[block], splits[:block].prod(axis=1).sum()
+        block = first + np.ravel_multi_index(tuple(position.astype(int)), tuple(splits[block]))
+    if not pieces.slabs[block]:
+        return None
     u, (w, b) = position % 1, slab_planes(pieces.normals, pieces.slabs)
     slab = int(np.floor(w[block] @ u + b[block]))
     assert 0 <= slab < pieces.slabs[block]
@@ -33,7 +38,9 @@ def by_definition(pieces, x):
 def test_a_point_gets_the_polynomial_of_its_own_piece(layout):
     pieces = random_pieces(*LAYOUTS[layout])
     x = np.random.default_rng(1).uniform(pieces.low, pieces.high, (200, len(pieces.low)))
-    np.testing.assert_allclose(pieces.table().predict(x), [by_definition(pieces, row) for row in x], atol=1e-9)
+    table, wanted = pieces.table(), [by_definition(pieces, row) for row in x]
+    assert table.in_range(x).tolist() == [y is not None for y in wanted]
+    np.testing.assert_allclose(table.predict(x[table.in_range(x)]), [y for y in wanted if y is not None], atol=1e-9)
 
 
 def test_no_input_leads_past_the_last_piece_of_its_block():
@@ -85,8 +92,11 @@ def filled(text, byte):
         ("low", lambda low: low[1:], "a low and a high limit"),
         ("low", lambda low: [9.0, *low[1:]], "a low and a high limit"),
         ("high", lambda high: [1e300, *high[1:]], "high"),
-        ("splits", lambda text: filled(text, 0), "splits"),
-        ("splits", lambda text: filled(text, 255), "slabs"),
+        ("splits", lambda levels: [filled(levels[0], 0), levels[1]], "splits"),
+        ("splits", lambda levels: [levels[0], filled(levels[1], 255)], "400,000 blocks"),
+        ("splits", lambda levels: ["AAEB" + levels[0][4:], levels[1]], "all inputs or none"),
+        ("splits", lambda levels: levels * 4, "splits"),
+        ("terms", lambda terms: terms[::-1], "constant first"),
         ("slabs", lambda text: filled(text, 0), "slabs"),
         ("slabs", lambda text: filled(text, 9), "coefficients"),
         ("normals", lambda text: filled(text, 255), "normals"),

@@ -29,7 +29,7 @@ LAYERS = [(17, 2, "tanh"), (3, 17, "softplus"), (2, 3, "sigmoid")]
 NETWORK = Network.from_layers((RNG.normal(size=shape), RNG.normal(size=shape[0]), kind) for *shape, kind in LAYERS)
 BODIES = {
     "table": Table.of(LOW, HIGH, RNG.uniform(size=(4, 3, 2))),
-    "pieces": random_pieces((3, 2), 3, 4, 1, 2).table(),
+    "pieces": random_pieces((3, 2), 1, (1, 4), 1, 2).table(),
     "formula": Formula.from_lines(["y0 = 1 + x0 * x1**2", "y1 = sqrt(2 + x1) / (3 - max(x0, 0))"], 2, 2),
     "student": Network.random([2, 16, 2], "relu"),
 }
