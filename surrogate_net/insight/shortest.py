@@ -38,7 +38,7 @@ class _ByLength(CandidatePool):
     def error(self, body: Body, rows: Rows) -> float:
         return float(np.sqrt(np.mean(self._errors(body, rows)[0] ** 2, axis=0)).max())
 
-    def enter(self, method: str, description: str, body: Body) -> Candidate:
+    def enter(self, method: str, description: str, body: Body, suspects: Array | None = None) -> Candidate:
         assert isinstance(body, Formula)
         score = Score(self.error(body, self.problem.selection), math.nan, 0.0)
         passed = score.error <= 0.95 * self.problem.tolerance
