@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from surrogate_net import export
+from surrogate_net.codegen.runtime import has_feature
 from surrogate_net.formats.loading import network_of
 
 C_MAIN = """
@@ -46,12 +47,23 @@ program main
     write(2) y
 end program
 """
-TUNED = "-O3 -march=native -Wall -Wextra -Werror"
+STRICT = "-Wall -Wextra -Werror"
+TUNED = f"-O3 -march=native {STRICT}"
+FORTRAN = f"gfortran -std=f2008 {TUNED} -Wno-compare-reals"
+C = "model.c main.c -lm"
 BUILDS = {
-    "gcc": f"gcc -std=c99 -pedantic {TUNED} model.c main.c -lm",
-    "gcc, fast math": "gcc -Ofast -march=native model.c main.c -lm",
-    "g++": "g++ -O1 -Wall -Werror -x c++ model.c main.c",
-    "gfortran": f"gfortran -std=f2008 {TUNED} -Wno-compare-reals model.f90 main.f90",
+    "gcc": f"gcc -std=c99 -pedantic {TUNED} {C}",
+    "gcc, AVX2": f"gcc -O2 -march=haswell {STRICT} {C}",
+    "gcc, portable": f"gcc -std=c99 -pedantic -O1 -DEDDYFOLD_PORTABLE {STRICT} {C}",
+    "gcc, fast math": f"gcc -Ofast -march=native {C}",
+    "gcc, sanitised": f"gcc -march=native -fsanitize=address,undefined -fno-sanitize-recover=all {C}",
+    "g++": f"g++ -O1 {STRICT} -x c++ model.c main.c",
+    "clang": f"clang -std=c99 -pedantic {TUNED} {C}",
+    "clang, fast math": f"clang -Ofast {STRICT} {C}",
+    "ARM": f"aarch64-linux-gnu-gcc -O2 -static {STRICT} {C}",
+    "gfortran": f"{FORTRAN} model.f90 main.f90",
+    "gfortran, fast math": "gfortran -Ofast -march=native model.f90 main.f90",
+    "gfortran with C": f"gfortran {TUNED} model_c.c model.f90 main.f90",
     "OpenACC": "gfortran -fopenacc -foffload=disable -fcheck=bounds model.f90 main.f90",
 }
 
@@ -68,9 +80,12 @@ def exported(model, build, x, folder, traps=False):
         counts = [names["net_count"](x, y[0]), sum(map(names["net_point"], x, y[1], strict=True))]
         np.testing.assert_array_equal(names["net"](x), y[0])
         return list(zip(y, counts, strict=True))
-    command = BUILDS[build].split()
-    if not shutil.which(command[0]):
-        pytest.skip(f"needs {command[0]}")
+    command, emulator = BUILDS[build].split(), ["qemu-aarch64"] if build == "ARM" else []
+    for program in (command[0], *emulator):
+        if not shutil.which(program):
+            pytest.skip(f"needs {program}")
+    if "AVX2" in build and not has_feature("avx2"):
+        pytest.skip("needs AVX2")
     x.tofile(folder / "x")
     language, suffix, main = ("fortran", "f90", FORTRAN_MAIN) if command[0] == "gfortran" else ("c", "c", C_MAIN)
     if traps and language == "fortran":
@@ -79,8 +94,8 @@ def exported(model, build, x, folder, traps=False):
     for word, value in (sizes | {"REAL": {4: "float", 8: "double"}[x.itemsize]}).items():
         main = main.replace(word, str(value))
     (folder / f"main.{suffix}").write_text(main)
-    export(model, folder / f"model.{suffix}", language, "net", x.dtype.name)
-    for step in (command, ["./a.out"]):
+    export(model, folder / f"model.{suffix}", "fortran+c" if "model_c.c" in command else language, "net", x.dtype.name)
+    for step in (command, [*emulator, "./a.out"]):
         done = subprocess.run(step, cwd=folder, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr[:2000]
     return list(zip(np.fromfile(folder / "y", x.dtype).reshape(2, *shape), map(int, done.stdout.split()), strict=True))

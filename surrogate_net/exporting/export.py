@@ -6,8 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from surrogate_net.errors import InputError, unknown
+from surrogate_net.exporting.binding import FortranWithC
 from surrogate_net.exporting.c import C
+from surrogate_net.exporting.c_kernels import CKernels
+from surrogate_net.exporting.code import Code
 from surrogate_net.exporting.fortran import Fortran
+from surrogate_net.exporting.kernels import Kernels
 from surrogate_net.exporting.language import Interface, Language
 from surrogate_net.exporting.python import Python
 from surrogate_net.exporting.routines import Routines, Wrapping
@@ -16,8 +20,9 @@ from surrogate_net.formats.loading import network_of
 from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 
-LANGUAGES: dict[str, type[Language]] = {"c": C, "fortran": Fortran, "python": Python}
+LANGUAGES: dict[str, type[Language]] = {"c": C, "fortran": Fortran, "fortran+c": FortranWithC, "python": Python}
 MARK = "Written by eddyfold."
+_PUBLIC_ARGUMENTS = {"n", "x", "y", "fallen"}
 _SOURCE_SUFFIX = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hh|hpp|inc|f|for|f\d\d|py)", re.IGNORECASE)
 
 
@@ -56,17 +61,21 @@ def sources(
     width, outputs = (network.inputs, network.outputs) if network else (0, 0)
     sizes = (wrapping.before.inputs, len(wrapping.after.expressions)) if wrapping else (width, outputs)
 
-    def texts(called: str) -> list[str]:
-        language = kind(called, precision)
-        code = Routines(language, network, model.approximation if isinstance(model, Surrogate) else None, wrapping)
-        return language.files(Interface(*sizes, _about(model, precision, notes), width), code.data, code.routines)
+    def written(called: str) -> tuple[list[str], Code]:
+        code = Code(kind(called, precision))
+        kernels = (CKernels if issubclass(kind, C) else Kernels)(code)
+        Routines(kernels, network, model.approximation if isinstance(model, Surrogate) else None, wrapping)
+        return code.lang.files(Interface(*sizes, _about(model, precision, notes)), code.data, code.routines), code
 
-    words = re.findall(r"\b[a-z]\w*", re.sub(kind.comments, "", texts("_")[0]).lower())
+    (text, *_), code = written("_")
+    local = {word for routine in code.routines for word in (*routine.arguments, *routine.scalars, *routine.arrays)}
+    words = set(re.findall(kind.identifiers, re.sub(kind.comments, "", text).lower())) - (local - _PUBLIC_ARGUMENTS)
     if name in kind.reserved or name.lower() in words:
         raise InputError(f"the name {name!r} has a meaning in {to} or in the exported code; choose another")
-    if path.suffix in kind.header_suffixes:
+    if path.suffix in kind.companions:
         raise InputError(f"{path}: the header goes here, and would replace another file; choose another path")
-    return dict(zip([path, *(path.with_suffix(suffix) for suffix in kind.header_suffixes)], texts(name), strict=True))
+    paths = [path, *(path.with_name(path.stem + ending) for ending in kind.companions)]
+    return dict(zip(paths, written(name)[0], strict=True))
 
 
 def write_files(files: Mapping[Path, str], asked_for: Path) -> list[Path]:
@@ -88,6 +97,6 @@ def write_files(files: Mapping[Path, str], asked_for: Path) -> list[Path]:
 def export(
     model: AnyNetwork | Surrogate, path: Path | str, to: str, name: str, precision: str = "float64"
 ) -> list[Path]:
-    """Write the functions `name` and `name_point` in "c", "fortran" or "python". Returns the files; C has a header."""
+    """Write the functions `name` and `name_point` in "c", "fortran", "fortran+c" or "python". Returns the files."""
     notes = columns_in_words(network_of(model).input_names, network_of(model).output_names)
     return write_files(sources(model, Path(path), to, name, precision, notes), Path(path))

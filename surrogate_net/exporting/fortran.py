@@ -3,21 +3,30 @@
 from collections.abc import Iterator, Sequence
 
 from surrogate_net.arrays import Array
-from surrogate_net.exporting.language import Interface, Language, Lines, Routine, indented
+from surrogate_net.exporting.language import (
+    ARRAYS,
+    LINE_BYTES,
+    STACK_BYTES,
+    Interface,
+    Language,
+    Lines,
+    Routine,
+    indented,
+)
 
 _WIDTH = 120  # the standard allows 132 characters, and 255 lines to a statement
 _PER_STATEMENT = 400
+_DIRECTIVE = "    !$acc routine seq\n"
 
 _PUBLIC = """\
 ! One row. fell_back says whether the exact network gave the answer in place of a surrogate.
 pure subroutine {name}_point(x, y, fell_back)
-    !$acc routine seq
-    real(wp), intent(in) :: x({inputs})
+{directive}    real(wp), intent(in) :: x({inputs})
     real(wp), intent(out) :: y({outputs})
     logical, intent(out), optional :: fell_back
     integer(int64) :: fallen(0:0)
     fallen = 0
-    call {point}(x, y{count})
+    call {point}(x, y, fallen)
     if (present(fell_back)) fell_back = fallen(0) > 0
 end subroutine
 
@@ -29,19 +38,37 @@ pure subroutine {name}(n, x, y, fallbacks)
     integer, intent(out), optional :: fallbacks
     integer(int64) :: fallen(0:0)
     fallen = 0
-    call {rows}(int(n, int64), x, y{count})
+    call {rows}(int(n, int64), x, y, fallen)
     if (present(fallbacks)) fallbacks = int(fallen(0))
 end subroutine"""
 
-_OR_NAN = """
-! a, but NaN if b is, which min and max leave to the compiler. Working on the bits takes no branch.
+# They work on the bits, so that no compiler flag can lose a NaN, and they take no branch.
+_HELPERS = {
+    "or_nan": """
+! a, but NaN if b is, which min and max leave to the compiler.
 pure function {name}_or_nan(a, b) result(y)
     !$acc routine seq
     real(wp), value :: a, b
     real(wp) :: y
-    integer({whole}), parameter :: zero = 0, infinity = {infinity}_{whole}
-    y = transfer(ior(transfer(a, zero), merge(not(zero), zero, transfer(abs(b), zero) > infinity)), y)
-end function"""
+    y = transfer(ior(transfer(a, 0_wi), merge(-1_wi, 0_wi, transfer(abs(b), 0_wi) > {infinity}_wi)), y)
+end function""",
+    "select": """
+! merge(a, b, test), which a compiler cannot turn into a branch.
+pure function {name}_select(test, a, b) result(y)
+    !$acc routine seq
+    logical, value :: test
+    real(wp), value :: a, b
+    real(wp) :: y
+    y = transfer(merge_bits(transfer(a, 0_wi), transfer(b, 0_wi), -merge(1_wi, 0_wi, test)), y)
+end function""",
+    "not_finite": """
+pure function {name}_not_finite(a) result(y)
+    !$acc routine seq
+    real(wp), value :: a
+    integer(int32) :: y
+    y = merge(1, 0, iand(transfer(a, 0_wi), {infinity}_wi) == {infinity}_wi)
+end function""",
+}
 
 
 def _continued(line: str) -> Iterator[str]:
@@ -62,24 +89,23 @@ class Fortran(Language):
     def number(self, value: float) -> str:
         return f"{self.figures(value)}_wp"
 
-    def function(self, name: str, args: Sequence[str]) -> str:
+    def spell(self, name: str, args: Sequence[str]) -> str:
         biased = f"int({args[0]} + {self.number(self.bias + 0.5)})"
         match name:
-            case "or_nan":
+            case "or_nan" | "select":
                 name = f"{self.name}_{name}"
             case "max_or_first" | "min_or_first":  # NaN is dealt with by other tests
                 name = name.removesuffix("_or_first")
-            case "select":
-                return f"merge({args[1]}, {args[2]}, {args[0]})"
+            case "whole":
+                name = "int"
+            case "real":
+                return f"real({args[0]}, wp)"
             case "floor":
                 return f"real(int({args[0]}), wp)"
             case "nearest":
                 return f"real({biased} - {self.bias}, wp)"
             case "two_to_nearest":
-                return f"transfer(shiftl(int({biased}, int{self.info.bits}), {self.info.nmant}), 1.0_wp)"
-            case "lookup":  # max and min may pass NaN on, so the row is held within the table as an integer
-                rows = f"size({self.name}_table)/{args[0].split()[-1]}"
-                return f"{self.name}_table({args[0]}*min(max(int({args[1]}), 0), {rows} - 1))"
+                return f"transfer(shiftl(int({biased}, wi), {self.info.nmant}), 1.0_wp)"
             case "power":
                 return f"(({args[0]})**({args[1]}))"
         return f"{name}({', '.join(args)})"
@@ -90,42 +116,57 @@ class Fortran(Language):
     def call(self, name: str, *arguments: str) -> str:
         return f"call {super().call(name, *arguments)}"
 
-    def tail(self, array: str, index: str) -> str:
+    def tail(self, array: str, index: str | int) -> str:
         return self.item(array, index)
 
-    def whole(self, value: str) -> str:
-        return f"int({value})"
+    def either(self, a: str, b: str) -> str:
+        return f"ior({a}, {b})"
 
-    def cell_or(self, cell: str, outside: str, otherwise: int) -> str:
-        return f"min(max(int({cell}), merge(0, {otherwise}, {outside} == 0)), {otherwise})"
-
-    def least(self, a: str, b: str | int) -> str:
-        return f"min({a}, {b}{'_int64' * isinstance(b, int)})"
+    def high_bits(self, number: str, low: int) -> str:
+        return f"shiftr({number}, {low})"
 
     def bit(self, words: str, number: str) -> str:
         return f"iand(shiftr({words}(shiftr({number}, 5)), iand({number}, 31)), 1)"
 
-    def loop(self, index: str, count: str | int, body: Lines, step: int = 1) -> Lines:
+    def held(self, value: str, last: int) -> str:
+        return f"min(max(int({value}), 0), {last})"
+
+    def choose(self, condition: str, a: str, b: str) -> str:
+        return f"merge({a}, {b}, {condition})"
+
+    def least(self, a: str, b: str | int) -> str:
+        return f"min({a}, {b}{'_int64' * isinstance(b, int)})"
+
+    def gap(self, array: str) -> str:
+        return f"modulo(-int(transfer(c_loc({array}), 0_c_intptr_t), int64), {LINE_BYTES}_int64)/{self.info.bits // 8}"
+
+    def loop(self, index: str, count: str | int, body: Lines, step: str | int = 1, first: str | int = 0) -> Lines:
         last = count - 1 if isinstance(count, int) else f"{count} - 1"
-        return [f"do {index} = 0, {last}{f', {step}' * (step > 1)}", *indented(body), "end do"]
+        return [f"do {index} = {first}, {last}{f', {step}' * (step != 1)}", *indented(body), "end do"]
 
-    def when(self, condition: str, body: Lines) -> Lines:
-        return [f"if ({condition}) then", *indented(body), "end if"]
+    def when(self, condition: str, body: Lines, otherwise: Sequence[str] = ()) -> Lines:
+        others = ["else", *indented(otherwise)] if otherwise else []
+        return [f"if ({condition}) then", *indented(body), *others, "end if"]
 
-    def routine(self, routine: Routine) -> Lines:
-        given = {
-            "n": "integer(int64), intent(in) :: n",
-            "x": "real(wp), intent(in) :: x(0:*)",
-            "y": "real(wp), intent(inout) :: y(0:*)",
-            "cells": "integer(int32), intent(inout) :: cells(0:*)",
-            "fallen": "integer(int64), intent(inout) :: fallen(0:0)",
-        }
-        declared = ([] if "n" in routine.arguments else ["!$acc routine seq"]) + [given[a] for a in routine.arguments]
-        for kind, spelled in {"real": "real(wp)", "index": "integer(int64)", "int32": "integer(int32)"}.items():
+    def _routine(self, routine: Routine) -> Lines:
+        types = {"real": "real(wp)", "index": "integer(int64)", "int32": "integer(int32)"}
+
+        def argument(name: str) -> str:
+            if name == "n":
+                return "integer(int64), intent(in) :: n"
+            kind, is_written = ARRAYS[name.rstrip("0123456789")]
+            return f"{types[kind]}, intent({'inout' if is_written else 'in'}) :: {name}(0:*)"
+
+        declared = [*(["!$acc routine seq"] if routine.for_point else []), *map(argument, routine.arguments)]
+        for kind, spelled in types.items():
             names = [name for name, own in routine.scalars.items() if own == kind]
-            names += [f"{name}(0:{size - 1})" for name, (own, size) in routine.arrays.items() if own == kind]
+            names += [f"{name}(0:{size} - 1)" for name, (own, size) in routine.arrays.items() if own == kind]
             batches = range(0, len(names), _PER_STATEMENT)
             declared += [f"{spelled} :: {', '.join(names[n : n + _PER_STATEMENT])}" for n in batches]
+        if routine.room * self.info.dtype.itemsize > STACK_BYTES:
+            declared += ["real(wp), allocatable, target :: room(:)", f"allocate(room(0:{routine.room - 1}))"]
+        elif routine.room:
+            declared.append(f"real(wp), target :: room(0:{routine.room - 1})")
         # Without "recursive", a compiler may share large local arrays between threads.
         opening = f"pure recursive subroutine {routine.name}({', '.join(routine.arguments)})"
         return [opening, *indented(declared + routine.body), "end subroutine"]
@@ -142,23 +183,32 @@ class Fortran(Language):
             lines.append(f"data {name}({first}:{first + len(part) - 1}) / {', '.join(part)} /")
         return lines
 
-    def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
-        name, (point, rows) = self.name, routines[-2:]
-        count = ", fallen" if "fallen" in rows.arguments else ""
-        public = _PUBLIC.format(name=name, point=point.name, rows=rows.name, count=count, **interface._asdict())
-        width = f"integer, public, protected :: {name}_width = {interface.width} ! so that rows vectorise"
+    def module(self, interface: Interface, head: Lines, callees: Sequence[str], body: Lines, directive: str) -> str:
+        """The public procedures call the two `callees`. `directive` is a line for that of one point."""
+        name, (point, rows) = self.name, callees
+        public = _PUBLIC.format(name=name, point=point, rows=rows, directive=directive, **interface._asdict())
         head = [
+            "use, intrinsic :: iso_c_binding, only: c_intptr_t, c_loc",
             f"use, intrinsic :: iso_fortran_env, only: int32, int64, wp => real{self.info.bits}",
             "implicit none",
             "private",
             f"public :: {name}, {name}_point",
-            *([width] if count else []),
-            *(["integer(int32), parameter :: top_bit = ibset(0_int32, 31)"] if f"{name}_untrusted" in data else []),
-            *(line for item in data.items() for line in ["", *self._constant(*item)]),
+            *head,
         ]
-        body = [*public.splitlines(), *(line for routine in routines for line in ["", *self.routine(routine)])]
-        if any(f"{name}_or_nan(" in line for line in body):  # compilers warn of an unused function
-            body += _OR_NAN.format(name=name, whole=f"int{self.info.bits}", infinity=self.infinity_bits).splitlines()
         lines = [f"! {line}".rstrip() for line in interface.about]
-        lines += [f"module {name}_module", *indented(head), "", "contains", "", *indented(body), "end module"]
-        return ["".join(f"{part}\n" for line in lines for part in _continued(line))]
+        lines += [f"module {name}_module", *indented(head), "", "contains", ""]
+        lines += [*indented(public.splitlines() + body), "end module"]
+        return "".join(f"{part}\n" for line in lines for part in _continued(line))
+
+    def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
+        body = [line for routine in routines for line in ["", *self._routine(routine)]]
+        code = "".join(body)
+        for stem, text in _HELPERS.items():
+            if f"{self.name}_{stem}(" in code:  # compilers warn of an unused function
+                body += text.format(name=self.name, infinity=self.infinity_bits).splitlines()
+        head = [line for item in data.items() for line in ["", *self._constant(*item)]]
+        if any(values.dtype.kind != "f" and values.min() == -(2**31) for values in data.values()):
+            head.insert(0, "integer(int32), parameter :: top_bit = ibset(0_int32, 31)")
+        if "wi)" in "".join(body):
+            head.insert(0, f"integer, parameter :: wi = int{self.info.bits} ! as wide as wp")
+        return [self.module(interface, head, [routine.name for routine in routines[-2:]], body, _DIRECTIVE)]

@@ -12,8 +12,22 @@ from surrogate_net.errors import InputError
 from surrogate_net.symbolic.expr import Column
 from surrogate_net.symbolic.printing import Printer
 
-Kind = Literal["real", "index", "int32"]
+Kind = Literal["real", "vector", "index", "int32"]
 Lines = list[str]
+
+LINE_BYTES = 64  # of the cache, and of the widest vector
+STACK_BYTES = 100_000  # a larger array goes on the heap, since a thread's stack may be small
+# The kind of each array that a routine may take, and whether the routine writes it. The one other argument is `n`.
+ARRAYS: dict[str, tuple[Kind, bool]] = {
+    "x": ("real", False),
+    "y": ("real", True),
+    "a": ("real", True),  # the slots
+    "w": ("real", False),
+    "words": ("int32", False),
+    "marks": ("int32", True),  # not 0 at an untrusted point
+    "places": ("index", True),  # numbers of rows
+    "fallen": ("index", True),  # one count
+}
 
 
 class Interface(NamedTuple):
@@ -22,19 +36,19 @@ class Interface(NamedTuple):
     inputs: int
     outputs: int
     about: Lines
-    width: int  # the number of inputs of the network within
 
 
 @dataclass
 class Routine:
-    """It takes (n, x, y, cells, fallen), or those that `arguments` lists. `fallen` is an array of one count."""
+    """An argument such as `x2` is of the kind of `x`. `room` is the size of the real array `room`, if it has one."""
 
     name: str
     arguments: Sequence[str]
     body: Lines = field(default_factory=list)
     scalars: dict[str, Kind] = field(default_factory=dict)
-    arrays: dict[str, tuple[Kind, int]] = field(default_factory=dict)
-    is_finite: bool = False  # the compiler may assume that it meets no NaN or infinity, since only bits are tested
+    arrays: dict[str, tuple[Kind, int | str]] = field(default_factory=dict)
+    room: int = 0
+    for_point: bool = False  # whether the call for one point may reach it
 
 
 def indented(lines: Iterable[str]) -> Lines:
@@ -42,16 +56,25 @@ def indented(lines: Iterable[str]) -> Lines:
 
 
 class Language(Printer, ABC):
-    header_suffixes: ClassVar[tuple[str, ...]] = ()
-    keeps_first_nan: ClassVar[bool] = True  # whether max_or_first(NaN, b) is NaN, outside routines that are finite
+    """It prints statements on single numbers. `vectors` prints those on `step` numbers at once, where it can."""
+
+    companions: ClassVar[tuple[str, ...]] = ()  # the endings of any other files, which follow the source's stem
+    keeps_first_nan: ClassVar[bool] = True  # whether max_or_first(NaN, b) is NaN
     reserved: ClassVar[frozenset[str]]
     comments: ClassVar[str]  # a regular expression
+    identifiers: ClassVar[str] = r"\b[a-z]\w*"  # another, for those with which the exported name could clash
+    kind: ClassVar[Kind] = "real"
 
     def __init__(self, name: str, precision: str) -> None:
         super().__init__()
         self.name, self.precision, self.info = name, precision, np.finfo(precision)
         self.bias = self.info.maxexp - 1  # of the exponent
         self.infinity_bits = (2**self.info.nexp - 1) << self.info.nmant  # the bits of a NaN's magnitude are larger
+        self.line = LINE_BYTES // self.info.dtype.itemsize
+        self.most_lanes = 4 * self.line  # the points in a block, as `lanes` names it, are never more
+        self.lanes: int | str = self.most_lanes
+        self.step: int | str = 1
+        self.vectors = self
 
     def figures(self, value: float) -> str:
         """The shortest text that gives this number in the precision, with a point or an exponent."""
@@ -60,7 +83,13 @@ class Language(Printer, ABC):
         return str(self.info.dtype.type(value if abs(value) >= self.info.smallest_normal else 0))
 
     def column(self, column: Column) -> str:
-        return f"{column.number} + {column.rows.shape[1]}"
+        return f"{column.number}, {column.rows.shape[1]}, {len(column.rows)}"
+
+    def function(self, name: str, args: Sequence[str]) -> str:
+        if name != "lookup":
+            return self.spell(name, args)
+        number, width, rows = args[0].split(", ")
+        return self.item(f"{self.name}_table", f"{number} + {width}*{self.held(args[1], int(rows) - 1)}")
 
     def item(self, array: str, index: str | int) -> str:
         return f"{array}[{index}]"
@@ -68,42 +97,66 @@ class Language(Printer, ABC):
     def assign(self, target: str, value: str) -> str:
         return f"{target} = {value}"
 
+    def load(self, array: str, index: str, count: str | None = None) -> str:
+        """A vector, of which only `count` numbers are there, if that is given."""
+        return self.item(array, index)
+
+    def store(self, array: str, index: str, value: str, count: str | None = None) -> str:
+        return self.assign(self.item(array, index), value)
+
+    def splat(self, value: str) -> str:
+        """A vector with this number in each lane."""
+        return value
+
     def call(self, name: str, *arguments: str) -> str:
         return f"{name}({', '.join(arguments)})"
 
+    def either(self, a: str, b: str) -> str:
+        """The bits of either int32."""
+        return f"{a} | {b}"
+
+    def high_bits(self, number: str, low: int) -> str:
+        """An int32 without its `low` lowest bits."""
+        return f"({number} >> {low})"
+
+    def bit(self, words: str, number: str) -> str:
+        """0 or 1, from an array of 32 bits to a word."""
+        return f"({self.item(words, f'{number} >> 5')} >> ({number} & 31) & 1)"
+
+    def not_finite(self, value: str) -> str:
+        """1 for NaN or an infinity, whatever the compiler's flags, and otherwise 0."""
+        return f"{self.name}_not_finite({value})"
+
     @abstractmethod
-    def tail(self, array: str, index: str) -> str:
+    def spell(self, name: str, args: Sequence[str]) -> str:
+        """An operation, or "whole", which rounds a number that is not negative down to an int32, or "real"."""
+
+    @abstractmethod
+    def tail(self, array: str, index: str | int) -> str:
         """The array from `index` on, as an argument."""
 
     @abstractmethod
-    def whole(self, value: str) -> str:
-        """A real number that is not negative, rounded down to an int32."""
+    def held(self, value: str, last: int) -> str:
+        """A real number as an int32, which lies from 0 to `last` even if the number is NaN."""
 
     @abstractmethod
-    def cell_or(self, cell: str, outside: str, otherwise: int) -> str:
-        """The real number `cell` as an int32 if `outside` is 0, or else `otherwise`, which is larger."""
+    def choose(self, condition: str, a: str, b: str) -> str:
+        """One of two whole numbers."""
 
     @abstractmethod
     def least(self, a: str, b: str | int) -> str:
         """The smaller of two indices."""
 
     @abstractmethod
-    def bit(self, words: str, number: str) -> str:
-        """0 or 1, from an array of 32 bits to a word."""
+    def gap(self, array: str) -> str:
+        """The number of items from the start of a real array to the start of a line of the cache."""
 
     @abstractmethod
-    def loop(self, index: str, count: str | int, body: Lines, step: int = 1) -> Lines: ...
+    def loop(self, index: str, count: str | int, body: Lines, step: str | int = 1, first: str | int = 0) -> Lines: ...
 
     @abstractmethod
-    def when(self, condition: str, body: Lines) -> Lines: ...
-
-    @abstractmethod
-    def routine(self, routine: Routine) -> Lines: ...
+    def when(self, condition: str, body: Lines, otherwise: Sequence[str] = ()) -> Lines: ...
 
     @abstractmethod
     def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
-        """The text of the source file, and of any header. The last two routines do a point, and rows.
-
-        It defines NAME_width, and hides its value from the compiler: GCC vectorises a loop over
-        rows of unknown width, and refuses most known widths.
-        """
+        """The text of the source file, and of its companions. The last two routines do a point, and rows."""

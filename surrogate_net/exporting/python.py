@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Sequence
 
 from surrogate_net.arrays import Array
-from surrogate_net.exporting.language import Interface, Language, Lines, Routine, indented
+from surrogate_net.exporting.language import LINE_BYTES, Interface, Language, Lines, Routine, indented
 
 _HEAD = """\
 import numba
@@ -32,6 +32,11 @@ def {name}_or_nan(a, b):
 
 
 @compiled
+def {name}_not_finite(a):
+    return np.int32(not np.isfinite(a))
+
+
+@compiled
 def {name}_two_to(n):
     return np.int{bits}((n + {bias}) << {mantissa}).view(real)"""
 
@@ -40,7 +45,7 @@ _PUBLIC = '''\
 def {name}_point(x, y):
     """One row. Returns 1 if the exact network gave the answer in place of a surrogate."""
     fallen = np.zeros(1, np.intp)
-    {point}(x, y{count})
+    {point}(x, y, fallen)
     return fallen[0]
 
 
@@ -50,7 +55,7 @@ def {name}_count(x, y):
     if x.shape[1] != {inputs} or y.shape != (len(x), {outputs}):
         raise ValueError("x must be shaped (n, {inputs}), and y (n, {outputs})")
     fallen = np.zeros(1, np.intp)
-    {rows}(len(x), x.reshape(-1), y.reshape(-1){count})
+    {rows}(len(x), x.reshape(-1), y.reshape(-1), fallen)
     return fallen[0]
 
 
@@ -69,7 +74,7 @@ class Python(Language):
     def number(self, value: float) -> str:
         return self.figures(value) if self.precision == "float64" else f"real({self.figures(value)})"
 
-    def function(self, name: str, args: Sequence[str]) -> str:
+    def spell(self, name: str, args: Sequence[str]) -> str:
         match name:
             case "or_nan" | "max_or_first" | "min_or_first":
                 return f"{self.name}_{name}({', '.join(args)})"
@@ -79,38 +84,42 @@ class Python(Language):
                 return f"np.rint({args[0]})"
             case "two_to_nearest":
                 return f"{self.name}_two_to(np.int32(np.rint({args[0]})))"
-            case "lookup":
-                return self.item(f"{self.name}_table", f"{args[0]}*{self.whole(args[1])}")
+            case "whole":
+                name = "int32"
+            case "real":
+                return f"real({args[0]})"
         return f"np.{name}({', '.join(args)})"
 
     def item(self, array: str, index: str | int) -> str:
         """An unsigned index spares the test for a negative one, which would stop a loop from vectorising."""
         return f"{array}[{index if str(index).isalnum() else f'np.uintp({index})'}]"
 
-    def tail(self, array: str, index: str) -> str:
+    def tail(self, array: str, index: str | int) -> str:
         return f"{array}[{index} :]"
 
-    def whole(self, value: str) -> str:
-        return f"np.int32({value})"
+    def held(self, value: str, last: int) -> str:
+        return f"np.int32({self.name}_min_or_first({self.name}_max_or_first(real(0), {value}), real({last})))"
 
-    def cell_or(self, cell: str, outside: str, otherwise: int) -> str:
-        return f"{self.whole(cell)} if {outside} == 0 else np.int32({otherwise})"
+    def choose(self, condition: str, a: str, b: str) -> str:
+        return f"({a} if {condition} else {b})"
 
     def least(self, a: str, b: str | int) -> str:
         return f"min({a}, {b})"
 
-    def bit(self, words: str, number: str) -> str:
-        return f"({self.item(words, f'{number} >> 5')} >> ({number} & 31) & 1)"
+    def gap(self, array: str) -> str:
+        return f"-np.intp({array}.ctypes.data) % {LINE_BYTES} // {array}.itemsize"
 
-    def loop(self, index: str, count: str | int, body: Lines, step: int = 1) -> Lines:
-        return [f"for {index} in range({count if step == 1 else f'0, {count}, {step}'}):", *indented(body)]
+    def loop(self, index: str, count: str | int, body: Lines, step: str | int = 1, first: str | int = 0) -> Lines:
+        bounds = count if (first, step) == (0, 1) else f"{first}, {count}, {step}"
+        return [f"for {index} in range({bounds}):", *indented(body)]
 
-    def when(self, condition: str, body: Lines) -> Lines:
-        return [f"if {condition}:", *indented(body)]
+    def when(self, condition: str, body: Lines, otherwise: Sequence[str] = ()) -> Lines:
+        return [f"if {condition}:", *indented(body), *(["else:", *indented(otherwise)] if otherwise else [])]
 
-    def routine(self, routine: Routine) -> Lines:
+    def _routine(self, routine: Routine) -> Lines:
         types = {"real": "real", "index": "np.intp", "int32": "np.int32"}
         arrays = [f"{name} = np.empty({size}, {types[kind]})" for name, (kind, size) in routine.arrays.items()]
+        arrays += [f"room = np.empty({routine.room}, real)"] if routine.room else []
         return ["@compiled", f"def {routine.name}({', '.join(routine.arguments)}):", *indented(arrays + routine.body)]
 
     def _constant(self, name: str, values: Array) -> Lines:
@@ -120,13 +129,11 @@ class Python(Language):
 
     def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
         (point, rows), info = routines[-2:], self.info
-        count = ", fallen" if "fallen" in rows.arguments else ""
         sizes = {"precision": self.precision, "bits": info.bits, "mantissa": info.nmant, "bias": self.bias}
         parts = [
             "\n".join(['"""', *interface.about, '"""', "", _HEAD.format(name=self.name, **sizes)]),
-            *([f"{self.name}_width = {interface.width}"] if count else []),
             *("\n".join(self._constant(*item)) for item in data.items()),
-            *("\n".join(self.routine(routine)) for routine in routines),
-            _PUBLIC.format(name=self.name, point=point.name, rows=rows.name, count=count, **interface._asdict()),
+            *("\n".join(self._routine(routine)) for routine in routines),
+            _PUBLIC.format(name=self.name, point=point.name, rows=rows.name, **interface._asdict()),
         ]
         return ["\n\n\n".join(parts) + "\n"]

@@ -1,25 +1,30 @@
-"""The loops of exported code, written once for every language, in shapes that compilers vectorise unaided."""
+"""The routines of exported code, written once for every language: a model's operations, its guard and its fall-backs.
 
-from collections.abc import Callable, Sequence
+Rows are taken in blocks of `lanes` points. A block is transposed into slots, goes through the operations of a plan,
+and is transposed back. The call for one point goes through the same operations, with vectors along the neurons.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from surrogate_net.arrays import Array
-from surrogate_net.codegen.elementary import VECTOR, limits, written_out
-from surrogate_net.codegen.schedule import Gather, Map, Operation, Product, grouped_layer, schedule, unrolled
+from surrogate_net.codegen.schedule import schedule, unrolled
 from surrogate_net.core.approximation import Approximation, centred
 from surrogate_net.core.graph import Graph
 from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.core.table import Table
-from surrogate_net.exporting.language import Language, Lines, Routine
-from surrogate_net.symbolic.expr import Expr, variable, variables
-from surrogate_net.symbolic.formula import Formula, input_variables
+from surrogate_net.exporting.code import Writer
+from surrogate_net.exporting.kernels import Kernels
+from surrogate_net.exporting.language import Lines
+from surrogate_net.exporting.operations import Operations
+from surrogate_net.exporting.plans import Formulas, Plan, formula_plan
+from surrogate_net.symbolic.expr import substitute, variable
+from surrogate_net.symbolic.formula import Formula
 from surrogate_net.symbolic.shifting import minus
 
-_BLOCK = 256
-_LANE_BYTES = 256  # eight AVX2 registers of sums hide the latency of a multiply-add
-_FEW = 6  # so few rows go one at a time
+_FEW = 6  # rows go one at a time if they fill no more than one lane in so many
+_WRAPPED_ROWS = 512  # at a time, so that a wrapped surrogate has enough fall-backs to fill a block
 
 
 class Wrapping(NamedTuple):
@@ -34,262 +39,271 @@ class Wrapping(NamedTuple):
         return Wrapping(Formula(self.before.inputs, (*values, *self.before.expressions[len(values) :])), self.after)
 
 
+class _Function(NamedTuple):
+    """The routines point(x, y, fallen) and rows(n, x, y, a, fallen), and the size of `a`."""
+
+    point: str
+    rows: str
+    room: int
+    counts: bool  # whether they take `fallen`, and add to it
+
+
+class _Block(NamedTuple):
+    call: str
+    outputs: str  # their slots
+
+
 class Routines:
+    """Writes them in the code of `kernels`. The last two do a point, and rows."""
+
     def __init__(
         self,
-        lang: Language,
+        kernels: Kernels,
         network: ChainOrGraph | None,
         approximation: Approximation | None,
         wrapping: Wrapping | None,
     ) -> None:
-        self._lang, (self._inputs, self._outputs) = lang, (network.inputs, network.outputs) if network else (0, 0)
-        self.data: dict[str, Array] = {}
-        self.routines: list[Routine] = []
+        self._kernels, self._code, self._lang = kernels, kernels.code, kernels.lang
+        self._inputs, self._outputs = (network.inputs, network.outputs) if network else (0, 0)
+        self._fallen, function = self._lang.item("fallen", 0), None
         if network:
-            offsets, network, approximation = centred(network, approximation)
-            if any(offsets):
-                identities = (Formula(n, tuple(input_variables(n))) for n in (network.inputs, network.outputs))
-                wrapping = (wrapping or Wrapping(*identities)).shifted(offsets)
-            self._network("network", network.graph)
-        if approximation:
-            self._surrogate(approximation)
+            self._offsets, network, approximation = centred(network, approximation)
+            if wrapping:
+                wrapping, self._offsets = wrapping.shifted(self._offsets), []
+            function = self._model(network, approximation)
         if wrapping:
-            self._wrap(*wrapping)
+            function = self._wrapped(function, *wrapping)
+        assert function
+        self._entries(function)
 
-    def _start(self, name: str, *arguments: str, is_finite: bool = False) -> Routine:
-        self.routines.append(Routine(f"{self._lang.name}_{name}", arguments, is_finite=is_finite))
-        return self.routines[-1]
+    def _plan(self, body: Formula | Graph, for_point: bool, has_cell: bool = False) -> Plan:
+        if isinstance(body, Formula):
+            return formula_plan(body.inputs, body.expressions, for_point, has_cell)
+        plan = schedule(body, has_cell, margin=self._lang.line - 1 if for_point else 0)
+        return Plan(plan.operations, plan.slots, plan.outputs, plan.cell, plan.feeding_integers)
 
-    def _loop(self, routine: Routine, index: str, count: str | int, body: Lines, step: int = 1) -> Lines:
-        routine.scalars[index] = "index"
-        return self._lang.loop(index, count, body, step)
+    def _model(self, network: ChainOrGraph, approximation: Approximation | None) -> _Function:
+        body = unrolled(network)
+        exact = body if isinstance(body, Formula) else body.graph
+        point, (block, room) = self._point("network_point", exact), self._block("network", exact)
+        listed = self._listed(point, block)
+        if approximation is None:
+            return _Function(point, self._exact_rows(block, listed), room, counts=False)
 
-    def _blocks(self, routine: Routine, size: int, body: Lines) -> Lines:
-        """A loop over n rows in blocks, each of `count` rows from row `first`."""
-        routine.scalars["count"] = "index"
-        count = self._lang.assign("count", self._lang.least("n - first", size))
-        return self._loop(routine, "first", "n", [count, *body], size)
-
-    def _compute(
-        self, routine: Routine, roots: Sequence[Expr], sources: Lines, targets: Lines, keep_nan: bool = True
-    ) -> Lines:
-        """Assign `roots` to `targets`, with `sources` for their variables. A guard needs no `keep_nan`."""
-        lang, test_first = self._lang, keep_nan and (routine.is_finite or not self._lang.keeps_first_nan)
-        plain = written_out(roots, VECTOR, lang.precision)  # since a compiler vectorises no call of exp or tanh
-        plain = written_out(plain, limits(test_first, test_second=keep_nan), lang.precision)
-        steps, values = lang.statements(plain, "x{}".format)
-        steps = [(f"x{c}", sources[c]) for c in variables(plain)] + steps
-        routine.scalars |= {name: "real" for name, _ in steps}
-        return [lang.assign(*step) for step in (*steps, *zip(targets, values, strict=True))]
-
-    def _items(self, array: str, index: Callable[[int], str], *bounds: int) -> list[str]:
-        return [self._lang.item(array, index(c)) for c in range(*bounds)]
-
-    def _copy(self, routine: Routine, rows: str | int, columns: int, target: str, source: str) -> Lines:
-        return self._loop(routine, "m", rows, self._loop(routine, "c", columns, [self._lang.assign(target, source)]))
-
-    def _network(self, name: str, graph: Graph, has_cell: bool = False) -> None:
-        lang, inputs, outputs, plan = self._lang, self._inputs, self._outputs, schedule(graph, has_cell)
-        lanes, cells = _LANE_BYTES // lang.info.dtype.itemsize, ["cells"] if has_cell else []
-
-        def operations(routine: Routine, size: int) -> Lines:
-            routine.arrays["a"] = "real", size * plan.slots
-            found = enumerate(plan.operations, 1)
-            return [line for n, op in found for line in self._operation(routine, op, f"{lang.name}_{name}{n}", size)]
-
-        point = self._start(f"{name}_point", "x", "y", *cells)
-        point.body += self._loop(point, "c", inputs, [lang.assign(lang.item("a", "c"), lang.item("x", "c"))])
-        point.body += operations(point, 1)
-        result = lang.item("a", f"{plan.outputs} + c")
-        point.body += self._loop(point, "c", outputs, [lang.assign(lang.item("y", "c"), result)])
-
-        rows = self._start(f"{name}_rows", "n", "x", "y", *cells)
-        # The last row is repeated to fill the lanes.
-        source = lang.item("x", f"{inputs}*(first + row) + c")
-        rows.scalars["row"] = "index"
-        read = self._loop(rows, "c", inputs, [lang.assign(lang.item("a", f"{lanes}*c + m"), source)])
-        many = self._loop(rows, "m", lanes, [lang.assign("row", lang.least("m", "count - 1")), *read])
-        many += operations(rows, lanes)
-        target = lang.item("y", f"{outputs}*(first + m) + c")
-        many += self._copy(rows, "count", outputs, target, lang.item("a", f"{lanes}*({plan.outputs} + c) + m"))
-        if plan.cell is not None:
-            point.body.append(lang.assign(lang.item("cells", 0), lang.whole(lang.item("a", plan.cell))))
-            cell = lang.whole(lang.item("a", f"{lanes * plan.cell} + m"))
-            many += self._loop(rows, "m", "count", [lang.assign(lang.item("cells", "first + m"), cell)])
-        tails = [
-            lang.tail(array, f"{size}*(first + m)")
-            for array, size in zip(point.arguments, (inputs, outputs, 1), strict=False)
-        ]
-        few = lang.when(f"count <= {_FEW}", self._loop(rows, "m", "count", [lang.call(point.name, *tails)]))
-        rows.body = self._blocks(rows, lanes, few + lang.when(f"count > {_FEW}", many))
-
-    def _operation(self, routine: Routine, operation: Operation, data: str, lanes: int) -> Lines:
-        lang = self._lang
-
-        def slot(number: str) -> str:
-            return lang.item("a", f"{lanes}*({number}) + m" if lanes > 1 else number)
-
-        def each(body: Lines) -> Lines:
-            return self._loop(routine, "m", lanes, body) if lanes > 1 else body
-
-        target = slot(f"{operation.target} + j")
-        if isinstance(operation, Gather):
-            self.data[data] = operation.slots.astype(np.int32)
-            return self._loop(
-                routine, "j", len(operation.slots), each([lang.assign(target, slot(lang.item(data, "j")))])
-            )
-        if isinstance(operation, Map):
-            if operation.constants.size:
-                self.data[data] = operation.constants.ravel()
-            values = [slot(f"{first} + {stride}*j") for first, stride in operation.operands]
-            values += [lang.item(data, f"{n * operation.width} + j") for n in range(len(operation.constants))]
-            lines = self._compute(routine, [operation.expression], values, [target])
-            return self._loop(routine, "j", operation.width, each(lines))
-        assert isinstance(operation, Product)
-        layer, (neurons, inputs) = operation.layer, operation.layer.weights.shape
-        self.data[data], total = grouped_layer(layer, neurons), lang.item("sums", "m") if lanes > 1 else target
-        start = [lang.assign(total, lang.item(data, "j"))]
-        add = [
-            lang.assign(
-                total, f"{total} + {lang.item(data, f'{neurons}*(c + 1) + j')}*{slot(f'{operation.source} + c')}"
-            )
-        ]
-        end = self._compute(routine, [layer.activation.formula(variable(0))], [total], [target])
-        if lanes > 1:
-            routine.arrays["sums"] = "real", lanes
-            return self._loop(
-                routine, "j", neurons, each(start) + self._loop(routine, "c", inputs, each(add)) + each(end)
-            )
-        start, add, end = (self._loop(routine, "j", neurons, lines) for lines in (start, add, end))
-        return start + self._loop(routine, "c", inputs, add) + end
-
-    def _surrogate(self, approximation: Approximation) -> None:
-        lang, guard, inputs, outputs = self._lang, approximation.guard, self._inputs, self._outputs
-        body = unrolled(approximation.body)
-        formula = body if isinstance(body, Formula) else None
-        if isinstance(body, Table):
-            self.data[f"{lang.name}_table"] = body.rows.ravel()
-        elif not isinstance(body, Formula):
-            self._network("student", approximation.graph(integers=False), has_cell=True)
-        if guard.has_cells:
-            bits = np.packbits(np.pad(guard.table, (0, -len(guard.table) % 32)), bitorder="little")
-            self.data[f"{lang.name}_untrusted"] = bits.view("<i4")
-
-        def untrusted(index: str) -> str:
-            return lang.bit(f"{lang.name}_untrusted", index) if guard.has_cells else index
-
-        def locate(routine: Routine, x: Lines, clipped: Lines, mark: str) -> Lines:
-            """Lines that find a point's cell and, for a formula, clip its inputs. They take no branch."""
-            routine.scalars |= {"place": "real", "outside": "real"}
-            roots, targets = (guard.clipped_inputs(), clipped) if formula else ([], [])
-            lines = self._compute(routine, [*roots, *guard.expressions()], x, [*targets, "place", "outside"], False)
-            return [*lines, lang.assign(mark, lang.cell_or("place", "outside", guard.trusted.size))]
-
-        def by_column(array: str) -> Lines:
-            return self._items(array, lambda c: f"{_BLOCK * c} + i", inputs)
-
-        mark = lang.item("cells", "i")
-        if formula:
-            block = self._start("formula", "n", "x", "y", is_finite=True)
-            y = self._items("y", lambda c: f"{outputs}*i + {c}", outputs)
-            block.body = self._loop(
-                block, "i", "n", self._compute(block, formula.expressions, by_column("x"), y, False)
-            )
-
-            # Only whole numbers decide what becomes of NaN here, so a compiler may assume that there is none.
-            block = self._start("locate", "n", "x", "y", "cells", is_finite=True)
-            block.scalars["width"] = "index"
-            every = locate(block, self._items("x", "width*i + {}".format, inputs), by_column("y"), mark)
-            block.body = [lang.assign("width", f"{lang.name}_width"), *self._loop(block, "i", "n", every)]
-
-        fallen, clipped = lang.item("fallen", 0), self._items("clipped", str, inputs)
-        point = self._start("guarded_point", "x", "y", "fallen")
-        point.scalars["cell"] = "int32"
-        if formula:
-            point.body = locate(point, self._items("x", str, inputs), clipped, "cell")
-            point.arrays["clipped"] = "real", inputs
-            point.body += self._compute(point, formula.expressions, clipped, self._items("y", str, outputs), False)
+        guard, body = approximation.guard, unrolled(approximation.body)
+        cheap: Formula | Graph
+        if isinstance(body, Table):  # which holds its inputs within its own box
+            self._code.data[f"{self._lang.name}_table"], outputs = body.rows.ravel(), list(body.expressions)
+        elif isinstance(body, Formula):
+            outputs = substitute(body.expressions, {variable(c): x for c, x in enumerate(guard.clipped_inputs())})
+        if isinstance(body, Formula):
+            cheap = Formula(self._inputs, (*outputs, *guard.index.expressions))
         else:
-            point.arrays["cells"] = "int32", 1
-            point.body.append(lang.call(f"{lang.name}_student_point", "x", "y", "cells"))
-            point.body.append(lang.assign("cell", lang.item("cells", 0)))
-        point.body.append(lang.assign(fallen, untrusted("cell")))
-        point.body += lang.when(f"{fallen} > 0", [lang.call(f"{lang.name}_network_point", "x", "y")])
+            cheap = approximation.graph(integers=True)
+        point = self._point("guarded_point", cheap, approximation, fall_back=point)
+        block, own_room = self._block("surrogate", cheap, approximation)
+        return _Function(point, self._guarded_rows(point, block, listed), max(room, own_room), counts=True)
 
-        # Untrusted rows wait in `places` until there are enough to fill the exact network's lanes.
-        rows = self._start("guarded_rows", "n", "x", "y", "fallen")
-        rows.scalars |= {"packed": "index", "cell": "int32"}
-        rows.arrays |= {"cells": ("int32", _BLOCK), "places": ("index", 2 * _BLOCK)}
-        rows.arrays |= {"packed_x": ("real", 2 * _BLOCK * inputs), "packed_y": ("real", 2 * _BLOCK * outputs)}
-        rows.arrays |= {"clipped": ("real", _BLOCK * inputs)} if formula else {}
-        place, here = lang.item("places", "m"), lang.tail("x", f"{inputs}*first")
-        results = lang.tail("y", f"{outputs}*first")
-        calls = [("locate", here, "clipped", "cells"), ("formula", "clipped", results)]
-        calls = calls if formula else [("student_rows", here, results, "cells")]
-        note = [lang.assign(lang.item("places", "packed"), "first + i"), lang.assign("packed", "packed + 1")]
-        test = [lang.assign("cell", mark), *lang.when(f"{untrusted('cell')} > 0", note)]
-        gather = self._loop(rows, "i", "count", test)
-        if not guard.has_cells:  # the marks are then flags, and their sum spares most blocks the search
-            rows.scalars["flagged"] = "int32"
-            summed = self._loop(rows, "i", "count", [lang.assign("flagged", f"flagged + {mark}")])
-            gather = [lang.assign("flagged", "0"), *summed, *lang.when("flagged > 0", gather)]
-        packed_x, packed_y = lang.item("packed_x", f"{inputs}*m + c"), lang.item("packed_y", f"{outputs}*m + c")
-        redo = [
-            *self._copy(rows, "packed", inputs, packed_x, lang.item("x", f"{inputs}*{place} + c")),
-            lang.call(f"{lang.name}_network_rows", "packed", "packed_x", "packed_y"),
-            *self._copy(rows, "packed", outputs, lang.item("y", f"{outputs}*{place} + c"), packed_y),
-            lang.assign(fallen, f"{fallen} + packed"),
-            lang.assign("packed", "0"),
+    def _steps(
+        self, writer: Writer, body: Formula | Graph, approximation: Approximation | None
+    ) -> tuple[Lines, int, int]:
+        """From inputs to outputs, in slots. With an approximation, `marks` ends as 1 at each untrusted point.
+
+        Returns the lines, the first slot of the outputs, and the number of slots.
+        """
+        lang, lines = self._lang, []
+        plan = self._plan(body, writer.routine.for_point, has_cell=approximation is not None)
+        operations = Operations(self._kernels, writer, plan, keep_nan=approximation is None)
+        if any(self._offsets):
+            offset = lang.item(self._code.keep("offsets", np.array(self._offsets)), "c")
+            lines = writer.loop(
+                "c", self._inputs, writer.vectors([writer.store("c", f"{writer.load('c')} - {offset}")])
+            )
+        if approximation is None or plan.cell is None:
+            return lines + operations.lines, plan.outputs, operations.slots
+
+        # The guard's comparisons would catch NaN too, but a compiler may be told that there is none.
+        guard, mark = approximation.guard, lang.item("marks", 0 if writer.routine.for_point else "m")
+        lines += writer.points([lang.assign(mark, "0")])
+        if approximation.needs_guard:
+            test = lang.assign(mark, lang.either(mark, lang.not_finite(writer.number("c"))))
+            lines += writer.loop("c", self._inputs, writer.points([test]))
+        lines += operations.lines
+        cell = lang.held(writer.number(plan.cell), guard.trusted.size)
+        writer.routine.scalars["cell"] = "int32"
+        lines += writer.points(
+            [lang.assign("cell", cell), lang.assign(mark, lang.choose(f"{mark} == 0", "cell", str(guard.trusted.size)))]
+        )
+        if guard.has_cells:
+            bits = np.packbits(np.pad(guard.table, (0, -len(guard.table) % 32)), bitorder="little").view("<i4")
+            lines += writer.points(
+                [lang.assign("cell", mark), lang.assign(mark, lang.bit(self._code.keep("untrusted", bits), "cell"))]
+            )
+        return lines, plan.outputs, operations.slots
+
+    def _point(
+        self, stem: str, body: Formula | Graph, approximation: Approximation | None = None, fall_back: str = ""
+    ) -> str:
+        lang = self._lang
+        writer = Writer(lang, "x", "y", *(["fallen"] if approximation else []), for_point=True)
+        steps, first, slots = self._steps(writer, body, approximation)
+        writer.routine.arrays["a"] = "real", slots + lang.line
+        lines = writer.loop("c", self._inputs, [writer.store("c", lang.item("x", "c"))]) + steps
+        results = writer.loop("c", self._outputs, [lang.assign(lang.item("y", "c"), writer.load(f"{first} + c"))])
+        if approximation:
+            writer.routine.arrays["marks"] = "int32", 1
+            exact = [lang.call(fall_back, "x", "y"), lang.assign(self._fallen, f"{self._fallen} + 1")]
+            results = lang.when(f"{lang.item('marks', 0)} == 0", results, exact)
+        return self._code.define(stem, writer, lines + results)
+
+    def _block(
+        self, stem: str, body: Formula | Graph, approximation: Approximation | None = None
+    ) -> tuple[_Block, int]:
+        """The routine for one block, and the size of its slots."""
+        writer = Writer(self._lang, "a", *(["marks"] if approximation else []))
+        lines, first, slots = self._steps(writer, body, approximation)
+        call = self._lang.call(self._code.define(stem, writer, lines), *writer.routine.arguments)
+        return _Block(call, self._kernels.slots(first, False)), slots * self._lang.most_lanes
+
+    def _through(self, block: _Block, x: str, y: str, listed: str = "") -> Lines:
+        move, inputs, outputs = self._kernels.move, self._inputs, self._outputs
+        return [
+            *move(True, x, inputs, inputs, "a", listed),
+            block.call,
+            *move(False, y, outputs, outputs, block.outputs, listed),
         ]
-        steps = [
-            *(lang.call(f"{lang.name}_{name}", "count", *arrays) for name, *arrays in calls),
-            *gather,
-            *lang.when(f"packed >= {lang.least('n - first - count', _BLOCK)}", redo),
+
+    def _row(self, number: str) -> tuple[str, str]:
+        return self._lang.tail("x", f"{self._inputs}*{number}"), self._lang.tail("y", f"{self._outputs}*{number}")
+
+    def _if_few(self, count: str, lines: Lines, otherwise: Lines) -> Lines:
+        return self._lang.when(f"{_FEW}*{count} <= {self._lang.lanes}", lines, otherwise)
+
+    def _listed(self, point: str, block: _Block) -> str:
+        """The exact network at the n rows whose numbers are in `places`. The last is repeated to fill the block."""
+        lang, writer = self._lang, Writer(self._lang, "n", "x", "y", "a", "places")
+        place = lang.item("places", "m")
+        few = writer.loop("m", "n", [lang.call(point, *self._row(place))])
+        many = writer.loop("m", lang.lanes, [lang.assign(place, lang.item("places", "n - 1"))], first="n")
+        return self._code.define(
+            "listed", writer, self._if_few("n", few, many + self._through(block, "x", "y", "places"))
+        )
+
+    def _blocks(self, writer: Writer, whole: Lines, last: Lines, after: Sequence[str] = (), rows: str = "n") -> Lines:
+        """A loop over blocks of `count` rows from row `first` on. If the `last` is not full, `spots` lists its rows."""
+        lang = self._lang
+        writer.routine.arrays["spots"] = "index", lang.most_lanes
+        spots = writer.points([lang.assign(lang.item("spots", "m"), lang.least("m", "count - 1"))])
+        count = writer.index("count", lang.least(f"{rows} - first", lang.lanes))
+        return writer.loop(
+            "first", rows, [count, *lang.when(f"count == {lang.lanes}", whole, spots + last), *after], lang.lanes
+        )
+
+    def _exact_rows(self, block: _Block, listed: str) -> str:
+        writer, here = Writer(self._lang, "n", "x", "y", "a"), self._row("first")
+        last = self._lang.call(listed, "count", *here, "a", "spots")
+        return self._code.define("rows", writer, self._blocks(writer, self._through(block, *here), [last]))
+
+    def _guarded_rows(self, point: str, block: _Block, listed: str) -> str:
+        """Untrusted rows wait in `places` until there are enough to fill a block of the exact network."""
+        lang, writer, here = self._lang, Writer(self._lang, "n", "x", "y", "a", "fallen"), self._row("first")
+        writer.routine.arrays |= {"marks": ("int32", lang.most_lanes), "places": ("index", 2 * lang.most_lanes)}
+        writer.routine.scalars["flagged"], mark = "int32", lang.item("marks", "m")
+        few = writer.loop("m", "count", [lang.call(point, *self._row("(first + m)"), "fallen")])
+        last = self._if_few(
+            "count", few + writer.points([lang.assign(mark, "0")]), self._through(block, *here, "spots")
+        )
+
+        def redo(start: str) -> Lines:
+            return [
+                writer.index("count", f"waiting - {start}"),
+                writer.index("waiting", "waiting - count"),
+                lang.call(listed, "count", "x", "y", "a", lang.tail("places", "waiting")),
+                lang.assign(self._fallen, f"{self._fallen} + count"),
+            ]
+
+        note = [lang.assign(lang.item("places", "waiting"), "first + m"), writer.index("waiting", f"waiting + {mark}")]
+        found = writer.loop("m", "count", note) + lang.when(
+            f"waiting >= {lang.lanes}", redo(f"(waiting - {lang.lanes})")
+        )
+        after = [lang.assign("flagged", "0"), *writer.points([lang.assign("flagged", lang.either("flagged", mark))])]
+        blocks = self._blocks(writer, self._through(block, *here), last, after + lang.when("flagged > 0", found))
+        body = [writer.index("waiting", "0"), *blocks, *lang.when("waiting > 0", redo("0"))]
+        return self._code.define("rows", writer, body)
+
+    def _wrapped(self, inner: _Function | None, before: Formula, after: Formula) -> _Function:
+        """`a` holds the slots of several blocks, the model's rows of inputs and of outputs, and then its own slots."""
+        lang, inputs, outputs, move = self._lang, self._inputs, self._outputs, self._kernels.move
+        extras, results = len(before.expressions) - inputs, len(after.expressions)
+        tally = ["fallen"] if inner and inner.counts else []
+
+        writer = Writer(lang, "x", "y", *tally, for_point=True)
+        writer.routine.arrays["a"] = "real", inputs + extras + outputs
+        lines, values = writer.compute(lang, before.expressions, lambda c: lang.item("x", c))
+        lines += [writer.store(c, value) for c, value in enumerate(values)]
+        lines += [lang.call(inner.point, "a", lang.tail("a", inputs + extras), *tally)] if inner else []
+        steps, values = writer.compute(lang, after.expressions, lambda c: writer.load(inputs + c))
+        lines += steps + [lang.assign(lang.item("y", c), value) for c, value in enumerate(values)]
+        point = self._code.define("whole_point", writer, lines)
+
+        # A block's slots hold its columns of x, the model's inputs, the extras, the model's outputs and the results.
+        starts = np.cumsum([before.inputs, inputs, extras, outputs, results]).tolist()
+        moved = substitute(after.expressions, {variable(c): variable(starts[1] + c) for c in range(after.inputs)})
+        size = starts[-1] * _WRAPPED_ROWS
+
+        def stage(stem: str, formulas: Formulas, reads: tuple[int, int], writes: tuple[int, int]) -> str:
+            """Read rows of some width into slots, apply the formulas, and write rows from other slots."""
+            inside = Writer(lang, "a")
+            steps = Operations(self._kernels, inside, Plan([formulas], starts[-1], 0), keep_nan=True).lines
+            name = self._code.define(stem, inside, steps)
+            pairs = [(array, *pair) for array, pair in zip("xy", (reads, writes), strict=True) if pair[0]]
+            writer = Writer(lang, "n", *(pair[0] for pair in pairs), "a")
+
+            def lines(listed: str) -> Lines:
+                moves = {
+                    array: move(
+                        array == "x",
+                        lang.tail(array, f"{width}*first"),
+                        width,
+                        width,
+                        lang.tail("a", f"{starts[-1]}*first + {lang.lanes}*{slot}"),
+                        listed,
+                    )
+                    for array, width, slot in pairs
+                }
+                return [
+                    *moves.get("x", []),
+                    lang.call(name, lang.tail("a", f"{starts[-1]}*first")),
+                    *moves.get("y", []),
+                ]
+
+            return self._code.define(f"{stem}_rows", writer, self._blocks(writer, lines(""), lines("spots")))
+
+        first = stage("before", Formulas(starts[0], before.expressions), (before.inputs, 0), (inputs, starts[0]))
+        last = stage("after", Formulas(starts[3], moved), (outputs, starts[2]), (results, starts[3]))
+        given, answers, rest = (lang.tail("a", size + _WRAPPED_ROWS * n) for n in (0, inputs, inputs + outputs))
+        writer = Writer(lang, "n", "x", "y", "a", *tally)
+        lines = [
+            writer.index("count", lang.least("n - first", _WRAPPED_ROWS)),
+            lang.call(first, "count", lang.tail("x", f"{before.inputs}*first"), *([given] if inner else []), "a"),
+            *([lang.call(inner.rows, "count", given, answers, rest, *tally)] if inner else []),
+            lang.call(last, "count", *([answers] if inner else []), lang.tail("y", f"{results}*first"), "a"),
         ]
-        rows.body = [lang.assign(fallen, "0"), lang.assign("packed", "0"), *self._blocks(rows, _BLOCK, steps)]
+        rows = self._code.define("whole_rows", writer, writer.loop("first", "n", lines, _WRAPPED_ROWS))
+        room = size + _WRAPPED_ROWS * (inputs + outputs) + (inner.room if inner else 0)
+        return _Function(point, rows, room, bool(tally))
 
-    def _wrap(self, before: Formula, after: Formula) -> None:
-        """The array `a` holds the model's rows of inputs, then the other values by column, then its rows of outputs."""
-        lang, inputs, outputs, items, inner = self._lang, self._inputs, self._outputs, self._items, self.routines[-2:]
-        results, columns, fallen = len(after.expressions), len(before.expressions) + outputs, lang.item("fallen", 0)
-
-        def in_block(c: int) -> str:
-            if inputs <= c < columns - outputs:
-                return f"{_BLOCK * c} + i"
-            return f"{inputs}*i + {c}" if c < inputs else f"{outputs}*i + {(_BLOCK - 1) * (columns - outputs) + c}"
-
-        def model(routine: Routine, size: int, *count: str) -> Lines:
-            if not inner:
-                return []
-            callee, answers = inner[len(count)], lang.tail("a", str(size * (columns - outputs)))
-            if "fallen" not in callee.arguments:
-                return [lang.call(callee.name, *count, "a", answers)]
-            routine.arrays["tally"] = "index", 1
-            total = lang.assign(fallen, f"{fallen} + {lang.item('tally', 0)}")
-            return [lang.call(callee.name, *count, "a", answers, "tally"), total]
-
-        first = self._start("inputs", "n", "x", "y", is_finite=True)
-        first.scalars["width"] = "index"
-        x, y = items("x", "width*i + {}".format, before.inputs), items("y", in_block, len(before.expressions))
-        first.body = [lang.assign("width", f"{lang.name}_width {before.inputs - inputs:+}")]
-        first.body += self._loop(first, "i", "n", self._compute(first, before.expressions, x, y))
-        last = self._start("results", "n", "x", "y", is_finite=True)
-        x, y = items("x", in_block, inputs, columns), items("y", lambda c: f"{results}*i + {c}", results)
-        last.body = self._loop(last, "i", "n", self._compute(last, after.expressions, x, y))
-
-        point = self._start("whole_point", "x", "y", "fallen")
-        point.arrays["a"], a = ("real", columns), items("a", str, columns)
-        point.body = [
-            lang.assign(fallen, "0"),
-            *self._compute(point, before.expressions, items("x", str, before.inputs), a[: columns - outputs]),
-            *model(point, 1),
-            *self._compute(point, after.expressions, a[inputs:], items("y", str, results)),
-        ]
-        rows = self._start("whole_rows", "n", "x", "y", "fallen")
-        rows.arrays["a"] = "real", _BLOCK * columns
-        body = [
-            lang.call(first.name, "count", lang.tail("x", f"{before.inputs}*first"), "a"),
-            *model(rows, _BLOCK, "count"),
-            lang.call(last.name, "count", "a", lang.tail("y", f"{results}*first")),
-        ]
-        rows.body = [lang.assign(fallen, "0"), *self._blocks(rows, _BLOCK, body)]
+    def _entries(self, function: _Function) -> None:
+        """The slots start on a line of the cache, since a vector that lies across two is twice as slow to read."""
+        lang, start = self._lang, self._lang.assign(self._fallen, "0")
+        tally = ["fallen"] if function.counts else []
+        writer = Writer(lang, "x", "y", "fallen", for_point=True)
+        self._code.define("one_row", writer, [start, lang.call(function.point, "x", "y", *tally)])
+        writer = Writer(lang, "n", "x", "y", "fallen")
+        writer.routine.room = function.room + lang.line
+        skip = writer.index("skip", lang.gap("room"))
+        self._code.define(
+            "all_rows",
+            writer,
+            [start, skip, lang.call(function.rows, "n", "x", "y", lang.tail("room", "skip"), *tally)],
+        )

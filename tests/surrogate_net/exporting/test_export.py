@@ -1,8 +1,5 @@
 """Exported code is compiled with floating-point traps on, and must give what the Python API gives."""
 
-import runpy
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -10,56 +7,11 @@ import pytest
 
 from surrogate_net import InputError, Network, export, simplify
 from surrogate_net.core.approximation import Approximation
-from surrogate_net.formats.loading import network_of
+from tests.exported import exported
 
 pytestmark = pytest.mark.slow
 
 ROWS = 709
-C_MAIN = """
-#define _GNU_SOURCE 1
-#include <fenv.h>
-#include <stdio.h>
-#include "model.h"
-static REAL x[ROWS * net_inputs], y[3][ROWS * net_outputs];
-int main(void) {
-    size_t fallen = 0, row;
-    if (!fread(x, sizeof x, 1, fopen("x", "rb"))) return 1;
-#ifdef __GLIBC__
-    feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
-#endif
-    net(0, x, y[0]);
-    net(ROWS, x, y[0]);
-    for (row = 0; row < ROWS; row++) fallen += net_point(x + row * net_inputs, y[1] + row * net_outputs);
-    printf("%zu %zu", fallen, net_count(ROWS, x, y[2]));
-    return !fwrite(y, sizeof y, 1, fopen("y", "wb"));
-}
-"""
-FORTRAN_MAIN = """
-program main
-    use net_module
-    implicit none
-    real(BYTES) :: x(INPUTS, ROWS), y(OUTPUTS, ROWS, 2)
-    logical :: fell(ROWS)
-    integer :: row, fallen
-    open(1, file="x", access="stream"); open(2, file="y", access="stream")
-    read(1) x
-    call net(ROWS, x, y(:, :, 1), fallen)
-    !$acc parallel loop
-    do row = 1, ROWS
-        call net_point(x(:, row), y(:, row, 2), fell(row))
-    end do
-    print *, fallen, count(fell)
-    write(2) y
-end program
-"""
-TUNED = "-O3 -march=native -Wall -Wextra -Werror"
-BUILDS = {
-    "gcc": f"gcc -std=c99 -pedantic {TUNED} model.c main.c -lm",
-    "gcc, fast math": "gcc -Ofast -march=native model.c main.c -lm",
-    "g++": "g++ -O1 -Wall -Werror -x c++ model.c main.c",
-    "gfortran": f"gfortran -std=f2008 {TUNED} -Wno-compare-reals -ffpe-trap=invalid,zero,overflow model.f90 main.f90",
-    "OpenACC": "gfortran -fopenacc -foffload=disable -fcheck=bounds model.f90 main.f90",
-}
 
 
 @pytest.fixture(scope="module")
@@ -116,40 +68,24 @@ def expected(model, samples, precision):
     return x, y, fallen
 
 
-def check(found, y, counts, fallen):
-    for values in found.reshape(-1, *y.shape):
+def check(results, y, fallen):
+    for values, count in results:
         np.testing.assert_allclose(values, y, atol=400 * np.finfo(y.dtype).eps, rtol=400 * np.finfo(y.dtype).eps)
-    assert [int(count) for count in counts] == [fallen, fallen]
+        assert count == fallen
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("build", ["gcc", "gcc, fast math", "g++", "gfortran", "OpenACC"])
 def test_compiled_code_gives_the_same_values_and_fall_backs(tmp_path, model, build, precision):
-    (model, samples), command = model, BUILDS[build].split()
-    if not shutil.which(command[0]):
-        pytest.skip(f"needs {command[0]}")
-    x, y, fallen = expected(model, samples, precision)
-    x.tofile(tmp_path / "x")
-    language, suffix, main = ("fortran", "f90", FORTRAN_MAIN) if command[0] == "gfortran" else ("c", "c", C_MAIN)
-    sizes = {"ROWS": ROWS, "INPUTS": x.shape[1], "OUTPUTS": network_of(model).outputs, "BYTES": x.itemsize}
-    for word, value in (sizes | {"REAL": {4: "float", 8: "double"}[x.itemsize]}).items():
-        main = main.replace(word, str(value))
-    (tmp_path / f"main.{suffix}").write_text(main)
-    export(model, tmp_path / f"model.{suffix}", language, "net", precision)
-    for step in (command, ["./a.out"]):
-        done = subprocess.run(step, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr[:2000]
-    check(np.fromfile(tmp_path / "y", precision), y, done.stdout.split(), fallen)
+    x, y, fallen = expected(*model, precision)
+    check(exported(model[0], build, x, tmp_path, traps=True), y, fallen)
 
 
 def test_the_python_module_stands_alone(tmp_path, model):
     precision = "float32" if len(model[1]) == 4000 or isinstance(model[0], Network) else "float64"
     x, y, fallen = expected(*model, precision)
-    (path,) = export(model[0], tmp_path / "model.py", "python", "net", precision)
-    assert "surrogate_net" not in path.read_text()
-    names, rows = runpy.run_path(str(path)), np.empty_like(y)
-    counts = [names["net_count"](x, rows), sum(map(names["net_point"], x, rows, strict=True))]
-    check(np.array([rows, names["net"](x)]), y, counts, fallen)
+    check(exported(model[0], "python", x, tmp_path), y, fallen)
+    assert "surrogate_net" not in (tmp_path / "model.py").read_text()
 
 
 @pytest.mark.parametrize(
