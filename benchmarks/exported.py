@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from onnx import helper, numpy_helper
 
 import surrogate_net
+from benchmarks.onnx_models import onnx_model
 from surrogate_net.formats.loading import network_of
+from surrogate_net.timing import interleaved, per_row
 
 FLAGS = "-O3 -march=native"
+_EMX_BATCH = 64
 
 # The loop over points is in a file of its own, as a host code's would be.
 _C_HOST = """
@@ -34,6 +38,19 @@ _FORTRAN_BODIES = {
     "rows": "call model(int(n), x, y)",
     "points": "do i = 1, int(n); call model_point(x(:, i), y(:, i)); end do",
 }
+_EMX_HOST = """
+#include <stddef.h>
+#include <string.h>
+void model(const float *x, float *y);
+void rows(size_t n, const float *x, float *y) {{
+    static float last_x[{batch}*{inputs}], last_y[{batch}*{outputs}];
+    for (; n >= {batch}; n -= {batch}, x += {batch}*{inputs}, y += {batch}*{outputs}) model(x, y);
+    if (!n) return;
+    memcpy(last_x, x, n*{inputs}*sizeof *x);
+    model(last_x, last_y);
+    memcpy(y, last_y, n*{outputs}*sizeof *y);
+}}
+"""
 
 
 class Built(NamedTuple):
@@ -76,3 +93,48 @@ def both_calls(model, language, flags=FLAGS):
 
 def built(model, language, flags=FLAGS):
     return both_calls(model, language, flags).rows
+
+
+def _by_columns(model):
+    """The same function, with a column for each point in each tensor within it. Its loops then run along the points."""
+    graph = model.graph
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [{"x": "x_columns", "y": "y_columns"}.get(name, name) for name in names]
+        if node.op_type == "Gemm":
+            node.input[:2] = node.input[1::-1]
+        if node.op_type == "Slice":
+            constants[node.input[3]].CopyFrom(numpy_helper.from_array(np.zeros(1, np.int64), node.input[3]))
+        for attribute in node.attribute:
+            if attribute.name in ("transB", "axis"):
+                attribute.i = 0
+    for tensor in graph.initializer:
+        if tensor.data_type == tensor.FLOAT and len(tensor.dims) == 1:
+            tensor.dims.append(1)
+    graph.node.insert(0, helper.make_node("Transpose", ["x"], ["x_columns"]))
+    graph.node.append(helper.make_node("Transpose", ["y_columns"], ["y"]))
+    return model
+
+
+def _emx(network, batch, by_columns, flags):
+    """Its weights are constants, and its temporaries are on the stack."""
+    from emx_onnx_cgen.compiler import Compiler, CompilerOptions
+
+    model = onnx_model(network, batch)
+    compiler = Compiler(CompilerOptions(large_temp_threshold_bytes=0, large_weight_threshold=0))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.c").write_text(compiler.compile(_by_columns(model) if by_columns else model))
+        Path(folder, "host.c").write_text(_EMX_HOST.format(batch=batch, inputs=network.inputs, outputs=network.outputs))
+        return _of_rows(_library(folder, ["model.c", "host.c"], flags).rows, network.outputs)
+
+
+def rival_calls(network, rows, flags=FLAGS):
+    """The code of emx-onnx-cgen, in the layout that is faster on these rows.
+
+    It gets -ffast-math too, without which its sums and its calls of the maths library are not vectorised.
+    """
+    flags += " -ffast-math"
+    layouts = {by_columns: _emx(network, _EMX_BATCH, by_columns, flags) for by_columns in (False, True)}
+    times = interleaved({key: per_row(call, rows[:1024], 0.001) for key, call in layouts.items()}, 15)
+    return Built(layouts[min(times, key=lambda key: times[key].min())], _emx(network, 1, False, flags))
