@@ -14,8 +14,12 @@ from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import note_input
 from surrogate_net.formats.onnx_graph import GraphReader, evaluator, running
+from surrogate_net.formats.onnx_operators import COMPUTING
 from surrogate_net.formats.points import Reading, read_points, sizes
 from surrogate_net.network.network import AnyNetwork
+
+_LONG_BATCH = 1000
+_SIZELESS = ("Identity", "Constant", "Concat", "Flatten", "Squeeze", "Unsqueeze", "Transpose")  # they name no row
 
 
 def load(path: Path) -> AnyNetwork:
@@ -37,6 +41,14 @@ def load(path: Path) -> AnyNetwork:
     return read(model).network
 
 
+def _has_long_batch(model: Any, shapes: list[list[int | None]]) -> bool:
+    """Whether it was exported with a whole data set as the example, and a few rows would show the same network."""
+    rows = {shape[0] if len(shape) > 1 else None for shape in shapes}
+    sizes_stored = {size for tensor in model.graph.initializer for size in tensor.dims}
+    is_long = len(rows) == 1 and (next(iter(rows)) or 0) > _LONG_BATCH and not rows & sizes_stored
+    return is_long and all(node.op_type in (*COMPUTING, *_SIZELESS) for node in model.graph.node)
+
+
 def read(model: Any) -> Reading:
     """The model's network, checked, and how its tensors hold a point."""
     model = onnx.inliner.inline_local_functions(model) if model.functions else model
@@ -51,6 +63,8 @@ def read(model: Any) -> Reading:
         if not kind.HasField("shape"):
             raise InputError(f"its input {name!r} has no shape; export it with a shape such as [1, inputs]")
     shapes = {name: [max(size.dim_value, 0) or None for size in kind.shape.dim] for name, kind in kinds.items()}
+    if _has_long_batch(model, list(shapes.values())):
+        shapes = {name: [None, *shape[1:]] for name, shape in shapes.items()}
 
     def feeds(tensors: list[Array]) -> dict[str, Array]:
         precisions = (onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type) for kind in kinds.values())

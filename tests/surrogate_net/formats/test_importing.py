@@ -166,3 +166,10 @@ def test_bare_weights_are_never_guessed_at(tmp_path):
     np.savez(path, weights=np.array([a, None], object))
     with pytest.raises(InputError, match="pickled"):
         load(path, **options)
+
+
+def test_a_model_that_was_exported_with_a_whole_data_set_is_read_from_a_few_rows(tmp_path):
+    model = onnx.load(MODELS / "torch_softmax.onnx")
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 10**8
+    onnx.save(model, tmp_path / "m.onnx")
+    assert load(tmp_path / "m.onnx").hash == load(MODELS / "torch_softmax.onnx").hash
