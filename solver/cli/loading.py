@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from surrogate_net.formats.loading import Imported
     from surrogate_net.network.network import AnyNetwork
 
-_LISTS = ("order", "ignore", "arrays", "inputs", "outputs")
+_LISTS = ("order", "ignore", "arrays", "inputs", "outputs", "example")
 _TRANSFORMS = ("input_transform", "output_transform")
 _KEYS = ("activations", "layout", "input_mean", "input_std", "output_mean", "output_std", *_TRANSFORMS, *_LISTS)
 
@@ -62,6 +62,8 @@ def _options(described: list[str] | None) -> dict[str, Any]:
             raise InputError(f"only {' and '.join(_TRANSFORMS)} choose columns, and not {key}")
         elif key in ("ignore", "arrays"):
             options[key] = options.get(key, []) + split_list(value)
+        elif key == "example":
+            options[key] = [int(width) if width.isdecimal() else width for width in split_list(value)]
         else:
             options[key] = split_list(value) if key in _LISTS else value
     return options

@@ -17,13 +17,15 @@ import numpy as np
 import onnx
 import torch
 
+from surrogate_net.core.model import MAX_WEIGHTS
 from surrogate_net.errors import InputError
 from surrogate_net.formats import onnx_file
+from surrogate_net.formats.torchscript_file import ScriptFile
 from surrogate_net.network.network import AnyNetwork
 
 _ROWS = 7  # of an example
 _WIDEST, _MOST_TRIALS = 512, 2000  # in the search for the inputs' shapes
-_GIVE_EXAMPLE = "give a batch of inputs, as in load(module, example=(torch.ones(2, 40), torch.ones(2, 1)))"
+_GIVE_EXAMPLE = "give their widths, as in example=[40, 1] or --with example=40,1, or a tuple of tensors as the example"
 _TO_PYTHON = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy", "is_nonzero"}
 _TO_PYTHON |= {"equal", "allclose"}
 Tensors = tuple[torch.Tensor, ...]
@@ -83,6 +85,8 @@ def _copied(module: Any) -> Any:
 
 
 def _required_arguments(module: Any) -> list[str]:
+    if isinstance(module, ScriptFile):
+        return module.arguments
     if isinstance(module, torch.jit.ScriptModule):
         forward: Any = module.forward
         return [argument.name for argument in forward.schema.arguments[1:] if not argument.has_default_value()]
@@ -115,6 +119,8 @@ def _run(module: Any, inputs: Sequence[torch.Tensor]) -> Any:
 def _failure(module: Any, inputs: Tensors) -> Exception | None:
     try:
         _run(module, inputs)
+    except InputError:
+        raise
     except Exception as error:  # the user's `forward` may raise anything
         return error
     return None
@@ -122,8 +128,10 @@ def _failure(module: Any, inputs: Tensors) -> Exception | None:
 
 def _given_inputs(module: Any, example: Any, precisions: list[torch.dtype]) -> Tensors:
     parts = example if isinstance(example, tuple | list) else [example]
+    if all(isinstance(width, int) and 0 < width <= MAX_WEIGHTS // _ROWS for width in parts):
+        parts = [torch.ones(_ROWS, width) for width in parts]
     if not parts or not all(torch.is_tensor(x) or isinstance(x, np.ndarray) for x in parts):
-        raise InputError(f"the example is not a tensor or an array, nor a tuple of them; {_GIVE_EXAMPLE}")
+        raise InputError(f"the example describes no inputs; {_GIVE_EXAMPLE}")
     for precision in precisions:
         whole = tuple(torch.as_tensor(x).detach().to("cpu", precision) for x in parts)
         few = tuple(x[:_ROWS] if x.ndim > 1 else x for x in whole)
@@ -154,7 +162,8 @@ def _inferred_inputs(module: Any, count: int, precisions: list[torch.dtype]) -> 
     convolutions = sorted({len(shape) - 2 for shape in kernels if 2 < len(shape) <= 5})
     for precision, axes in itertools.product(precisions, [0, *convolutions]):
         shaped = {ws: tuple(torch.ones(_ROWS, w, *[2] * axes, dtype=precision) for w in ws) for ws in trials}
-        taken = [widths for widths, inputs in shaped.items() if _failure(module, inputs) is None]
+        accepted = (widths for widths, inputs in shaped.items() if _failure(module, inputs) is None)
+        taken = list(itertools.islice(accepted, 3 if count == 1 else None))  # a third settles that there are several
         if count == 1 and len(taken) > 1:  # a single column broadcasts, and surplus ones may be ignored
             least = taken[0] if taken[0][0] in layers[:1] else taken[taken[0] == (1,)]
             taken = [least] if least[0] in layers or taken == [(1,), least] else taken

@@ -31,7 +31,7 @@ _READERS = {
     ".safetensors": ("weights", "read_safetensors"),
     ".zip": ("policies", "read"),
     **dict.fromkeys((".h5", ".hdf5", ".nc", ".nc4", ".cdf"), ("hdf5", "read")),
-    **dict.fromkeys((".pt", ".pth", ".ckpt", ".bin", ".tar"), ("torch_file", "read")),
+    **dict.fromkeys((".pt", ".pth", ".ckpt", ".bin", ".tar", ".jit", ".ts"), ("torch_file", "read")),
 }
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt2")
 _LAYERS = ("activations", "order", "layout", "ignore")
@@ -70,7 +70,8 @@ def load(
     `activations`, `order`, `layout` and `ignore` describe bare weights. The result is
     output_transform(output_std · model((input_transform(x) − input_mean) / input_std) + output_mean). Each of these
     may use the arrays in the file and in the files `arrays`, as in "mean[:9]". `inputs` and `outputs` give names.
-    `example` is a batch of inputs for a PyTorch module: a tensor or a tuple of them. docs/importing.md has the details.
+    `example` is a batch of inputs for a PyTorch module, as a tensor or a tuple of them, or a list of their widths.
+    docs/importing.md has the details.
     """
     return read(**locals()).model
 
@@ -80,9 +81,7 @@ def read(source: Any, example: Any = None, **given: Any) -> Imported:
     given = {key: value for key, value in given.items() if value is not None and _is_given(value)}
     is_file, ignore = isinstance(source, str | os.PathLike), _listed(given.get("ignore", ()))
     with reading(source if is_file else type(source).__name__):
-        if example is not None and (is_file or isinstance(source, Mapping | Graph | AnyNetwork | Surrogate)):
-            raise InputError("`example` is only for a PyTorch module in memory")
-        found = _read(Path(source), ignore) if is_file else _live(source, example)
+        found = _converted(_read(Path(source), ignore) if is_file else source, example)
         if isinstance(found, Surrogate):
             if given:
                 raise InputError("a surrogate cannot be scaled or renamed; do that to its network, and simplify again")
@@ -166,17 +165,20 @@ def _check_example(network: AnyNetwork, x: Array, y: Array) -> None:
         raise InputError(f"its test inputs should give {expected[:4]}, and give {found[:4]}; check the `activations`")
 
 
-def _live(model: Any, example: Any) -> AnyNetwork | Surrogate | Weights:
+def _converted(model: Any, example: Any) -> AnyNetwork | Surrogate | Weights:
     from surrogate_net.formats.live import convert
 
-    if isinstance(model, AnyNetwork | Surrogate):
+    if example is not None and isinstance(model, Mapping | Graph | AnyNetwork | Surrogate | Weights):
+        raise InputError("`example` is only for a PyTorch module or a TorchScript file")
+    if isinstance(model, AnyNetwork | Surrogate | Weights):
         return model
     if isinstance(model, Mapping):
         return torch_file.from_state(model)
     return GraphNetwork.of(model) if isinstance(model, Graph) else convert(model, example)
 
 
-def _read(path: Path, ignore: Sequence[str]) -> AnyNetwork | Surrogate | Weights:
+def _read(path: Path, ignore: Sequence[str]) -> Any:
+    """A network, a surrogate, weights, or the module that a TorchScript file describes."""
     size, suffix = path.stat().st_size, path.suffix.lower()
     if suffix == ".pb" or (path / "saved_model.pb").exists():
         raise InputError(

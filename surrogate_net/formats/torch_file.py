@@ -1,4 +1,4 @@
-"""PyTorch's state dicts and checkpoints. Files open with `weights_only`, which builds tensors and runs nothing."""
+"""PyTorch's state dicts and checkpoints. A file can only build tensors and plain data, and runs nothing."""
 
 import io
 import math
@@ -25,22 +25,25 @@ _MAX_ENTRIES, _MAX_DEPTH = 100_000, 20  # a pickle's lists can hold themselves
 
 
 def unpickle(data: bytes) -> Any:
+    """What was saved, or a module for TorchScript."""
     try:
         torch = import_module("torch")
     except ImportError as error:
         raise missing_extra("this kind of file needs PyTorch", "torch", error) from None
     if torch.__version__ < _SAFE_TORCH:  # torch's own class, which compares as versions do
         raise InputError(f"PyTorch {torch.__version__} can be made to run a file's code; upgrade to {_SAFE_TORCH}")
+    from surrogate_net.formats.torch_pickle import NUMPY_NAMES, read_legacy
+    from surrogate_net.formats.torchscript_file import ScriptFile
+
     try:
-        if data.startswith(b"PK"):
-            with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                require_unpacked_within(MAX_BYTES, archive)
-                if any(name.endswith("/constants.pkl") for name in archive.namelist()):
-                    raise InputError(
-                        "this is TorchScript, which is code. If you trust it, pass torch.jit.load(FILE) to "
-                        "surrogate_net.load"
-                    )
-        with warnings.catch_warnings(action="ignore"):
+        if not data.startswith(b"PK"):
+            return read_legacy(data)
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            require_unpacked_within(MAX_BYTES, archive)
+            if any(name.endswith(("/constants.pkl", "/model.json")) for name in archive.namelist()):
+                return ScriptFile(archive)
+        stand_ins = torch.serialization.safe_globals([(function, name) for name, function in NUMPY_NAMES.items()])
+        with warnings.catch_warnings(action="ignore"), stand_ins:
             return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except InputError:
         raise
@@ -53,8 +56,10 @@ def unpickle(data: bytes) -> Any:
         ) from None
 
 
-def read(path: Path) -> Weights:
-    return from_state(unpickle(path.read_bytes()))
+def read(path: Path) -> Any:
+    """Weights, or a module."""
+    found = unpickle(path.read_bytes())
+    return found if hasattr(found, "modules") else from_state(found)
 
 
 def _is_array(value: Any) -> bool:
@@ -65,7 +70,7 @@ def _leaves(value: Any, route: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
     """Each entry with the keys that lead to it, but for the state of training. A list of numbers is one leaf."""
     if len(route) > _MAX_DEPTH:
         raise InputError(f"its entries are nested more than {_MAX_DEPTH} deep")
-    yield route, value
+    yield route, getattr(value, "stored_array", value)  # as torch_pickle gives a NumPy array
     if isinstance(value, Mapping) and "param_groups" not in value:
         for key, inner in value.items():
             if _is_array(inner) or not _TRAINING_KEYS.fullmatch(str(key)):
@@ -92,7 +97,7 @@ def _array(name: str, value: Any) -> Array:
 def from_state(state: Any) -> Weights:
     """A state dict, or a checkpoint that holds one. A checkpoint's plain numbers, such as its epoch, need no place."""
     wrappers = [key for key in _STATE_KEYS if isinstance(state, Mapping) and isinstance(state.get(key), Mapping)]
-    arrays, spare, size, has_tensors = dict[str, Array](), set[str](), 0, False
+    arrays, spare, size, matrices = dict[str, Array](), set[str](), 0, list[str]()
     for count, (route, value) in enumerate(_leaves(state)):
         size += len(value) if isinstance(value, list | tuple) else math.prod(getattr(value, "shape", ()))
         if count > _MAX_ENTRIES or size > 4 * MAX_WEIGHTS:
@@ -102,10 +107,11 @@ def from_state(state: Any) -> Weights:
             name = ".".join(route[1:] if is_wrapped else route)
             if name in arrays:
                 raise InputError(f"two entries are called {name}")
-            arrays[name], has_tensors = _array(name, value), has_tensors or hasattr(value, "detach")
+            arrays[name] = _array(name, value)
+            if hasattr(value, "detach") and value.ndim > 1:
+                matrices.append(name)
             is_note = wrappers and not is_wrapped and (not _is_array(value) or arrays[name].ndim == 0)
             if is_note or name.endswith("rng_state"):
                 spare.add(name)
-    matrices = [name for name, array in arrays.items() if array.ndim > 1]
-    is_linear = has_tensors and all(name.endswith("weight") for name in matrices)  # as torch.nn.Linear calls its own
+    is_linear = matrices and all(name.endswith("weight") for name in matrices)  # as torch.nn.Linear calls its own
     return Weights(arrays, spare, options={"layout": "out_in"} if is_linear else {})

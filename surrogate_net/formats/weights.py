@@ -80,7 +80,7 @@ def assemble(
 ) -> Network:
     """Every array must find its place. A matrix may be a 1×1 convolution's kernel, or flat if it has a bias."""
     require_few_weights(sum(array.size for array in arrays.values() if array.ndim > 1))
-    if norms := [name for name in arrays if name.endswith("running_mean")]:
+    if norms := [name for name in arrays if name.endswith(("running_mean", "moving_mean:0"))]:
         raise InputError(f"{norms[0]} is of a batch normalisation, whose place is not stored; load the model itself")
     arrays = {name: a.reshape(a.shape[:2]) if set(a.shape[2:]) == {1} else a for name, a in arrays.items()}
     found = {name: _bias_name(name, arrays) for name, array in arrays.items() if array.ndim in (1, 2)}

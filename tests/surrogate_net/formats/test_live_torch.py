@@ -1,14 +1,23 @@
-import io
+import zipfile
 
 import numpy as np
 import pytest
 
-from surrogate_net import InputError, Network
+from surrogate_net import InputError, Network, load
 from surrogate_net.formats.live import convert
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+
+def scripted(module, form, example, path):
+    """Saves TorchScript, and opens it again. torch 2.16 has these functions only in private modules."""
+    from torch.jit import _freeze, _script, _serialization, _trace
+
+    script = _trace.trace(module, example) if form == "traced" else _script.script(module)
+    _serialization.save(_freeze.freeze(script) if form == "frozen" else script, path)
+    return _serialization.load(path)
 
 
 class Heads(nn.Module):
@@ -64,15 +73,14 @@ def seeded():
 
 @pytest.mark.parametrize("form", ["eager", "scripted", "traced", "frozen", "exported"])
 @pytest.mark.parametrize("precision", [torch.float32, torch.float64])
-def test_each_form_of_a_module_with_three_inputs(form, precision):
+def test_each_form_of_a_module_with_three_inputs(form, precision, tmp_path):
     module, example = Heads().to(precision).eval(), tuple(torch.ones(2, n, dtype=precision) for n in (4, 1, 1))
     given = module
     if form == "exported":
         given = torch.export.export(module, example)
     elif form != "eager":
-        given = torch.jit.trace(module, example) if form == "traced" else torch.jit.script(module)
-        torch.jit.save(torch.jit.freeze(given) if form == "frozen" else given, file := io.BytesIO())
-        given = torch.jit.load(io.BytesIO(file.getvalue()))
+        given = scripted(module, form, example, tmp_path / "m.pt")
+        agrees(load(tmp_path / "m.pt"), module, 4, 1, 1, precision=precision, tolerance=1e-6)
     agrees(convert(given), module, 4, 1, 1, precision=precision, tolerance=1e-6)
     assert convert(given, example).input_names == ("wind_0", "wind_1", "wind_2", "wind_3", "latitude", "pressure")
 
@@ -100,3 +108,40 @@ def test_convolutions_of_one_point_are_a_chain_and_wider_ones_are_refused():
     agrees(network, lambda x: module(x[..., None, None]).flatten(1), 3)
     with pytest.raises(InputError, match=r"Conv node .* neighbouring points"):
         convert(nn.Conv1d(3, 2, 3, padding=1))
+
+
+@pytest.mark.parametrize("form", ["scripted", "traced"])
+def test_a_torchscript_file_is_read_in_evaluation_mode(form, tmp_path):
+    module = nn.Sequential(nn.Linear(3, 8), nn.Dropout(), nn.GELU("tanh"), nn.LayerNorm(8), nn.Linear(8, 2))
+    scripted(module.train(form == "scripted"), form, torch.ones(2, 3), tmp_path / "m.pt")
+    agrees(load(tmp_path / "m.pt"), module.eval(), 3)
+
+
+def test_widths_may_stand_for_an_example(tmp_path):
+    scripted(module := Periodic(), "scripted", None, tmp_path / "m.pt")
+    agrees(load(tmp_path / "m.pt", example=[2]), module, 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("open('MARKER', 'w')", "it calls open"),
+        ("__import__('pathlib').Path('MARKER').touch()", "it calls __import__"),
+        ("torch.save(x, 'MARKER')", "operator save is not supported"),
+        ("torch.from_file('MARKER', True, 4)", "operator from_file is not supported"),
+        ("x.numpy().tofile('MARKER')", "`x.numpy` is not supported"),
+        ("import os", "`import os` is not supported"),
+        ("for i in range(1000000000000): pass", "steps, the limit"),
+        ("torch.ones([1000000, 1000000])", "numbers, the limit"),
+    ],
+)
+def test_a_torchscript_file_can_only_compute(line, cause, tmp_path):
+    scripted(Periodic(), "scripted", None, tmp_path / "m.pt")
+    start, marker = "x: Tensor) -> Tensor:\n", tmp_path / "ran"
+    added = f"{start}    {line.replace('MARKER', str(marker))}\n"
+    with zipfile.ZipFile(tmp_path / "m.pt") as source, zipfile.ZipFile(tmp_path / "changed.pt", "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(start.encode(), added.encode()))
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path / "changed.pt", example=[2])
+    assert not marker.exists()

@@ -54,6 +54,21 @@ def test_a_checkpoint_gives_its_scaling_and_drops_the_state_of_training(tmp_path
         load(path, **TANH)
 
 
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_a_checkpoint_may_hold_numpy_arrays_of_numbers(tmp_path, module, is_zip):
+    means = np.asfortranarray([[0, 1, 2], [5, 6, 7]], ">f4")
+    state, path = {"net": module.state_dict(), "means": means, "std": np.float64(2)}, tmp_path / "m.pt"
+    torch.save(state, path, _use_new_zipfile_serialization=is_zip)
+    network = load(path, **TANH, input_mean="means[1, :]", input_std="std")
+    np.testing.assert_allclose(network.predict(X), run(module, (X - [5, 6, 7]) / 2))
+    path.write_bytes(path.read_bytes()[:-5])
+    with pytest.raises(InputError, match="damaged"):
+        load(path, **TANH)
+    torch.save(state | {"other": np.array([{}])}, path, _use_new_zipfile_serialization=is_zip)
+    with pytest.raises(InputError, match="not of real numbers"):
+        load(path, **TANH)
+
+
 @pytest.mark.parametrize(("norm", "cause"), [(nn.LayerNorm, "1.weight, 1.bias: neither"), (nn.BatchNorm1d, "batch")])
 def test_normalisation_is_not_taken_for_a_layer(norm, cause):
     with pytest.raises(InputError, match=cause):
@@ -91,13 +106,11 @@ def test_a_pickle_that_would_run_code_is_refused(tmp_path, module, monkeypatch):
     assert marker.exists()
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_other_files_get_the_way_out(tmp_path, module, monkeypatch):
     torch.save(module, tmp_path / "whole.pt")
-    torch.jit.script(module).save(tmp_path / "script.pt")
     (loop := []).append(loop)
     torch.save({"loop": loop}, tmp_path / "loop.pt")
-    for name, cause in {"whole": "asks for torch.nn", "script": "torch.jit.load", "loop": "nested"}.items():
+    for name, cause in {"whole": "asks for torch.nn", "loop": "nested"}.items():
         with pytest.raises(InputError, match=cause):
             load(tmp_path / f"{name}.pt", **TANH)
     monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.9.1"))
