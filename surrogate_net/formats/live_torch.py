@@ -36,7 +36,7 @@ def convert(original: Any, example: Any = None) -> AnyNetwork:
     with warnings.catch_warnings(action="ignore"):
         if isinstance(original, torch.export.ExportedProgram):
             module, names = _Program(original), list(original.graph_signature.user_inputs)
-            example = _tensors(original.example_inputs) or None if example is None else example
+            example = _tensors(original.example_inputs) or example  # the export may have fixed their shapes
         else:
             module = _copied(original)
             names = _required_arguments(module)
@@ -197,7 +197,7 @@ class _FixedGraph(torch.overrides.TorchFunctionMode):
 
 
 def _exported(module: Any, inputs: Tensors, names: list[str]) -> Any:
-    is_script = isinstance(module, torch.jit.ScriptModule)
+    is_script, lacks_exporter = isinstance(module, torch.jit.ScriptModule), find_spec("onnxscript") is None
     with tempfile.TemporaryDirectory() as folder:
         try:
             with _FixedGraph(module):
@@ -206,10 +206,12 @@ def _exported(module: Any, inputs: Tensors, names: list[str]) -> Any:
             if len(fields) != (count := len(_tensors(outputs))) or set(fields) & set(names):
                 fields = [f"output {n}" for n in range(count)]
             options: Any = {"input_names": names, "output_names": list(map(str, fields)), "verbose": False}
-            dynamo = find_spec("onnxscript") is not None and not is_script
+            dynamo = not lacks_exporter and not is_script
             torch.onnx.export(module, inputs, path := Path(folder, "model.onnx"), dynamo=dynamo, **options)
         except Exception as error:
-            raise InputError(f"torch cannot export this module as a fixed graph: {error}") from error
+            is_unknown = lacks_exporter and "is not supported" in str(error)
+            advice = ". With onnxscript installed, torch knows more operators" if is_unknown else ""
+            raise InputError(f"torch cannot export this module as a fixed graph: {error}{advice}") from error
         model = onnx.load(path)
     # The exporter leaves out the inputs that are not used, and may leave a size open.
     del model.graph.input[:]

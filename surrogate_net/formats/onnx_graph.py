@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
+from onnx.reference.ops import op_cum_sum
 
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -37,8 +38,17 @@ class Erfc(OpRun):
         return (np.vectorize(math.erfc, [x.dtype])(x),)
 
 
+class CumSum(op_cum_sum.CumSum):
+    """torch writes its axis as a vector, which runtimes accept and the evaluator does not."""
+
+    op_domain = ""
+
+    def _run(self, x: Array, axis: Array, exclusive: Any = None, reverse: Any = None) -> Any:
+        return super()._run(x, np.reshape(axis, ()), exclusive, reverse)
+
+
 def evaluator(proto: Any, **options: Any) -> Any:
-    return ReferenceEvaluator(proto, new_ops=[Erfc], **options)
+    return ReferenceEvaluator(proto, new_ops=[Erfc, CumSum], **options)
 
 
 @contextmanager

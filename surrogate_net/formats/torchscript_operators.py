@@ -25,6 +25,8 @@ _ON_TENSORS = {
     *("view", "view_as", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "permute", "transpose", "t"),
     *("numpy_T", "mT", "contiguous", "clone", "detach", "copy", "to", "type_as", "size", "dim", "numel", "len"),
     *("tensor", "arange", "zeros", "ones", "full", "zeros_like", "ones_like", "full_like", "new_zeros", "new_ones"),
+    *("eye", "diagonal", "diag_embed", "triu", "tril", "swapaxes", "movedim", "tile", "gather", "index_put", "fill"),
+    *("frobenius_norm", "linalg_norm", "asinh", "atanh", "erfc", "threshold", "softshrink", "hardshrink", "pad"),
 }
 _LONGEST, _LARGEST = 100_000, 2**64  # of a list, and of a whole number
 
@@ -58,9 +60,10 @@ _ON_ANY: dict[str, Callable[..., Any]] = {
     "format": lambda text, *_: text,  # of a message
     "warn": lambda *_: None,
     "device": lambda *_: torch.device("cpu"),
-    "dtype": lambda x: x.dtype,
-    "data": lambda x: x,
-    "NumToTensor": lambda size: size,
+    "type": lambda device: device.type,
+    "dtype": torch.ops.prim.dtype,
+    "layout": torch.ops.prim.layout,
+    **dict.fromkeys(("data", "requires_grad_", "NumToTensor"), lambda x, *_: x),
     "RaiseException": _raise,
 }
 

@@ -38,7 +38,7 @@ def _references(names: Iterable[str], text: str) -> re.Pattern[str]:
 
 def mentioned(names: Iterable[str], options: Iterable[Scaling | Transform]) -> set[str]:
     """The names that these formulas use."""
-    text = " ".join(
+    text = ";".join(
         formula
         for option in options
         for formula in (option.values() if isinstance(option, Mapping) else [option])

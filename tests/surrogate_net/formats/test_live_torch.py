@@ -145,3 +145,22 @@ def test_a_torchscript_file_can_only_compute(line, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         load(tmp_path / "changed.pt", example=[2])
     assert not marker.exists()
+
+
+class TensorBasis(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.coefficients = nn.Sequential(nn.Linear(1, 4), nn.Tanh(), nn.Linear(4, 2))
+
+    def forward(self, x):
+        strain = (x.view(-1, 3, 3) + x.view(-1, 3, 3).transpose(1, 2)) / 2
+        square = strain @ strain
+        trace = torch.diagonal(square, dim1=1, dim2=2).sum(-1)
+        basis = torch.stack([strain, square - trace[:, None, None] * torch.eye(3) / 3], 1)
+        return (self.coefficients(trace[:, None])[:, :, None, None] * basis).sum(1).flatten(1)
+
+
+def test_a_tensor_basis_network_in_memory_and_in_a_file(tmp_path):
+    scripted(module := TensorBasis(), "scripted", None, tmp_path / "m.pt")
+    for source in (module, tmp_path / "m.pt"):
+        agrees(load(source, example=[9]), module, 9)

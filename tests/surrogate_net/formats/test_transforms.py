@@ -71,3 +71,9 @@ def test_a_graph_is_scaled_too():
 def test_a_mistake_is_named(arrays, options, cause):
     with pytest.raises(InputError, match=cause):
         load(NETWORK, arrays=arrays, **options)
+
+
+def test_an_array_is_used_although_the_next_formula_starts_with_a_bracket(tmp_path):
+    np.savez(tmp_path / "m.npz", W1=np.ones((1, 3)), b1=[0], spread=[2])
+    network = load(tmp_path / "m.npz", activations="identity", output_std="spread", input_transform="(x - 1) / 4")
+    np.testing.assert_allclose(network.predict(X)[:, 0], (X - 1).sum(axis=1) / 2)
