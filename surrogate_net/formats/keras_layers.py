@@ -163,6 +163,13 @@ def _operation(call: Call, name: str, options: Config) -> Array | list[Array]:
         result = getattr(np, name)(x, axis and tuple(np.ravel(axis)))
     elif name == "reshape":
         result = x.reshape(_plain(options.pop("shape" if "shape" in options else "newshape")))
+    elif name == "transpose":
+        result = x.transpose(_plain(options.pop("axes" if "axes" in options else "perm", None)))
+    elif name == "einsum" and "subscripts" in options:
+        result = trace.einsum(options.pop("subscripts"), *map(_numbers, operands))
+    elif name == "norm" and axis is not None:  # any `ord` is left as an unknown setting
+        squares = trace.reduce("add", trace.formula("a*a", a=x), axes := np.ravel(axis).tolist())
+        result = trace.formula("sqrt(a)", a=squares if options.pop("keepdims", False) else squares.squeeze(tuple(axes)))
     elif name == "split":
         parts = _plain(options.pop("indices_or_sections", None))
         sizes = _plain(options.pop("num_or_size_splits", parts))  # TensorFlow gives sizes, and Keras the cuts
@@ -178,6 +185,8 @@ def _operation(call: Call, name: str, options: Config) -> Array | list[Array]:
         result = trace.formula(_OPERATIONS.get(name, "a"), **dict(zip("abc", map(_numbers, operands), strict=False)))
     elif name == "gelu":
         result = trace.activate(x, "gelu_tanh" if options.pop("approximate", False) else "gelu")
+    elif name in ("leaky_relu", "elu") and (keys := options.keys() & {"negative_slope", "alpha"}):
+        result = trace.activate(x, Activation(name, (float(options.pop(keys.pop())),)))
     elif name in _ACTIVATIONS:
         result = trace.activate(x, _ACTIVATIONS[name])
     else:

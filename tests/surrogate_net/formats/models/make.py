@@ -160,6 +160,15 @@ def with_keras_graph(keras, stem):
         ANSWERS[f"{stem}_graph{suffix}"] = np.hstack(model.predict([X[:, :2], X[:, 2:]], verbose=0))
 
 
+def with_keras_operations(keras):
+    ops, x = keras.ops, keras.Input((3,))
+    matrix = ops.reshape(ops.leaky_relu(keras.layers.Dense(6)(x), 0.1), (-1, 2, 3))
+    y = ops.einsum("bi,bij->bj", ops.elu(x, 0.5), ops.transpose(matrix, (0, 2, 1)))
+    model = keras.Model(x, y / ops.norm(x, axis=-1, keepdims=True))
+    model.save(HERE / "keras3_operations.keras")
+    ANSWERS["keras3_operations.keras"] = model.predict(X, verbose=0)
+
+
 if __name__ == "__main__":
     match sys.argv[1]:
         case "torch":
@@ -169,6 +178,7 @@ if __name__ == "__main__":
         case "keras":
             with_keras(__import__("keras"), "keras3")
             with_keras_graph(__import__("keras"), "keras3")
+            with_keras_operations(__import__("keras"))
         case "keras2":
             with_keras(__import__("tf_keras"), "keras2")
             with_keras_graph(__import__("tf_keras"), "keras2")
