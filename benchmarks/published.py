@@ -7,17 +7,21 @@ On a processor with AVX-512, all is timed again with our code and OpenVINO held 
 """
 
 import json
+import logging
 import os
 import subprocess
 import sys
 import time
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import surrogate_net
-from benchmarks.common import gain, medians
+from benchmarks.common import VECTOR_BITS, gain, medians, report, save
+from benchmarks.exported import FLAGS, both_calls, rival_calls
 from benchmarks.reference_networks import NETWORKS
 from benchmarks.runtime import at_best_batch, fastest, in_onnx_runtime, in_openvino
 from surrogate_net.timing import interleaved, per_row
@@ -29,6 +33,15 @@ RUNTIMES = {"ONNX Runtime": in_onnx_runtime, "OpenVINO": in_openvino}
 REDUCED = {
     "ONNX Runtime, int8": partial(in_onnx_runtime, integers=True),
     "OpenVINO, bfloat16": partial(in_openvino, precision="bf16"),
+}
+LANGUAGES = {"C": "c", "Fortran": "fortran", "Fortran with C": "fortran+c"}
+SHOWN = {
+    "surrogate": "o",
+    "surrogate in C": "^",
+    "surrogate in Fortran": "v",
+    "exact": "s",
+    "exact in C": "D",
+    "emx-onnx-cgen": "x",
 }
 
 
@@ -71,16 +84,21 @@ def least_error(runtime, network, rows):
 
 def measure(kept):
     surrogate, rows = surrogate_net.load(kept.with_suffix(".json")), np.load(f"{kept}_fresh.npy")
-    network = surrogate.network
+    network, flags = surrogate.network, "-O3 -march=haswell" if HELD else FLAGS
     errors = {name: runtime_error(runtime, network, rows) for name, runtime in RUNTIMES.items()}
     errors |= {name: least_error(runtime, network, rows) for name, runtime in REDUCED.items() if not HELD}
-    rivals = {
-        name: at_best_batch((RUNTIMES | REDUCED)[name], network, rows) for name in errors if errors[name] <= TOLERANCE
-    }
-    forms = {"exact": network, "surrogate": surrogate}
-    errors |= {name: error(form(rows), network.predict(rows.astype(float))) for name, form in forms.items()}
-    ours = {name: fastest(lambda batch, form=form: per_row(form, rows[:batch])) for name, form in forms.items()}
-    times = interleaved(rivals | ours, ROUNDS)
+    rivals = [name for name in errors if errors[name] <= TOLERANCE]
+    contenders = {name: at_best_batch((RUNTIMES | REDUCED)[name], network, rows) for name in rivals}
+    exported = {"emx-onnx-cgen": rival_calls(network, rows, flags)}
+    for kind, model in {"exact": network, "surrogate": surrogate}.items():
+        exported |= {f"{kind} in {name}": both_calls(model, language, flags) for name, language in LANGUAGES.items()}
+    forms = {"exact": network, "surrogate": surrogate} | {name: calls.rows for name, calls in exported.items()}
+    contenders |= {name: fastest(lambda n, form=form: per_row(form, rows[:n], 0.002)) for name, form in forms.items()}
+    points = {f"{name}, one point": calls.points for name, calls in exported.items()}
+    contenders |= {name: per_row(form, rows[:1024]) for name, form in points.items()}
+    exact = network.predict(rows.astype(float))
+    errors |= {name: error(form(rows), exact) for name, form in (forms | points).items()}
+    times = interleaved(contenders, ROUNDS)
     best = min(rivals, key=medians(times).get)
     return {
         "network": repr(network),
@@ -89,5 +107,43 @@ def measure(kept):
         "errors": errors,
         "ns_per_row": medians(times),
         "best_rival": best,
-        "speed_over_best_rival": {name: gain(times, best, name) for name in ours},
+        "over_best_rival": {name: gain(times, best, name) for name in forms},
+        "over_python": {name: gain(times, "surrogate", f"surrogate in {name}") for name in LANGUAGES},
+        "over_onnx_runtime": {name: gain(times, "ONNX Runtime", f"exact in {name}") for name in LANGUAGES},
     }
+
+
+def figure(results):
+    drawn = Figure((9, 5.5), layout="constrained")
+    axes = drawn.subplots()
+    labels = [f"{name}  ({found['errors']['surrogate']:.2%})" for name, found in results.items()]
+    for name, marker in SHOWN.items():
+        speeds = [found["over_best_rival"][name]["median"] for found in results.values()]
+        axes.plot(speeds, labels, marker, label=name, fillstyle="none" if " in " in name else "full")
+    axes.axvline(1, color="0.3")
+    axes.set(xscale="log", xlabel="speed over the faster of ONNX Runtime and OpenVINO")
+    axes.set(
+        ylabel="network (error of the surrogate)", title=f"One core with vectors of {VECTOR_BITS} bits, in float32"
+    )
+    axes.set_xticks(ticks := [0.2, 0.5, 1, 2, 5, 10, 20, 50], map(str, ticks))
+    axes.grid(alpha=0.4)
+    axes.invert_yaxis()
+    drawn.legend(loc="outside lower center", ncols=3, frameon=False)
+    return drawn
+
+
+def main(folder, kept, *names):
+    logging.disable(logging.WARNING)  # ONNX Runtime's advice on quantising
+    Path(kept).mkdir(parents=True, exist_ok=True)
+    usage = {name: report(name, simplify(folder, Path(kept, name))) for name in names or NETWORKS}
+    results = {name: report(name, measure(Path(kept, name))) | {"simplify": usage[name]} for name in usage}
+    mean = geometric_mean(found["over_best_rival"]["surrogate"]["median"] for found in results.values())
+    if not names:
+        save(f"published_{VECTOR_BITS}", {"geometric_mean": mean, "networks": results}, figure(results))
+    report("geometric mean", mean)
+    if VECTOR_BITS > 256:
+        subprocess.run([sys.executable, "-m", __spec__.name, folder, kept, *names], env=os.environ | AVX2, check=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -45,6 +45,7 @@ class _Import(Schema):
     arrays: list[str] = []
     input_transform: str | dict[str, str] | None = None
     output_transform: str | dict[str, str] | None = None
+    example: list[int] | None = None
     inputs: list[str] = []
     outputs: list[str] = []
 
