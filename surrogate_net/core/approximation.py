@@ -11,6 +11,7 @@ from surrogate_net.core.guard import Guard
 from surrogate_net.core.offsets import FAR
 from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.core.steps import IntegerDense
+from surrogate_net.core.table import Table
 from surrogate_net.symbolic.expr import ZERO, call
 from surrogate_net.symbolic.formula import Formula, input_variables
 
@@ -21,6 +22,10 @@ class Approximation:
 
     body: Formula | ChainOrGraph
     guard: Guard
+
+    def __post_init__(self) -> None:
+        if isinstance(self.body, Table):
+            object.__setattr__(self, "guard", self.body.narrowed(self.guard))
 
     def trusts(self, x: Array) -> Array:
         """For each row, whether the guard trusts it and it is in the range of any integer layers."""

@@ -20,13 +20,26 @@ from surrogate_net.symbolic.formula import input_variables
 MAX_INPUTS, MAX_TERMS, MAX_POWER, MAX_LEVELS = 6, 400, 3, 6
 MAX_NUMBERS, MAX_BLOCKS = 1_000_000, 400_000  # coefficients, and blocks of all levels
 MAX_CUTS = 255  # blocks along an input, or slabs in a block
-_MANY_OUTPUTS = 2  # from this many on, one point's outputs are worth a vector of their own
+_MANY_OUTPUTS = 4  # from this many on, one point's outputs are worth a vector of their own
 
 Read = Callable[[int], Expr]  # a column of one row
 
 
 def padded(width: int) -> int:
     return width + -width % READ
+
+
+def level_cost(inputs: int) -> float:
+    return 10 * inputs + 5
+
+
+def least_cost(inputs: int, levels: int, terms: int, outputs: int) -> float:
+    """About what a table costs with no misses, if it reads so many rows before the piece's own."""
+    return (
+        5 * inputs
+        + levels * level_cost(inputs)
+        + 7 * terms * (outputs if outputs < _MANY_OUTPUTS else -(-outputs // 8))
+    )
 
 
 def slab_planes(normals: Array, slabs: Array) -> tuple[Array, Array]:

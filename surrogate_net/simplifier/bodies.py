@@ -6,6 +6,7 @@ from surrogate_net.arrays import Array
 from surrogate_net.core.graph import Graph
 from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.core.steps import IntegerDense
+from surrogate_net.core.table import Table
 from surrogate_net.simplifier.budget import PRODUCT_SECONDS
 from surrogate_net.symbolic.formula import Formula
 
@@ -14,11 +15,11 @@ _CHUNK = 512  # rows, so that a layer's values stay in cache
 
 
 def answers(body: Body, x: Array) -> tuple[Array, Array]:
-    """The outputs, and for each row whether it is in the range of any integer layers."""
+    """The outputs, and for each row whether it is in the range of any integer layers or pieces."""
     in_range = np.ones(len(x), bool)
     with np.errstate(all="ignore"):
         if not isinstance(body, Graph) or not body.has_integers:
-            return body.predict(x), in_range
+            return body.predict(x), body.in_range(x) if isinstance(body, Table) else in_range
         y = np.empty((len(x), body.outputs), x.dtype)
         for start in range(0, len(x), _CHUNK):
             rows = slice(start, start + _CHUNK)

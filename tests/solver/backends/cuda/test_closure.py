@@ -29,7 +29,7 @@ LAYERS = [(17, 2, "tanh"), (3, 17, "softplus"), (2, 3, "sigmoid")]
 NETWORK = Network.from_layers((RNG.normal(size=shape), RNG.normal(size=shape[0]), kind) for *shape, kind in LAYERS)
 BODIES = {
     "table": Table.of(LOW, HIGH, RNG.uniform(size=(4, 3, 2))),
-    "pieces": random_pieces((3, 2), 1, (1, 4), 1, 2).table(),
+    "pieces": random_pieces((3, 2), 1, (0, 4), 1, 2).table(),
     "formula": Formula.from_lines(["y0 = 1 + x0 * x1**2", "y1 = sqrt(2 + x1) / (3 - max(x0, 0))"], 2, 2),
     "student": Network.random([2, 16, 2], "relu"),
 }
@@ -52,13 +52,14 @@ def assert_gives(simulation, closure, mode, outputs, tolerance=1e-12):
 def test_each_form_of_surrogate_falls_back_where_its_guard_says(simulation, closure_file):
     closure, guard = load_closure(closure_file(TEXT, NETWORK)), Guard(LOW, HIGH, np.arange(6).reshape(3, 2) != 2)
     for name, body in BODIES.items():
+        trusts = Approximation(body, guard).trusts
 
-        def guarded(x, body=body):
-            return np.where(guard.trusts(x)[:, None], body.predict(x), NETWORK.predict(x))
+        def guarded(x, body=body, trusts=trusts):
+            return np.where(trusts(x)[:, None], body.predict(x), NETWORK.predict(x))
 
         surrogate = Surrogate(closure.network, Approximation(body, guard), name, name, 0.01)
         inputs = assert_gives(simulation, replace(closure, surrogate=surrogate), "surrogate", guarded)
-        assert 0.1 < simulation.closure.fallback_fraction == np.mean(~guard.trusts(inputs)) < 0.9
+        assert 0.1 < simulation.closure.fallback_fraction == np.mean(~trusts(inputs)) < 0.9
 
 
 @pytest.mark.slow
