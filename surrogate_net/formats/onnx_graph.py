@@ -4,6 +4,7 @@ onnx's reference evaluator runs each node once, which gives every shape and cons
 The nodes that depend on the inputs are then traced.
 """
 
+import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ _MOVING |= dict.fromkeys(("SplitToSequence", "SequenceAt", "ConcatFromSequence",
 _MOVING |= {"SequenceInsert": (0, 1), "ScatterND": (0, 2), "ScatterElements": (0, 2), "Pad": (0, 2)}
 _FILLING = ("Pad", "Trilu")  # with zeros
 _MEASURING = ("Shape", "Size", "SequenceLength")
-_NEVER = ("Loop", "Scan", "SequenceMap", "Bernoulli", "Multinomial", "Random")  # even on constants
+_NEVER = ("Loop", "Scan", "Bernoulli", "Multinomial", "Random")  # even on constants
 
 
 class Erfc(OpRun):
@@ -47,8 +48,20 @@ class CumSum(op_cum_sum.CumSum):
         return super()._run(x, np.reshape(axis, ()), exclusive, reverse)
 
 
+class SequenceMap(OpRun):
+    """The evaluator's own does not let the body read the values around it."""
+
+    def need_context(self) -> bool:
+        return True
+
+    def _run(self, *operands: Any, body: Any, context: dict[str, Any], **_: Any) -> tuple[list[Array], ...]:
+        elements = zip(*(x if isinstance(x, list) else [x] * len(operands[0]) for x in operands), strict=True)
+        results = [body.run(None, context | dict(zip(body.input_names, each, strict=True))) for each in elements]
+        return tuple(map(list, zip(*results, strict=True)))
+
+
 def evaluator(proto: Any, **options: Any) -> Any:
-    return ReferenceEvaluator(proto, new_ops=[Erfc, CumSum], **options)
+    return ReferenceEvaluator(proto, new_ops=[Erfc, CumSum, SequenceMap], **options)
 
 
 @contextmanager
@@ -62,6 +75,20 @@ def running(what: str) -> Iterator[None]:
 
 def _label(node: Any) -> str:
     return f"the {node.op_type} node {node.name or next(iter(node.output), '')!r}"
+
+
+def _renamed(graph: Any, suffix: str, outer: frozenset[str] = frozenset()) -> None:
+    """Adds the suffix to each name that the graph or its branches define, and to those in `outer`."""
+    made = (name for node in graph.node for name in node.output if name)
+    own = outer.union(made, (value.name for value in (*graph.input, *graph.initializer)))
+    for value in (*graph.input, *graph.initializer, *graph.output):
+        value.name += suffix if value.name in own else ""
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name + suffix if name in own else name for name in names]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _renamed(attribute.g, suffix, own)
 
 
 class GraphReader:
@@ -91,7 +118,26 @@ class GraphReader:
         for node in graph.node:
             self._visit(node)
 
+    def _unroll(self, node: Any) -> None:
+        """A SequenceMap, which torch writes for vstack and the like, as a copy of its body for each element."""
+        with running(_label(node)):
+            (original,), count = node.attribute, len(self._values[node.input[0]])
+        bodies = [copy.deepcopy(original.g) for _ in range(count)]
+        for number, body in enumerate(bodies):
+            _renamed(body, place := f"/{node.output[0]}/{number}")
+            self._values[place] = np.array(number)
+            for name, inner in zip(node.input, body.input, strict=False):
+                is_sequence = isinstance(self._values.get(name), list)
+                kind, operands = ("SequenceAt", [name, place]) if is_sequence else ("Identity", [name])
+                self._visit(onnx.helper.make_node(kind, operands, [inner.name]))
+            self._follow(body)
+        for name, *parts in zip(node.output, *(body.output for body in bodies), strict=False):
+            self._visit(onnx.helper.make_node("SequenceConstruct", [part.name for part in parts], [name]))
+
     def _visit(self, node: Any) -> None:
+        if node.op_type == "SequenceMap":
+            self._unroll(node)
+            return
         kind, operands = node.op_type, node.input[: 1 if node.op_type == "CastLike" else None]
         varies = kind not in _MEASURING and bool(self._varying.intersection(operands))
         is_known = (kind in _MOVING or kind in COMPUTING) if varies else not kind.startswith(_NEVER)

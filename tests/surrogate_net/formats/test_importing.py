@@ -173,3 +173,21 @@ def test_a_model_that_was_exported_with_a_whole_data_set_is_read_from_a_few_rows
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 10**8
     onnx.save(model, tmp_path / "m.onnx")
     assert load(tmp_path / "m.onnx").hash == load(MODELS / "torch_softmax.onnx").hash
+
+
+def test_a_map_over_a_sequence_is_unrolled(tmp_path):
+    def tensor(name, shape=None):
+        return helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, shape)
+
+    inner = [helper.make_node("Sin", ["part"], ["sine"]), helper.make_node("Sum", ["sine", "whole", "e"], ["sum"])]
+    body = helper.make_graph(inner, "body", [tensor("part"), tensor("whole")], [tensor("sum")])
+    nodes = [
+        helper.make_node("Exp", ["x"], ["e"]),
+        helper.make_node("SequenceConstruct", ["x", "e"], ["parts"]),
+        helper.make_node("SequenceMap", ["parts", "x"], ["sums"], body=body),
+        helper.make_node("ConcatFromSequence", ["sums"], ["y"], axis=1),
+    ]
+    graph = helper.make_graph(nodes, "map", [tensor("x", ["rows", 3])], [tensor("y")])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)]), tmp_path / "m.onnx")
+    expected = np.hstack([np.sin(part) + X + np.exp(X) for part in (X, np.exp(X))])
+    np.testing.assert_allclose(load(tmp_path / "m.onnx").predict(X), expected)
