@@ -1,6 +1,6 @@
 """A cheap approximation of a network, with the guard that says where it holds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,21 +15,34 @@ from surrogate_net.core.table import Table
 from surrogate_net.symbolic.expr import ZERO, call
 from surrogate_net.symbolic.formula import Formula, input_variables
 
+_LIMIT_COST = 8
+
+
+def within(limits: Array | None, y: Array) -> Array:
+    """For each row of outputs, whether none is past its limits."""
+    return np.ones(len(y), bool) if limits is None else ~((y < limits[0]) | (y > limits[1])).any(axis=1)
+
 
 @dataclass(frozen=True)
 class Approximation:
-    """`body` replaces the network at the points that `guard` trusts."""
+    """`body` replaces the network at the points that `guard` trusts.
+
+    A body with integer layers may have `limits`: rows of the lowest and highest outputs at which it is trusted.
+    """
 
     body: Formula | ChainOrGraph
     guard: Guard
+    limits: Array | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.body, Table):
             object.__setattr__(self, "guard", self.body.narrowed(self.guard))
 
     def trusts(self, x: Array) -> Array:
-        """For each row, whether the guard trusts it and it is in the range of any integer layers."""
+        """For each row, whether the guard trusts it and it is in the range of any integer layers and limits."""
         trusted = self.guard.trusts(x)
+        if self.limits is not None:
+            trusted &= within(self.limits, self.body.predict(x))
         return trusted & self.body.in_range(x) if isinstance(self.body, Graph) else trusted
 
     @property
@@ -43,8 +56,13 @@ class Approximation:
         return not bounded.all()
 
     @property
+    def _limited(self) -> Array:
+        """The numbers of the outputs that have limits."""
+        return np.flatnonzero([] if self.limits is None else np.isfinite(self.limits[0]))
+
+    @property
     def cost(self) -> float:
-        return self.body.cost + (self.guard.cost if self.needs_guard else 0)
+        return self.body.cost + (self.guard.cost if self.needs_guard else 0) + _LIMIT_COST * len(self._limited)
 
     def graph(self, integers: bool) -> Graph:
         """A body that is a network, with the guard's cell as one more output.
@@ -67,6 +85,11 @@ class Approximation:
             else:
                 results = builder.add(replace(step, sources=sources))
             numbers = np.append(numbers, results)
+        if self.limits is not None:
+            y, low, high = input_variables(3)
+            flag = call("select", call("less", y, low), 1, call("select", call("less", high, y), 1, 0))
+            limited = numbers[body.results[self._limited]]
+            outside += builder.apply(flag, [limited], list(self.limits[:, self._limited])).tolist()
         if outside:
             count = builder.dense(outside, np.ones((1, len(outside))))
             cell = builder.elementwise(f"select(count < 0.5, cell, {self.guard.trusted.size})", count=count, cell=cell)
@@ -74,7 +97,7 @@ class Approximation:
 
     def shifted(self, offsets: Array) -> Approximation:
         """The same function of x − offsets."""
-        return Approximation(self.body.shifted(offsets), self.guard.shifted(offsets))
+        return replace(self, body=self.body.shifted(offsets), guard=self.guard.shifted(offsets))
 
 
 def centred(

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from surrogate_net.arrays import from_base64
 from surrogate_net.core.approximation import Approximation
+from surrogate_net.core.graph import Graph
 from surrogate_net.core.guard import Guard
 from surrogate_net.core.model import MAX_BYTES
 from surrogate_net.errors import InputError
@@ -57,6 +58,7 @@ class _Surrogate(Schema):
     guard: _Guard | None = None
     samples: str | None = None
     measure: _Measure | None = None
+    limits: list[tuple[float, float] | None] | None = None
 
 
 class _File(Schema):
@@ -95,6 +97,12 @@ def loads(text: str) -> AnyNetwork | Surrogate:
         raise InputError("the surrogate was fitted to another network than the one in this file; simplify again")
     guard = _guard(stored.guard, network.inputs) if stored.guard else None
     approximation = Approximation(_body(stored, network, guard), guard) if guard else None
+    if stored.limits and any(stored.limits):
+        has_integers = approximation and isinstance(approximation.body, Graph) and approximation.body.has_integers
+        if not approximation or not has_integers or len(stored.limits) != network.outputs:
+            raise InputError("`limits` needs a surrogate with integer layers, and [low, high] or null for each output")
+        limits = np.array([pair or (-np.inf, np.inf) for pair in stored.limits]).T
+        approximation = replace(approximation, limits=limits)
     samples = from_base64(stored.samples, "the samples").reshape(-1, network.inputs) if stored.samples else None
     measure = Measure(np.array(stored.measure.weights), np.array(stored.measure.floors)) if stored.measure else None
     if measure and not len(measure.weights) == len(measure.floors) == network.outputs:

@@ -105,7 +105,7 @@ class Explanation(Shown):
                 x = np.where(np.arange(network.inputs) == column, sweep[:, None], anchor)
                 curves = {"network": (network.predict(x), {"c": "#9aa5b1", "lw": 4})}
                 if isinstance(self.model, Surrogate) and (approximation := self.model.approximation):
-                    trusted = np.where(approximation.guard.trusts(x)[:, None], approximation.body.predict(x), np.nan)
+                    trusted = np.where(approximation.trusts(x)[:, None], approximation.body.predict(x), np.nan)
                     curves["surrogate, where trusted"] = trusted, {"c": "#e4572e", "lw": 1.3}
                 for output, axes in enumerate(panel_column):
                     first = number == 0 and axes is panels[0, 0]

@@ -16,10 +16,13 @@ from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate, price
 from surrogate_net.notebook import Shown
 from surrogate_net.simplifier.pool import Candidate, CandidatePool
+from surrogate_net.symbolic.formula import Formula
 from surrogate_net.timing import interleaved, per_row, spread
 
 _ROWS, _ROUNDS = 8192, 15
 _WORST_SHOWN = 0.3
+# Candidates that take long to guard or to compile are only modelled: a share of the budget, and a formula's cost.
+_GUARDING_SHARE, _LONGEST_COMPILED = 0.05, 2000
 
 
 class Entry(NamedTuple):
@@ -120,7 +123,12 @@ def survey(surrogate: Surrogate, measured: int = 4, precision: str = "float32") 
     body = surrogate.approximation and surrogate.approximation.body
     chosen = next((candidate for candidate in pool.candidates if candidate.body is body), None)
     others = _front([candidate for candidate in pool.candidates if candidate is not chosen], measured)
-    ready = {candidate: found for candidate in others if (found := pool.admit(candidate))}
+    budget, ready = pool.problem.budget, {}
+    end = budget.spent + _GUARDING_SHARE * budget.seconds
+    for candidate in sorted(others, key=lambda c: c.cost):
+        is_long = isinstance(candidate.body, Formula) and candidate.body.cost > _LONGEST_COMPILED
+        if budget.spent < end and not is_long and (found := pool.admit(candidate)):
+            ready[candidate] = found
     ready |= {chosen: surrogate} if chosen else {}
     rows = np.resize(pool.problem.test.x, (_ROWS, network.inputs)).astype(precision)
     forms: dict[Candidate | None, Surrogate | AnyNetwork] = {None: network}

@@ -30,15 +30,16 @@ _GATHER_COST = 600  # in multiply-adds: to find, gather and scatter one untruste
 LAYER_PRICE = 0.55
 
 
-def price(body: Formula | ChainOrGraph, guard: Guard | None = None) -> float:
-    """The cost of a body and its guard in a formula's multiply-adds, so that all forms can be compared."""
+def price(form: Formula | ChainOrGraph | Approximation) -> float:
+    """The cost in a formula's multiply-adds, by which all forms can be compared."""
+    body = form.body if isinstance(form, Approximation) else form
     is_layered = not isinstance(body, Formula) and (body.graph.size > UNROLLED_WEIGHTS or body.graph.has_integers)
-    return (body.cost + (guard.cost if guard else 0)) * (LAYER_PRICE if is_layered else 1)
+    return form.cost * (LAYER_PRICE if is_layered else 1)
 
 
 def fallback_cost(network: AnyNetwork, share: float) -> float:
     """The mean cost per point if `share` of them fall back. A block with any pays for a whole SIMD vector."""
-    return share * (network.cost + _GATHER_COST) + (1 - (1 - share) ** BLOCK) * 12 * network.cost / BLOCK
+    return share * (price(network) + _GATHER_COST) + (1 - (1 - share) ** BLOCK) * 12 * network.cost / BLOCK
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +78,7 @@ class Surrogate:
         """The price of one evaluation in multiply-adds, with guard and fall-back."""
         if self.approximation is None:
             return price(self.network)
-        return price(self.approximation.body, self.approximation.guard) + fallback_cost(
-            self.network, self.fallback_fraction
-        )
+        return price(self.approximation) + fallback_cost(self.network, self.fallback_fraction)
 
     @property
     def formula(self) -> Formula:
@@ -106,6 +105,8 @@ class Surrogate:
             record["samples"] = to_base64(self.samples.astype("<f4"))
         if self.approximation:
             record |= _body_record(self.approximation.body) | {"guard": _guard_record(self.approximation.guard)}
+            if (limits := self.approximation.limits) is not None:
+                record["limits"] = [pair if np.isfinite(pair[0]) else None for pair in limits.T.tolist()]
         return json.dumps(self.network.record() | {"surrogate": record}, indent=1) + "\n"
 
     def save(self, path: Path | str) -> None:

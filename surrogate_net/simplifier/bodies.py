@@ -1,5 +1,7 @@
 """Evaluating the body of a candidate. That is done in NumPy, since compiling each would take longer."""
 
+from typing import TypeGuard
+
 import numpy as np
 
 from surrogate_net.arrays import Array
@@ -14,11 +16,15 @@ Body = Formula | ChainOrGraph
 _CHUNK = 512  # rows, so that a layer's values stay in cache
 
 
+def has_integers(body: Body) -> TypeGuard[Graph]:
+    return isinstance(body, Graph) and body.has_integers
+
+
 def answers(body: Body, x: Array) -> tuple[Array, Array]:
     """The outputs, and for each row whether it is in the range of any integer layers or pieces."""
     in_range = np.ones(len(x), bool)
     with np.errstate(all="ignore"):
-        if not isinstance(body, Graph) or not body.has_integers:
+        if not has_integers(body):
             return body.predict(x), body.in_range(x) if isinstance(body, Table) else in_range
         y = np.empty((len(x), body.outputs), x.dtype)
         for start in range(0, len(x), _CHUNK):

@@ -39,6 +39,10 @@ class Budget:
         """Start an allowance of this share of the whole, or of what remains if that is less."""
         self._end = min(self.spent + share * self.seconds, self.seconds)
 
+    def ensure(self, seconds: float) -> None:
+        """Let the allowance last this much longer, even past the budget, to finish what would else be wasted."""
+        self._end = max(self._end, self.spent + seconds)
+
     def spend(self, seconds: float) -> None:
         if self._is_abandoned:
             raise KeyboardInterrupt

@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.core.approximation import Approximation, centred
-from surrogate_net.core.graph import Graph
+from surrogate_net.core.approximation import Approximation, centred, within
 from surrogate_net.core.guard import Guard
 from surrogate_net.network.surrogate import Surrogate, fallback_cost, price
-from surrogate_net.simplifier.bodies import Body, answers, seconds_per_row
+from surrogate_net.simplifier.bodies import Body, answers, has_integers, seconds_per_row
 from surrogate_net.simplifier.probing import PROBE_LIMIT
 from surrogate_net.simplifier.problem import Problem, Rows
 
 # A further test of a candidate, which it is given as a function of rows.
 Accept = Callable[[Callable[[Array], Array]], bool]
 _FIRST_ROWS, _FAR_OFF = 2000, 3  # a body that errs by so many tolerances on so many rows is looked at no further
+_KEPT_FAILURES = 512
 _WORTH_PROBING = 0.02  # the share of a candidate's cost that another shape of guard must be able to save
 
 
@@ -40,21 +40,24 @@ class Candidate:
     cost: float  # in a formula's multiply-adds, with guard and fall-back
     passed: bool
     suspects: Array | None = None
+    limits: Array | None = None  # on the outputs
+    failures: Array | None = None  # some of the probes at which it erred too much
 
     @property
     def approximation(self) -> Approximation:
         assert self.guard is not None
-        return Approximation(self.body, self.guard)
+        return Approximation(self.body, self.guard, self.limits)
 
 
 class CandidatePool:
     def __init__(self, problem: Problem, cost_to_beat: float, max_fallback: float, accept: Accept | None) -> None:
-        self.problem, self._cost_to_beat, self._max_fallback = problem, cost_to_beat, max_fallback
+        self.problem, self._cost_to_beat, self.max_fallback = problem, cost_to_beat, max_fallback
         self._accept = accept
         self.candidates: list[Candidate] = []
         whole = problem.probers[0].widest
         self._least_guard = Guard(whole.low, whole.high, np.ones((1,) * whole.trusted.ndim, bool))
-        self._least_guard_cost = self._least_guard.cost
+        # An integer layer can test a wide box by the way.
+        self._least_guard_cost = self._least_guard.cost if len(problem.probers) == 1 else 0
 
     @property
     def is_automatic(self) -> bool:
@@ -75,42 +78,56 @@ class CandidatePool:
 
     def enter(self, method: str, description: str, body: Body, suspects: Array | None = None) -> Candidate:
         """`suspects` are points at which the fit saw large errors. They join the guard's probes."""
-        problem = self.problem
+        problem, limits = self.problem, self._limits(body)
+        failures = [problem.x[:0]]
         errors, in_range = self._errors(body, Rows(*(part[:_FIRST_ROWS] for part in problem.selection)))
         if np.median(errors, axis=0).max() < _FAR_OFF * problem.tolerance:
             errors, in_range = self._errors(body, problem.selection)
 
+        def price_with(guard: Guard) -> float:
+            return price(Approximation(body, guard, limits))
+
         def guarded(guard: Guard | None) -> Candidate:
             trusted = in_range & guard.trusts(problem.selection.x) if guard else in_range
             score = _score(errors, trusted)
-            cost = price(body, guard or self._least_guard) + fallback_cost(problem.network, score.fallback)
+            cost = price_with(guard or self._least_guard) + fallback_cost(problem.network, score.fallback)
             passed = guard is not None and cost < self.best_cost and self._meets_tolerance(errors, trusted)
-            return Candidate(method, description, body, guard, score, cost, passed, suspects)
+            return Candidate(
+                method, description, body, guard, score, cost, passed, suspects, limits, np.vstack(failures)
+            )
 
         def errors_at(x: Array, exact: Array) -> Array:
-            return self._errors(body, Rows(x, exact))[0].max(axis=1) / problem.tolerance
+            worst = self._errors(body, Rows(x, exact))[0].max(axis=1) / problem.tolerance
+            if sum(map(len, failures)) < _KEPT_FAILURES:
+                failures.append(x[np.flatnonzero(worst > PROBE_LIMIT)[: _KEPT_FAILURES // 4]])
+            return worst
 
         def is_hopeless(guard: Guard) -> bool:
             share = 1 - float(np.mean(in_range & guard.trusts(problem.selection.x)))
-            cost = price(body, guard) + fallback_cost(problem.network, share)
-            return share > self._max_fallback or cost >= min(self.best_cost, best.cost if best.passed else math.inf)
+            cost = price_with(guard) + fallback_cost(problem.network, share)
+            return share > self.max_fallback or cost >= min(self.best_cost, best.cost if best.passed else math.inf)
 
         best = guarded(None)
         # The best that any guard could do is to turn away exactly the rows that err too much.
         hopeful = in_range & (errors.max(axis=1) <= PROBE_LIMIT * problem.tolerance)
         if self._meets_tolerance(errors, hopeful) and self._survives_float32(body) and self._is_accepted(body):
-            dearest = price(body, problem.prober.widest)
+            dearest = price_with(problem.prober.widest)
             for prober in problem.probers:
-                saves = price(body, prober.widest) < (1 - _WORTH_PROBING) * dearest
+                saves = price_with(prober.widest) < (1 - _WORTH_PROBING) * dearest
                 if (saves or prober is problem.prober) and not is_hopeless(prober.widest):
+                    del failures[1:]
                     found = guarded(prober.guard(errors_at, is_hopeless, suspects))
                     best = found if not best.passed or (found.passed and found.cost < best.cost) else best
         self.candidates.append(best)
         return best
 
+    def _limits(self, body: Body) -> Array | None:
+        return self.problem.limits if has_integers(body) else None
+
     def _is_accepted(self, body: Body) -> bool:
         def guarded(x: Array) -> Array:
             y, in_range = answers(body, x)
+            in_range &= within(self._limits(body), y)
             return np.where((in_range & self.problem.prober.widest.trusts(x))[:, None], y, self.problem.network(x))
 
         return self._accept is None or self._accept(guarded)
@@ -134,16 +151,17 @@ class CandidatePool:
             tolerance = float(f"{slack * max(candidate.score.error, self.problem.tolerance / 1.1):.2g}")
             if tolerance >= 1:
                 break
-            alone = CandidatePool(self.problem.with_tolerance(tolerance), math.inf, self._max_fallback, None)
+            alone = CandidatePool(self.problem.with_tolerance(tolerance), math.inf, self.max_fallback, None)
             again = alone.enter(candidate.method, candidate.description, candidate.body, candidate.suspects)
             if again.passed and (surrogate := alone.surrogate(again)):
                 return surrogate
         return None
 
     def _errors(self, body: Body, rows: Rows) -> tuple[Array, Array]:
-        """Each row's errors, which are 0 if it is out of an integer layer's range, and whether it is in range."""
+        """Each row's errors, which are 0 if it is out of an integer body's ranges, and whether it is in them."""
         self.problem.budget.spend(len(rows.x) * (seconds_per_row(body) + 3e-9 * sum(part.shape[1] for part in rows)))
         predicted, in_range = answers(body, rows.x)
+        in_range &= within(self._limits(body), predicted)
         errors = self.problem.errors(predicted, rows.y)
         errors[~in_range] = 0
         return errors, in_range
@@ -152,7 +170,7 @@ class CandidatePool:
         """With three standard errors to spare, so that the verdict holds on fresh samples too."""
         squares = np.where(trusted[:, None], errors, 0) ** 2
         bound = squares.mean(axis=0) + 3 * squares.std(axis=0) / math.sqrt(len(squares))
-        return bool(bound.max() <= self.problem.tolerance**2 and 1 - trusted.mean() <= self._max_fallback)
+        return bool(bound.max() <= self.problem.tolerance**2 and 1 - trusted.mean() <= self.max_fallback)
 
     def _survives_float32(self, body: Body) -> bool:
         """Large terms that cancel may round badly: allow a tenth of the tolerance, or what the network loses."""
@@ -166,9 +184,8 @@ class CandidatePool:
             return float(np.sqrt(np.mean((problem.errors(single, double) * in_range[:, None]) ** 2)))
 
         # In an integer layer it moves a few inputs by one level, which is no worse than the layer's own rounding.
-        is_whole = isinstance(body, Graph) and body.has_integers
         return rounding(approximation.body) <= max(
-            (0.5 if is_whole else 0.1) * problem.tolerance, 4 * rounding(network)
+            (0.5 if has_integers(body) else 0.1) * problem.tolerance, 4 * rounding(network)
         )
 
 

@@ -15,6 +15,7 @@ PROBE_LIMIT, CLIMB_LIMIT = 7.0, 8.5
 
 RANDOM_PROBES, _NEAR_PROBES = 600_000, 60_000
 _CLIMBERS, _CLIMB_STEPS, _MOST_CLIMBS = 4000, 24, 12
+_CLIMBING_WORK = 2e10  # multiply-adds of the network
 _CHUNK = 30_000  # probes between two looks at whether a guard is hopeless
 
 Function = Callable[[Array], Array]
@@ -36,16 +37,26 @@ def _worst(x: Array, errors: Array, guard: Guard, wanted: int) -> Array:
 class Prober:
     """Holds the exact network's answers at the probes, which serve every candidate.
 
-    `share` is that of the full number of probes. A region that holds a `tighter` one takes its near probes from that.
+    `share` is that of the full number of probes, and `cost` the network's. A region that holds a `tighter` one takes
+    its near probes from that.
     """
 
     def __init__(
-        self, exact: Function, region: Region, samples: Array, seed: int, share: float, tighter: Prober | None = None
+        self,
+        exact: Function,
+        region: Region,
+        samples: Array,
+        seed: int,
+        share: float,
+        cost: float,
+        tighter: Prober | None = None,
     ) -> None:
         self._exact, self._samples, self._seed, self._tighter = exact, samples, seed, tighter
         self.region, self.widest = region, region.widest
         self._random, self._near = round(share * RANDOM_PROBES), round(min(2 * share, 1) * _NEAR_PROBES)
         self._climbers = round(share * _CLIMBERS)
+        # Each climb takes out only the cells in which it fails, so scattered errors could keep it going for minutes.
+        self._most_cell_climbs = max(int(_CLIMBING_WORK / ((cost + 1) * _CLIMBERS * _CLIMB_STEPS)), _MOST_CLIMBS)
 
     @property
     def count(self) -> int:
@@ -67,7 +78,7 @@ class Prober:
         return x, self._exact(x)
 
     @cached_property
-    def _anywhere(self) -> Probes:
+    def anywhere(self) -> Probes:
         rng = np.random.default_rng(self._seed + 3)
         beside = (self._tighter or self).region.around(self._samples[: self._near], self._near, 0.6, rng)
         x = np.vstack([self.region.anywhere(self._random, rng), beside])
@@ -92,7 +103,7 @@ class Prober:
             return guard
         if hopeless(guard := self.region.with_corners(guard, errors_at(*self._corners) <= PROBE_LIMIT)):
             return guard
-        has_cells, (x, exact) = isinstance(self.region, Cells), self._anywhere
+        has_cells, (x, exact) = isinstance(self.region, Cells), self.anywhere
         for rows in np.array_split(np.arange(len(x)), 1 if has_cells else len(x) // _CHUNK + 1):
             rows = rows[guard.trusts(x[rows])]
             points.append(x[rows])
@@ -103,7 +114,9 @@ class Prober:
         probed, rng, climbs = (np.vstack(points), np.concatenate(errors)), np.random.default_rng(self._seed + 1), 0
         while len(failures := self._climb(errors_at, guard, _worst(*probed, guard, self._climbers), rng)):
             guard, climbs = self.region.without(guard, failures), climbs + 1
-            if climbs == _MOST_CLIMBS and not has_cells:
+            if has_cells and climbs == self._most_cell_climbs // 12:  # give up the cells that no sample needs
+                guard = replace(guard, trusted=guard.trusted & self.region.holding(self._samples, 1).trusted)
+            if climbs == (self._most_cell_climbs if has_cells else _MOST_CLIMBS):
                 guard = replace(guard, trusted=guard.trusted & False)
             if hopeless(guard):
                 break

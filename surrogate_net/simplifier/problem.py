@@ -22,7 +22,8 @@ _LARGEST_INPUT = 1e30
 _FIT_ROWS, _COVER_ROWS, _HELD_OUT_ROWS = 6000, 3000, 100_000
 _COVER_WEIGHT = 0.1
 _HARD_ROWS, _HARD_WEIGHT = 1000, 0.03
-_MANY_ROWS, _KEPT_ROWS = 300_000, 1500
+_KEPT_ROWS = 1500
+_SOARING = 2  # times an output's range
 # These bound a large network's rows: numbers in the held-out rows and in the random probes, and the probes' work.
 _HELD_OUT_NUMBERS, _PROBED_NUMBERS, _PROBED_WORK = 5e6, 2e7, 1e10
 _FEWEST_ROWS = 5000
@@ -68,14 +69,15 @@ class Problem:
         self.measure = measure = Measure.of(network.output_names, y, weights, relative)
         # The floor gives a constant output a scale, at the level of float32 rounding.
         spread = np.maximum(y.std(axis=0), 1e-6 * np.abs(y).max(axis=0) + 1e-30 * ~y.any(axis=0))
-        self._least_units = np.where(measure.floors > 0, measure.floors, spread) / measure.weights
-        self.scale = np.sqrt(np.mean(self.units(y) ** 2, axis=0)) if measure.floors.any() else self._least_units
+        self.least_units = np.where(measure.floors > 0, measure.floors, spread) / measure.weights
+        self.scale = np.sqrt(np.mean(self.units(y) ** 2, axis=0)) if measure.floors.any() else self.least_units
 
         probes = max(min(_PROBED_NUMBERS / width, _PROBED_WORK / network.cost), 2 * _FEWEST_ROWS)
         margins = margins_of(x[held:], lambda a, b: bool(self.errors(self.exact(a), self.exact(b)).max() > 1))
         share, (*looser, tightest) = min(probes / RANDOM_PROBES, 1), regions_of(x[held:], margins)
-        self.prober = Prober(self.exact, tightest, x[held:], seed, share)
-        self.probers = [*(Prober(self.exact, one, x[held:], seed, share, self.prober) for one in looser), self.prober]
+        about = x[held:], seed, share, network.cost
+        self.prober = Prober(self.exact, tightest, *about)
+        self.probers = [*(Prober(self.exact, one, *about, self.prober) for one in looser), self.prober]
 
         # A region is trusted only if the fit holds all over it, so points that cover it join the samples.
         fit, cover = fit[:_FIT_ROWS], self.prober.region.around(fit, _COVER_ROWS, 0.05, rng)
@@ -84,17 +86,18 @@ class Problem:
         x = np.vstack([fit, cover])[order]
         is_defined = np.isfinite(y := self.exact(x)).all(axis=1)  # the box may reach past a logarithm's domain
         self.x, self.y, self.weights = x[is_defined], y[is_defined], shares[order][is_defined]
+        self._is_sample = order[is_defined] < len(fit)
 
     def exact(self, x: Array) -> Array:
         """The network's answers, at the budget's expense."""
-        self.budget.spend(len(x) * (PRODUCT_SECONDS * self.network.cost + 1e-8 * self.network.inputs))
+        self.budget.spend(len(x) * (2 * PRODUCT_SECONDS * self.network.cost + 1e-8 * self.network.inputs))
         return self.network(x)
 
     def units(self, exact: Array) -> Array:
         """The differences from these rows of outputs that count as an error of 1."""
         if not self.measure.floors.any():
-            return np.broadcast_to(self._least_units, exact.shape)
-        return self._least_units + np.where(self.measure.floors > 0, np.abs(exact), 0) / self.measure.weights
+            return np.broadcast_to(self.least_units, exact.shape)
+        return self.least_units + np.where(self.measure.floors > 0, np.abs(exact), 0) / self.measure.weights
 
     def errors(self, predicted: Array, exact: Array) -> Array:
         """For each row and output. Where the network has no finite answer, only another such answer is right."""
@@ -130,19 +133,21 @@ class Problem:
         return problem
 
     @cached_property
-    def many_rows(self) -> tuple[Array, Array, Array]:
-        """Far more rows, for fits with thousands of weights: standardised inputs, exact outputs, and weights."""
-        rng, region = np.random.default_rng(self.seed + 2), self.prober.region
-        count = min(_MANY_ROWS, int(_HELD_OUT_NUMBERS / (self.network.inputs + self.network.outputs)))
-        near = rng.choice(self.samples, count)
-        jitter = 0.05 if len(self.samples) < count / 4 else 0
-        near += jitter * self.samples.std(axis=0) * rng.standard_normal(near.shape)
-        x = np.vstack([near, region.around(self.samples, count, 0.1, rng)])
-        weights = np.repeat([2 - 4 * _COVER_WEIGHT, 4 * _COVER_WEIGHT], count)
-        is_defined = np.isfinite(self.network(x)).all(axis=1)
-        x, weights = x[is_defined], weights[is_defined]
-        scale, offset = self.standardisation
-        return (x * scale + offset).astype(np.float32), self.network(x), weights
+    def limits(self) -> Array | None:
+        """Limits on each output that soars far past its range over the samples, somewhere in the widest guard.
+
+        Rounding errors soar with it, so a body in integers is not trusted there. Other outputs have none.
+        """
+        seen = np.vstack([self.selection.y, self.y[self._is_sample]])
+        low, high, soars = seen.min(axis=0), seen.max(axis=0), np.zeros(self.network.outputs, bool)
+        reach = _SOARING * (high - low) + self.scale
+        for x, y in (self.prober.near, self.prober.anywhere):
+            far = (y < low - reach) | (y > high + reach)
+            rows = np.flatnonzero(far.any(axis=1))
+            soars |= far[rows[self.prober.widest.trusts(x[rows])]].any(axis=0)
+        soars &= self.measure.floors == 0
+        limits = np.array([low - 0.2 * (high - low), high + 0.2 * (high - low)])
+        return np.where(soars, limits, [[-np.inf], [np.inf]]) if soars.any() else None
 
     @cached_property
     def standardisation(self) -> tuple[Array, Array]:
@@ -156,6 +161,11 @@ class Problem:
         """The fitting rows' inputs after that standardisation, with one column for each row."""
         scale, offset = self.standardisation
         return np.ascontiguousarray((self.x * scale + offset).T)
+
+    def sample_error(self, predicted: Array) -> float:
+        """The worst output's error on those fitting rows that are samples. A guard will turn away any that err much."""
+        errors = self.errors(predicted[self._is_sample], self.y[self._is_sample])
+        return float(np.sqrt(np.mean(np.minimum(errors, PROBE_LIMIT * self.tolerance) ** 2, axis=0)).max())
 
     def fit_error(self, predicted: Array) -> float:
         """The weighted error of the worst output on the fitting rows."""

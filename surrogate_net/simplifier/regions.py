@@ -119,6 +119,14 @@ class Cells:
         cells, counts = np.unique(self.widest.cell_of(self.moved(samples, 0)), return_counts=True)
         return self._within(rng.choice(cells, count, p=np.sqrt(counts) / np.sqrt(counts).sum()), reach, rng)
 
+    def holding(self, samples: Array, share: float) -> Guard:
+        """The fewest cells that hold this share of the samples."""
+        counts = np.bincount(self.widest.cell_of(self.moved(samples, 0)), minlength=self.widest.trusted.size)
+        order = np.argsort(-counts, kind="stable")
+        trusted = np.zeros(len(counts), bool)
+        trusted[order[: np.searchsorted(np.cumsum(counts[order]), share * len(samples)) + 1]] = True
+        return replace(self.widest, trusted=trusted.reshape(self.widest.trusted.shape))
+
     def corners(self) -> Array:
         axes = map(np.linspace, self.widest.low, self.widest.high, np.add(self.widest.trusted.shape, 1), strict=True)
         return self.widest.inputs_at(np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(self.widest.low)))
@@ -177,6 +185,10 @@ class Ellipsoid:
         """Random probes in all directions, out to the samples' radii widened by `reach`."""
         radii = np.minimum(self._radius(samples), np.quantile(self._radii, 0.99))
         return self._at(rng.choice(radii, count) * rng.uniform(1, 1 + 4 * reach, count), rng)
+
+    def holding(self, samples: Array, share: float) -> Guard:
+        """The ellipsoid that holds this share of the samples."""
+        return self._of_radius(self.widest, 1.04 * np.quantile(self._radius(samples), share))
 
     def corners(self) -> Array:
         return self._centre[None]

@@ -17,6 +17,7 @@ from surrogate_net.symbolic.formula import Formula, input_variables
 
 _MAX_DEGREE, _MAX_BASIS, _MAX_TERMS = 10, 1100, 200
 _DENOMINATOR_DEGREE, _LEAST_DENOMINATOR = 4, 1 / 64
+_MANY_OUTPUTS = 16
 _SIZE_STEP = 1.15
 _MOST_PRODUCTS = 1.2e7  # of two terms, over all the outputs
 _TERM_SECONDS = 6e-5  # to write a term into a formula, and evaluate it on the fitting rows
@@ -48,7 +49,18 @@ def propose(pool: CandidatePool, rational: bool = False) -> None:
             value = nested(above, inputs) / call("max", nested({basis[0]: 1.0} | under, inputs), _LEAST_DENOMINATOR)
             yield output_map.formula(output_map.centre[output] + value, output), len(chosen)
 
+    def is_out_of_reach(output_map: OutputMap, output: int) -> bool:
+        *_, (longest, _) = fits(output_map, output)
+        predicted = problem.y.copy()
+        predicted[:, output] = Formula(len(inputs), (longest,)).predict(problem.x)[:, 0]
+        return problem.fit_error(predicted) > 2 * _WITHIN_REACH * (1 + rational) * problem.tolerance
+
+    # Among many outputs, a few tell whether it is worth fitting them all.
+    is_wide = pool.is_automatic and problem.network.outputs > _MANY_OUTPUTS
+    trials = range(0, problem.network.outputs, problem.network.outputs // 8) if is_wide else ()
     for output_map in output_maps(problem):
+        if any(is_out_of_reach(output_map, n) for n in trials):
+            continue
         for found in zip(*(fits(output_map, n) for n in range(problem.network.outputs)), strict=False):
             formula = Formula(len(inputs), tuple(expression for expression, _ in found))
             problem.budget.spend(_TERM_SECONDS * sum(size for _, size in found))

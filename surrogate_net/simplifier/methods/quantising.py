@@ -6,25 +6,29 @@ moved to make up for that (as in Frantar et al. 2023, arXiv 2210.17323).
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import scipy.linalg
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.approximation import within
 from surrogate_net.core.graph import Graph
 from surrogate_net.core.guard import Guard
 from surrogate_net.core.steps import MAX_BITS, Dense, IntegerDense, Step, rounding_cost
 from surrogate_net.network.surrogate import LAYER_PRICE, price
-from surrogate_net.simplifier.bodies import seconds_per_row
+from surrogate_net.simplifier.bodies import answers, seconds_per_row
 from surrogate_net.simplifier.methods.rational_activations import with_rational_activations
 from surrogate_net.simplifier.pool import CandidatePool
 
+Formats = dict[int, bool]  # the numbers of the steps in integers: True for 8 bits, and False for 16
 _RANGE_ROWS, _MAX_GROUPS = 40_000, 10
-# The shares of the spare error that rounding may take. A smaller one is tried if the largest errors are too large.
-_AIMS = (0.85, 0.45, 0.2)
+_AIM = 0.85  # the share of the spare error that rounding may take
+_TRIES, _FEW_FALL_BACK = 4, 0.01
+# Errors of rounding in tolerances: on the fitting rows, which are few, and on the probes that failed.
+_FIRST_PEAK, _HARMLESS_PEAK, _BEARABLE_PEAK = 3.5, 0.5, 2.5
 
 
 def propose(pool: CandidatePool) -> None:
@@ -38,10 +42,10 @@ def enter_quantised(pool: CandidatePool, method: str, description: str, graph: G
     worthwhile = [n for n in savings if savings[n][False] > 0]
     if not worthwhile or not pool.could_win(LAYER_PRICE * (cheaper.cost - sum(savings[n][True] for n in worthwhile))):
         return
-    least = problem.fit_error(graph.predict(problem.x)) ** 2
+    least = problem.sample_error(graph.predict(problem.x)) ** 2
     if (spare := problem.tolerance**2 - least) <= 0:
         return
-    if problem.fit_error(cheaper.predict(problem.x)) ** 2 < least + 0.1 * spare:
+    if problem.sample_error(cheaper.predict(problem.x)) ** 2 < least + 0.1 * spare:
         graph = cheaper
     quantiser = Quantiser(graph, problem.samples[:_RANGE_ROWS], problem.x, problem.weights, problem.probers[0].widest)
     groups = [group.tolist() for group in np.array_split(worthwhile, min(len(worthwhile), _MAX_GROUPS))]
@@ -50,28 +54,49 @@ def enter_quantised(pool: CandidatePool, method: str, description: str, graph: G
     def built(formats: frozenset[tuple[int, bool]]) -> tuple[Graph, float]:
         problem.budget.spend(2 * len(problem.x) * seconds_per_row(graph))
         body, predicted, in_range = quantiser.build(dict(formats))
-        return body, problem.fit_error(np.where(in_range[:, None], predicted, problem.y)) ** 2
+        return body, problem.sample_error(np.where(in_range[:, None], predicted, problem.y)) ** 2
 
-    def square(formats: dict[int, bool]) -> float:
+    def square(formats: Formats) -> float:
         return built(frozenset(formats.items()))[1]
 
-    def harm(change: dict[int, bool]) -> float:
+    def harm(change: Formats) -> float:
         return (square(change) - least) / sum(savings[n][is_byte] for n, is_byte in change.items())
 
-    for aim in _AIMS:
-        limit, formats = least + aim**2 * spare, dict.fromkeys(worthwhile, False)
-        changes = [dict.fromkeys(group, True) for group in groups]
-        if square(formats) > limit:
-            formats, changes = {}, [dict.fromkeys(group, False) for group in groups]
-        for change in sorted(changes, key=harm):
-            if square(change) < 2 * limit and square(formats | change) <= limit:
-                formats |= change
+    limit, formats = least + _AIM**2 * spare, dict.fromkeys(worthwhile, False)
+    changes = [dict.fromkeys(group, True) for group in groups]
+    if square(formats) > limit:
+        formats, changes = {}, [dict.fromkeys(group, False) for group in groups]
+    for change in sorted(changes, key=harm):
+        if square(change) < 2 * limit and square(formats | change) <= limit:
+            formats |= change
+
+    def peak(formats: Formats, x: Array) -> float:
+        """The largest error that rounding adds at these points, in tolerances."""
+        rounded, in_range = answers(built(frozenset(formats.items()))[0], x)
+        in_range &= within(problem.limits, rounded)
+        return float(problem.errors(rounded, answers(graph, x)[0])[in_range].max(initial=0)) / problem.tolerance
+
+    formats = _more_precise(formats, groups, partial(peak, x=problem.x), _FIRST_PEAK)
+    for _ in range(_TRIES):
         body = built(frozenset(formats.items()))[0]
         if not formats or not pool.could_win(price(body)):
             return
-        is_new = not any(candidate.body is body for candidate in pool.candidates)
-        if is_new and pool.enter(method, f"{description} with {_in_words(formats)}", body).passed:
+        entered = pool.enter(method, f"{description} with {_in_words(formats)}", body)
+        if entered.passed and entered.score.fallback < _FEW_FALL_BACK:
             return
+        x = entered.failures if entered.failures is not None and len(entered.failures) else problem.x
+        if (largest := peak(formats, x)) < _HARMLESS_PEAK:
+            return
+        formats = _more_precise(formats, groups, partial(peak, x=x), min(largest / 3, _BEARABLE_PEAK))
+
+
+def _more_precise(formats: Formats, groups: list[list[int]], peak: Callable[[Formats], float], goal: float) -> Formats:
+    """Take the worst groups from 8 bits to 16, or from 16 to floating point, until the peak is within `goal`."""
+    while formats and peak(formats) > goal:
+        parts = [part for group in groups if (part := {n: formats[n] for n in group if n in formats})]
+        worst = max(parts, key=peak)
+        formats = {n: is_byte and n not in worst for n, is_byte in formats.items() if is_byte or n not in worst}
+    return formats
 
 
 def _in_words(formats: Mapping[int, bool]) -> str:

@@ -10,8 +10,9 @@ from itertools import pairwise, product
 import numpy as np
 
 from surrogate_net.core.activations import Activation
+from surrogate_net.simplifier.distillation.split import Split
 from surrogate_net.simplifier.fitting import MAX_PARAMETERS, step_seconds
-from surrogate_net.simplifier.methods import distilling
+from surrogate_net.simplifier.methods.distilling import Distillation
 from surrogate_net.simplifier.methods.output_map import OutputMap, output_maps
 from surrogate_net.simplifier.methods.pruning import enter_best, shrinking
 from surrogate_net.simplifier.methods.sparse import SparseNetwork
@@ -23,21 +24,31 @@ SHAPES = ((7, 5, 5), (10, 8, 7), (14, 11, 9))
 # activation: the spread of a neuron's input at the start
 _ACTIVATIONS = {"bell": 0.7, "hyperbola": 1.0, "smooth_clip": 0.5}
 _FIRST_STEPS = 150
+_SMALL, _LARGE = 800, 4000  # a network's cost
+_SPARSE_REACH = 2  # the pilot's error, in tolerances
+_SPARSE_SHARE = 0.5  # of the budget that is left, for one shape of a large network's student
 _ALL_STEPS = 300  # fitting and pruning a student take as long as so many steps at its first size
 
 
 def propose(pool: CandidatePool) -> None:
-    propose_sparse(pool)
-    distilling.propose_students(pool)
+    """Sparse students, and dense ones if none passes. For a large network, a dense pilot may rule out the first."""
+    network = pool.problem.network
+    dense = Distillation(pool, "student") if network.cost > _SMALL and Split.suits(network.graph) else None
+    is_large = network.cost > _LARGE and pool.could_win(_SMALL)
+    if not (dense and is_large) or dense.pilot.error < _SPARSE_REACH:
+        propose_sparse(pool)
+    if dense and pool.could_win(_SMALL / 2) and not any(c.method == "student" for c in pool.ranking()):
+        dense.students()
 
 
 def propose_sparse(pool: CandidatePool, shapes: Sequence[Sequence[int]] = SHAPES) -> None:
     problem, rng = pool.problem, np.random.default_rng(pool.problem.seed)
     kinds = list(product(_ACTIVATIONS, output_maps(problem)))
+    share = _SPARSE_SHARE if problem.network.cost > _LARGE else 1
     for widths in shapes:
         sizes = np.array([1 + problem.network.inputs, *widths, problem.network.outputs])
         links = int(np.cumsum(sizes)[:-1] @ sizes[1:])
-        if len(kinds) * _ALL_STEPS * step_seconds(problem, links) > problem.budget.left:
+        if len(kinds) * _ALL_STEPS * step_seconds(problem, links) > share * problem.budget.left:
             return
         starts = [_untrained(problem, widths, activation, output_map, rng) for activation, output_map in kinds]
         too_large = len(starts[0].weights) > MAX_PARAMETERS or starts[0].cost > problem.network.cost / 2
