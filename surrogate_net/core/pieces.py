@@ -21,6 +21,7 @@ MAX_INPUTS, MAX_TERMS, MAX_POWER, MAX_LEVELS = 6, 400, 3, 6
 MAX_NUMBERS, MAX_BLOCKS = 1_000_000, 400_000  # coefficients, and blocks of all levels
 MAX_CUTS = 255  # blocks along an input, or slabs in a block
 _MANY_OUTPUTS = 4  # from this many on, one point's outputs are worth a vector of their own
+_CACHED, _MISS_COST = 100_000, 80  # the numbers that a core's own cache holds, and multiply-adds for a row beyond them
 
 Read = Callable[[int], Expr]  # a column of one row
 
@@ -40,6 +41,15 @@ def least_cost(inputs: int, levels: int, terms: int, outputs: int) -> float:
         + levels * level_cost(inputs)
         + 7 * terms * (outputs if outputs < _MANY_OUTPUTS else -(-outputs // 8))
     )
+
+
+def _miss_cost(counts: Sequence[Array], width: int) -> float:
+    """For the pieces' rows, if each block shares its reads evenly among its parts."""
+    shares = np.ones(len(counts[0]))
+    for count in counts:
+        shares = np.repeat(shares / np.maximum(count, 1), count)
+    missed = np.sort(shares)[::-1][_CACHED // padded(width) :].sum() / max(shares.sum(), 1e-300)
+    return _MISS_COST * math.ceil(width / 16) * float(missed)
 
 
 def slab_planes(normals: Array, slabs: Array) -> tuple[Array, Array]:
@@ -95,7 +105,8 @@ class Pieces(NamedTuple):
         columns = np.arange(terms * outputs).reshape(terms, outputs).T.tolist()
         polynomials = (dict[Powers, Any](zip(self.terms, map(read, own), strict=True)) for own in columns)
         in_gap = call("select", call("less", row, 0.5), ONE, ZERO) if has_gaps else ZERO
-        return Table(len(u), tuple(nested(polynomial, u) for polynomial in polynomials), rows, self, in_gap, last)
+        expressions = tuple(nested(polynomial, u) for polynomial in polynomials)
+        return Table(len(u), expressions, rows, self, in_gap, last, _miss_cost(counts, terms * outputs))
 
     def _cell(self) -> tuple[Expr, list[Expr]]:
         """The clip comes last, so that no rounding and no input, NaN included, can lead past the table."""

@@ -76,6 +76,7 @@ class Table(Formula):
     contents: Contents = field(compare=False, repr=False)
     in_gap: Expr = field(default=ZERO, repr=False)
     last_row: LastRow | None = field(default=None, compare=False, repr=False)
+    miss_cost: float = field(default=0.0, compare=False, repr=False)  # of the reads that miss the cache
 
     @staticmethod
     def of(low: Array, high: Array, nodes: Array) -> Table:
@@ -84,9 +85,9 @@ class Table(Formula):
     @cached_property
     def cost(self) -> float:
         if (last := self.last_row) is None:
-            return cost([*self.expressions, self.in_gap])
+            return cost([*self.expressions, self.in_gap]) + self.miss_cost
         vectors = (len(last.factors) + 1) * -(-len(self.expressions) // 8)
-        return cost([last.number, *last.factors, self.in_gap]) + _VECTOR_COST * vectors
+        return cost([last.number, *last.factors, self.in_gap]) + _VECTOR_COST * vectors + self.miss_cost
 
     def in_range(self, x: Array) -> Array:
         """For each row, whether it is in no gap."""

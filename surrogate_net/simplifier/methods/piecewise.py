@@ -10,7 +10,7 @@ import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.core import pieces
-from surrogate_net.core.table import MAX_CELLS, Table
+from surrogate_net.core.table import MAX_CELLS
 from surrogate_net.network.surrogate import fallback_cost
 from surrogate_net.simplifier.methods.block_tree import BlockTree, Boxes
 from surrogate_net.simplifier.methods.blocks import BlockFitter, Blocks, Limits, joined
@@ -21,7 +21,7 @@ _CELLS = (100, 700, 1500)  # of the first grid, for one, two and more inputs tha
 # The RMS error on the samples, that of a block at first, and the largest error in a block.
 _AIM, _FIRST_LIMIT, _LARGEST = 0.93, 1.6, 0.8 * PROBE_LIMIT
 _LEAST_GROWTH, _MOST_GROWTH = 1.25, 3000  # of a cell's blocks in a round
-_SMOOTH = 0.45  # the share of the error that one more degree leaves
+_SMOOTH = 0.6  # the share of the error that one more degree leaves
 _MARGIN = 1.8  # by which new blocks are meant to be within the limits
 _FEW_PIECES, _FEW_NUMBERS = 5000, 150_000  # with more, a plainer form would miss the cache
 _WORTH_SAVING = 2  # multiply-adds
@@ -93,7 +93,9 @@ class _Search:
         """Whether this degree would need too many pieces, where the network is smooth enough for a higher one."""
         excess = self._typical_excess(grid)
         needed = grid.prod() * (_MARGIN * excess) ** (self._varies.sum() / (self._degree + 1))
-        return needed > self._most_pieces and higher.could_win(2) and higher._typical_excess(grid) < _SMOOTH * excess
+        return (
+            needed > self._most_pieces / 2 and higher.could_win(2) and higher._typical_excess(grid) < _SMOOTH * excess
+        )
 
     def first_grid(self) -> Array:
         """Refined along the input that bends most where the samples are, until it has enough cells."""
@@ -243,13 +245,13 @@ class _Search:
 
     def _check(self) -> None:
         """Search the blocks for larger errors, and correct the aim by the error on the samples."""
-        problem, table, x = self._problem, self._table(), self._problem.samples[:_CHECKED_ROWS]
+        problem, table, x = self._problem, self._pieces().table(), self._problem.samples[:_CHECKED_ROWS]
         self._fitter.climb(self._blocks, self._boxes.corners, self._boxes.sizes, table)
         errors = np.minimum(problem.errors(table.predict(x), problem.exact(x)) / problem.tolerance, PROBE_LIMIT)
         error = np.sqrt(np.mean((errors * table.in_range(x)[:, None]) ** 2, axis=0)).max()
         self._aim = _AIM * (self._estimated_error() + 1e-9) / (error + 1e-9)
 
-    def _table(self) -> Table:
+    def _pieces(self) -> pieces.Pieces:
         blocks, network = self._blocks, self._problem.network
         slabs = blocks.slabs * (blocks.largest < PROBE_LIMIT)
         order = np.argsort(-self._boxes.masses / blocks.slabs.clip(1), kind="stable")
@@ -262,14 +264,14 @@ class _Search:
             slabs, normals = (_spread(each, levels[-1][:, 0] > 0) for each in (slabs, normals))
             levels.pop()
         cells = tuple(grid[0].tolist())
-        return pieces.Pieces(self._low, self._high, cells, levels, slabs, normals, self._terms, numbers).table()
+        return pieces.Pieces(self._low, self._high, cells, levels, slabs, normals, self._terms, numbers)
 
     def _enter(self) -> int:
-        table, blocks = self._table(), self._blocks.rows(self._blocks.largest < PROBE_LIMIT)
-        count = min(blocks.slabs.sum(), self._most_pieces)
+        found, blocks = self._pieces(), self._blocks.rows(self._blocks.largest < PROBE_LIMIT)
+        count = len(found.coefficients)
         description = f"{count:,} {_DEGREES[self._degree - 1]} piece{'s' if count > 1 else ''}"
         suspects = blocks.worst[blocks.largest > _LARGEST, 0]
-        return count if self._pool.enter("piecewise", description, table, suspects).guard else 0
+        return count if self._pool.enter("piecewise", description, found.table(), suspects).guard else 0
 
 
 def _spread(values: Array, places: Array) -> Array:
