@@ -4,7 +4,7 @@ from functools import partial
 
 from surrogate_net.codegen.module import NetworkModule
 from surrogate_net.codegen.python import block
-from surrogate_net.core.table import READ, LastRow, Table
+from surrogate_net.core.table import LastRow, Table
 from surrogate_net.symbolic.expr import Expr, parts_before, substitute, variable, walk
 
 _TILE = 256  # points, so that what one loop leaves for the next stays in the first cache
@@ -65,9 +65,8 @@ def _point_by_point(module: NetworkModule, row: LastRow, names: dict[Expr, str])
         start = f"start = {row.width} * {names[row.number]}[at(j)]"
         return [start, f"store(y, {outputs} * (first + j), {' + '.join([terms[0], *products])})"]
 
-    whole = READ if outputs <= READ else 2 * READ
     return [
-        *block("for j in range(end - first - 1)", point(outputs + -outputs % whole)),
+        *block("for j in range(end - first - 1)", point(outputs + -outputs % 8)),
         "j = end - first - 1",
         *point(outputs),
     ]

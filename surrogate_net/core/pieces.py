@@ -20,7 +20,7 @@ from surrogate_net.symbolic.formula import input_variables
 MAX_INPUTS, MAX_TERMS, MAX_POWER, MAX_LEVELS = 6, 400, 3, 6
 MAX_NUMBERS, MAX_BLOCKS = 1_000_000, 400_000  # coefficients, and blocks of all levels
 MAX_CUTS = 255  # blocks along an input, or slabs in a block
-_MANY_OUTPUTS = 4  # from this many on, one point's outputs are worth a vector of their own
+_MANY_OUTPUTS = 5  # from this many on, one point's outputs are worth a vector of their own
 _CACHED, _MISS_COST = 100_000, 80  # the numbers that a core's own cache holds, and multiply-adds for a row beyond them
 
 Read = Callable[[int], Expr]  # a column of one row

@@ -10,8 +10,9 @@ import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.core import pieces
-from surrogate_net.core.table import MAX_CELLS
+from surrogate_net.core.table import MAX_CELLS, Table
 from surrogate_net.network.surrogate import fallback_cost
+from surrogate_net.simplifier.bodies import answers, seconds_per_row
 from surrogate_net.simplifier.methods.block_tree import BlockTree, Boxes
 from surrogate_net.simplifier.methods.blocks import BlockFitter, Blocks, Limits, joined
 from surrogate_net.simplifier.pool import CandidatePool
@@ -27,7 +28,7 @@ _FEW_PIECES, _FEW_NUMBERS = 5000, 150_000  # with more, a plainer form would mis
 _WORTH_SAVING = 2  # multiply-adds
 _LEVEL_MARGIN = 3  # times its cost that a level must promise to save, since a round gains less than it hopes
 _MANY_BLOCKS = 12_000  # to fit in one round; a further level would need fewer
-_SAMPLES, _CHECKED_ROWS, _ATTEMPTS = 100_000, 20_000, 4
+_SAMPLES, _CHECKED_ROWS, _ATTEMPTS, _SPIKES = 100_000, 20_000, 4, 100
 _DEGREES = ("linear", "quadratic", "cubic")
 
 
@@ -246,10 +247,25 @@ class _Search:
     def _check(self) -> None:
         """Search the blocks for larger errors, and correct the aim by the error on the samples."""
         problem, table, x = self._problem, self._pieces().table(), self._problem.samples[:_CHECKED_ROWS]
+        self._probe(table)
         self._fitter.climb(self._blocks, self._boxes.corners, self._boxes.sizes, table)
         errors = np.minimum(problem.errors(table.predict(x), problem.exact(x)) / problem.tolerance, PROBE_LIMIT)
         error = np.sqrt(np.mean((errors * table.in_range(x)[:, None]) ** 2, axis=0)).max()
         self._aim = _AIM * (self._estimated_error() + 1e-9) / (error + 1e-9)
+
+    def _probe(self, table: Table) -> None:
+        """The guard's own probes find spikes that a block's few points miss. A gap costs less than a guard's cell."""
+        problem, prober, boxes = self._problem, self._problem.prober, self._boxes
+        for x, y in (prober.near, prober.anywhere):
+            problem.budget.spend(len(x) * seconds_per_row(table))
+            predicted, in_range = answers(table, x)
+            errors = problem.errors(predicted, y).max(axis=1) * in_range / problem.tolerance
+            rows = np.flatnonzero(errors > _LARGEST)
+            for row in rows[np.argsort(-errors[rows], kind="stable")[:_SPIKES]][::-1]:
+                inside = np.abs((x[row] - boxes.corners) / boxes.sizes - 0.5).max(axis=1) < 0.5 + 1e-6
+                found = inside & (self._blocks.largest < errors[row])
+                self._blocks.largest[found], self._blocks.worst[found, 0] = errors[row], x[row]
+                self._blocks.is_climbed[found] = False
 
     def _pieces(self) -> pieces.Pieces:
         blocks, network = self._blocks, self._problem.network

@@ -66,9 +66,12 @@ def test_compiled_code_agrees_with_numpy_on_any_input(layout, precision):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("build", ["gcc", "gfortran", "python"])
-def test_exported_code_agrees_with_numpy(tmp_path, build):
-    surrogate, x = piecewise_surrogate("blocks and slabs"), points(3, "float32")
+@pytest.mark.parametrize(
+    ("build", "layout"), [("gcc", "blocks and slabs"), ("gfortran", "blocks and slabs"), ("python", "one input")]
+)
+def test_exported_code_agrees_with_numpy(tmp_path, build, layout):
+    surrogate = piecewise_surrogate(layout)
+    x = points(surrogate.network.inputs, "float32")
     wanted, count = guarded_by_numpy(surrogate, x)
     for y, fallen in exported(surrogate, build, x, tmp_path, traps=True):
         np.testing.assert_allclose(y, wanted, atol=1e-4)
