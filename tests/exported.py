@@ -68,7 +68,7 @@ BUILDS = {
 }
 
 
-def exported(model, build, x, folder, traps=False):
+def exported(model, build, x, folder, traps=False, stack_kilobytes=None):
     """(outputs, number of fall-backs) from the many-row call and from the one-point call, in the precision of x.
 
     `build` is "python" or in BUILDS. With `traps`, an invalid operation, overflow or division by zero is a failure.
@@ -95,7 +95,8 @@ def exported(model, build, x, folder, traps=False):
         main = main.replace(word, str(value))
     (folder / f"main.{suffix}").write_text(main)
     export(model, folder / f"model.{suffix}", "fortran+c" if "model_c.c" in command else language, "net", x.dtype.name)
-    for step in (command, [*emulator, "./a.out"]):
+    limit = ["sh", "-c", f'ulimit -s {stack_kilobytes} && exec "$@"', "sh"] if stack_kilobytes else []
+    for step in (command, [*limit, *emulator, "./a.out"]):
         done = subprocess.run(step, cwd=folder, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr[:2000]
     return list(zip(np.fromfile(folder / "y", x.dtype).reshape(2, *shape), map(int, done.stdout.split()), strict=True))

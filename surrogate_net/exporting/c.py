@@ -12,7 +12,6 @@ from surrogate_net.arrays import Array
 from surrogate_net.exporting.language import (
     ARRAYS,
     LINE_BYTES,
-    STACK_BYTES,
     Interface,
     Language,
     Lines,
@@ -34,6 +33,7 @@ _LIBRARY = {"log": "a", "log1p": "a", "sin": "a", "cos": "a", "power": "ab"}  # 
 class C(Language):
     companions: ClassVar[tuple[str, ...]] = (".h",)
     reserved = frozenset([*_KEYWORDS.split(), *dir(math)])
+    vectorise_first = ("EDDYFOLD_SHORT_LOOP",)
     comments = r"(?s)/\*.*?\*/"
     identifiers = r"\b[a-z]\w*(?=\()|\b[a-z]\w*_t\b|\b(?:x|y|n|fallen)\b"
 
@@ -45,7 +45,7 @@ class C(Language):
             self.vectors = _Vectors(name, precision)
 
     def number(self, value: float) -> str:
-        return self.figures(value) + self._suffix
+        return self.figure(value) + self._suffix
 
     def _library_name(self, name: str) -> str:
         return {"abs": "fabs", "power": "pow"}.get(name, name) + self._suffix
@@ -101,19 +101,20 @@ class C(Language):
         for kind, spelled in types.items():
             if names := [name for name, own in routine.scalars.items() if own == kind]:
                 declared += textwrap.wrap(f"{spelled} {', '.join(names)};", 110, subsequent_indent="    ")
-        declared += [f"EDDYFOLD_ALIGNED {types[kind]} {name}[{n}];" for name, (kind, n) in routine.arrays.items()]
-        if (size := routine.room * self.info.dtype.itemsize) > STACK_BYTES:
-            declared += [f"{self.real} *room = ({self.real} *)malloc({size});", "if (!room) abort();"]
-            ending = ["free(room);"]
-        elif size:
-            declared.append(f"EDDYFOLD_ALIGNED {self.real} room[{routine.room}];")
+        for name, (kind, size) in routine.arrays.items():
+            if name in self.on_heap(routine):
+                declared += [f"{self.real} *{name} = ({self.real} *)malloc({size}*sizeof *{name});"]
+                declared += [f"if (!{name}) abort();"]
+                ending.append(f"free({name});")
+            else:
+                declared.append(f"EDDYFOLD_ALIGNED {types[kind]} {name}[{size}];")
         opening = f"static void {routine.name}({', '.join(map(argument, routine.arguments))})"
         return [opening, "{", *indented(declared + routine.body + ending), "}"]
 
     def _constant(self, name: str, values: Array) -> Lines:
         """A line of zeros follows, so that a vector may be read from any place."""
         real = values.dtype.kind == "f"
-        items = [f"{'-' * (v < 0)}{self.number(abs(v))}" if real else str(v) for v in values.tolist()]
+        items = [text + self._suffix for text in self.figures(values)] if real else list(map(str, values.tolist()))
         rows = [", ".join(items[n : n + 8]) + "," for n in range(0, len(items), 8)]
         kind = f"static const EDDYFOLD_ALIGNED {self.real if real else 'int32_t'}"
         return [f"{kind} {name}[{len(items) + self.line}] = {{", *indented(rows), "};"]

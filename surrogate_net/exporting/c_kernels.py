@@ -6,11 +6,11 @@ from surrogate_net.codegen.schedule import IntegerProduct, Product, packed
 from surrogate_net.core.activations import Activation
 from surrogate_net.core.steps import IntegerDense
 from surrogate_net.exporting.code import Code, Writer
-from surrogate_net.exporting.kernels import Kernels, even_groups
+from surrogate_net.exporting.kernels import GROUP, Kernels, even_groups, in_groups
 from surrogate_net.exporting.language import Lines
 
-_NEURONS = 6  # at once: with the inputs, that fills the 16 registers of AVX2 or the 32 of AVX-512
-_UNROLLED_COST = 20  # a dearer activation is not written out for each of them
+_UNROLLED_COLUMNS = 24  # a table's wider rows are read in a loop
+_UNROLLED_COST = 20  # a dearer activation is not written out for each neuron of a group
 
 
 class CKernels(Kernels):
@@ -22,11 +22,15 @@ class CKernels(Kernels):
 
     def move(self, reads: bool, rows: str, stride: int, width: int, slots: str, listed: str) -> Lines:
         name = f"{self._name}_{'read' if reads else 'write'}"
-        return [self.lang.call(name, rows, str(stride), str(width), listed or "NULL", slots)]
+        return [self.lang.call(name, str(self.lang.lanes), rows, str(stride), str(width), listed or "NULL", slots)]
+
+    def columns(self, table: str, width: int, starts: str) -> list[str]:
+        count = width if width <= _UNROLLED_COLUMNS else 0
+        return [f"{self._name}_column({table}, {width}, {c}, {starts} + m)" for c in range(count)]
 
     def _point_layer(self, writer: Writer, neurons: int, inputs: int, stride: int, activation: Activation) -> Lines:
         sums = f"{self._name}_real_layer({neurons}, w, {stride}, {inputs}, x, y);"
-        return [sums, *self._activate_point(writer, neurons, activation)]
+        return [sums, *self._activate(writer, neurons, activation)]
 
     def _per_word(self, layer: IntegerDense) -> str:
         return f"{self._name}_MOST_PER_WORD" if layer.fits_bytes else "2"
@@ -108,26 +112,21 @@ class CKernels(Kernels):
         )
         (count, neurons), scaling = rows.shape, "{}"
         stride = self.by_neuron(rows).shape[1]
-        arrays = {}
+        arrays, runs = {}, even_groups(neurons, GROUP, (4 if following.fits_bytes else 2) if following else 1)
         if following and activation.name == "relu" and following.gain.min() > 0 and not following.zero.any():
-            if is_whole:  # a real layer shares its weights with the call for one point
-                rows = rows * following.gain
-            else:
-                arrays["w1"], scaling = (
-                    self.code.keep("scaling", self.by_neuron(following.gain[None])),
-                    "w1[j + g]*({})",
-                )
+            rows = rows * following.gain
         elif following:
             arrays["w1"] = self.code.keep("scaling", self.by_neuron(np.vstack([following.gain, following.zero])))
             scaling = f"w1[j + g]*({{}}) + w1[{stride} + j + g]"
-        arrays["w"] = self.code.keep("scaling" if is_whole else "weights", self.by_neuron(rows))
         if isinstance(layer, IntegerDense):
+            arrays["w"] = self.code.keep("scaling", self.by_neuron(rows))
             arrays["words"], _, words = self._words(layer)
             sums = f"{name}_integer_sums({{}}, words + j, {stride}, {words}, (const int32_t *)x, sums, "
             sums += f"{self._per_word(layer)});"
             total = f"w[j + g]*{name}_sum_as_real(sums, g, r) + w[{stride} + j + g]"
         else:
-            sums = f"{name}_real_sums({{}}, w + j, {stride}, {count - 1}, x, sums);"
+            arrays["w"] = self.code.keep("weights", in_groups(rows, runs))
+            sums = f"{name}_real_sums({{0}}, w + {count}*j, {{0}}, {count - 1}, x, sums);"
             total = f"sums[{name}_REGISTERS*g + r]"
         arrays |= {"x": self.slots(source, False), "y": self.slots(target, False)}
         arrays |= {"marks": "marks"} if following else {}
@@ -139,9 +138,9 @@ class CKernels(Kernels):
         else:
             steps.append(self.lang.vectors.store("y", f"{self._lanes}*(j + g) + {name}_WIDTH*r", value))
         body = []
-        for first, end, size in even_groups(neurons, _NEURONS, (4 if following.fits_bytes else 2) if following else 1):
+        for first, end, size in runs:
             each = self._each(writer, size, steps, activation.cost <= _UNROLLED_COST)
             body += writer.loop("j", end, [sums.format(size), *each], size, first)
         body = self._checked(following, body) if following else body
-        body.insert(0, f"{name}_{'words' if is_whole else 'vector'} sums[{_NEURONS}*{name}_REGISTERS];")
+        body.insert(0, f"{name}_{'words' if is_whole else 'vector'} sums[{GROUP}*{name}_REGISTERS];")
         return [self.lang.call(self.code.define("layer", writer, body), *arrays.values())]

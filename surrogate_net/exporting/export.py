@@ -11,6 +11,7 @@ from surrogate_net.exporting.c import C
 from surrogate_net.exporting.c_kernels import CKernels
 from surrogate_net.exporting.code import Code
 from surrogate_net.exporting.fortran import Fortran
+from surrogate_net.exporting.fortran_kernels import FortranKernels
 from surrogate_net.exporting.kernels import Kernels
 from surrogate_net.exporting.language import Interface, Language
 from surrogate_net.exporting.python import Python
@@ -21,6 +22,7 @@ from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 
 LANGUAGES: dict[str, type[Language]] = {"c": C, "fortran": Fortran, "fortran+c": FortranWithC, "python": Python}
+_KERNELS = {"c": CKernels, "fortran": FortranKernels, "fortran+c": CKernels, "python": Kernels}
 MARK = "Written by eddyfold."
 _PUBLIC_ARGUMENTS = {"n", "x", "y", "fallen"}
 _SOURCE_SUFFIX = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hh|hpp|inc|f|for|f\d\d|py)", re.IGNORECASE)
@@ -61,13 +63,21 @@ def sources(
     width, outputs = (network.inputs, network.outputs) if network else (0, 0)
     sizes = (wrapping.before.inputs, len(wrapping.after.expressions)) if wrapping else (width, outputs)
 
-    def written(called: str) -> tuple[list[str], Code]:
-        code = Code(kind(called, precision))
-        kernels = (CKernels if issubclass(kind, C) else Kernels)(code)
-        Routines(kernels, network, model.approximation if isinstance(model, Surrogate) else None, wrapping)
-        return code.lang.files(Interface(*sizes, _about(model, precision, notes)), code.data, code.routines), code
+    interface = Interface(*sizes, _about(model, precision, notes))
 
-    (text, *_), code = written("_")
+    def written(called: str) -> Code:
+        code, approximation = (
+            Code(kind(called, precision)),
+            model.approximation if isinstance(model, Surrogate) else None,
+        )
+        Routines(_KERNELS[to](code), network, approximation, wrapping)
+        return code
+
+    # A trial, with one number for each array, shows which words the code uses.
+    code = written("_")
+    text, *_ = code.lang.files(
+        interface, {key: part.min(keepdims=True) for key, part in code.data.items()}, code.routines
+    )
     local = {word for routine in code.routines for word in (*routine.arguments, *routine.scalars, *routine.arrays)}
     words = set(re.findall(kind.identifiers, re.sub(kind.comments, "", text).lower())) - (local - _PUBLIC_ARGUMENTS)
     if name in kind.reserved or name.lower() in words:
@@ -75,7 +85,8 @@ def sources(
     if path.suffix in kind.companions:
         raise InputError(f"{path}: the header goes here, and would replace another file; choose another path")
     paths = [path, *(path.with_name(path.stem + ending) for ending in kind.companions)]
-    return dict(zip(paths, written(name)[0], strict=True))
+    code = written(name)
+    return dict(zip(paths, code.lang.files(interface, code.data, code.routines), strict=True))
 
 
 def write_files(files: Mapping[Path, str], asked_for: Path) -> list[Path]:

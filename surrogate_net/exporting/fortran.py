@@ -6,7 +6,6 @@ from surrogate_net.arrays import Array
 from surrogate_net.exporting.language import (
     ARRAYS,
     LINE_BYTES,
-    STACK_BYTES,
     Interface,
     Language,
     Lines,
@@ -17,6 +16,10 @@ from surrogate_net.exporting.language import (
 _WIDTH = 120  # the standard allows 132 characters, and 255 lines to a statement
 _PER_STATEMENT = 400
 _DIRECTIVE = "    !$acc routine seq\n"
+
+_LANES = """\
+! The points in a block, which fill two vector registers.
+integer(int64), parameter :: {name}_lanes = merge({wide}, {narrow}, index(compiler_options(), "-mavx512f") > 0)"""
 
 _PUBLIC = """\
 ! One row. fell_back says whether the exact network gave the answer in place of a surrogate.
@@ -84,10 +87,15 @@ def _continued(line: str) -> Iterator[str]:
 class Fortran(Language):
     reserved = frozenset(["exp", "log", "sin", "cos", "tanh", "sqrt", "abs", "sum", "size", "min", "max"])
     keeps_first_nan = False
+    vectorise_first = ("!GCC$ unroll 3",)
     comments = r"!.*"
 
+    def __init__(self, name: str, precision: str) -> None:
+        super().__init__(name, precision)
+        self.lanes = f"{name}_lanes"
+
     def number(self, value: float) -> str:
-        return f"{self.figures(value)}_wp"
+        return f"{self.figure(value)}_wp"
 
     def spell(self, name: str, args: Sequence[str]) -> str:
         biased = f"int({args[0]} + {self.number(self.bias + 0.5)})"
@@ -142,7 +150,8 @@ class Fortran(Language):
 
     def loop(self, index: str, count: str | int, body: Lines, step: str | int = 1, first: str | int = 0) -> Lines:
         last = count - 1 if isinstance(count, int) else f"{count} - 1"
-        return [f"do {index} = {first}, {last}{f', {step}' * (step != 1)}", *indented(body), "end do"]
+        directive = self.vectorise_first if count == f"{self.name}_lanes" else ()
+        return [*directive, f"do {index} = {first}, {last}{f', {step}' * (step != 1)}", *indented(body), "end do"]
 
     def when(self, condition: str, body: Lines, otherwise: Sequence[str] = ()) -> Lines:
         others = ["else", *indented(otherwise)] if otherwise else []
@@ -158,15 +167,19 @@ class Fortran(Language):
             return f"{types[kind]}, intent({'inout' if is_written else 'in'}) :: {name}(0:*)"
 
         declared = [*(["!$acc routine seq"] if routine.for_point else []), *map(argument, routine.arguments)]
+        heap = self.on_heap(routine)
         for kind, spelled in types.items():
             names = [name for name, own in routine.scalars.items() if own == kind]
-            names += [f"{name}(0:{size} - 1)" for name, (own, size) in routine.arrays.items() if own == kind]
+            names += [
+                f"{name}(:)" if name in heap else f"{name}(0:{size} - 1)"
+                for name, (own, size) in routine.arrays.items()
+                if own == kind
+            ]
             batches = range(0, len(names), _PER_STATEMENT)
             declared += [f"{spelled} :: {', '.join(names[n : n + _PER_STATEMENT])}" for n in batches]
-        if routine.room * self.info.dtype.itemsize > STACK_BYTES:
-            declared += ["real(wp), allocatable, target :: room(:)", f"allocate(room(0:{routine.room - 1}))"]
-        elif routine.room:
-            declared.append(f"real(wp), target :: room(0:{routine.room - 1})")
+        declared += ["target :: room"] if "room" in routine.arrays else []  # so that `gap` may take its address
+        declared += [f"allocatable :: {name}" for name in heap]
+        declared += [f"allocate({name}(0:{size - 1}))" for name, size in heap.items()]
         # Without "recursive", a compiler may share large local arrays between threads.
         opening = f"pure recursive subroutine {routine.name}({', '.join(routine.arguments)})"
         return [opening, *indented(declared + routine.body), "end subroutine"]
@@ -174,7 +187,7 @@ class Fortran(Language):
     def _constant(self, name: str, values: Array) -> Lines:
         """DATA statements, since an array constructor is limited in length."""
         if values.dtype.kind == "f":
-            kind, items = "real(wp)", [f"{'-' * (v < 0)}{self.number(abs(v))}" for v in values.tolist()]
+            kind, items = "real(wp)", [f"{text}_wp" for text in self.figures(values)]
         else:  # −2³¹ cannot be written as a number
             kind, items = "integer(int32)", [str(word) if word > -(2**31) else "top_bit" for word in values.tolist()]
         lines = [f"{kind} :: {name}(0:{len(items) - 1})", f"!$acc declare copyin({name})"]
@@ -189,7 +202,7 @@ class Fortran(Language):
         public = _PUBLIC.format(name=name, point=point, rows=rows, directive=directive, **interface._asdict())
         head = [
             "use, intrinsic :: iso_c_binding, only: c_intptr_t, c_loc",
-            f"use, intrinsic :: iso_fortran_env, only: int32, int64, wp => real{self.info.bits}",
+            f"use, intrinsic :: iso_fortran_env, only: compiler_options, int32, int64, wp => real{self.info.bits}",
             "implicit none",
             "private",
             f"public :: {name}, {name}_point",
@@ -207,6 +220,7 @@ class Fortran(Language):
             if f"{self.name}_{stem}(" in code:  # compilers warn of an unused function
                 body += text.format(name=self.name, infinity=self.infinity_bits).splitlines()
         head = [line for item in data.items() for line in ["", *self._constant(*item)]]
+        head[:0] = _LANES.format(name=self.name, wide=2 * self.line, narrow=self.line).splitlines()
         if any(values.dtype.kind != "f" and values.min() == -(2**31) for values in data.values()):
             head.insert(0, "integer(int32), parameter :: top_bit = ibset(0_int32, 31)")
         if "wi)" in "".join(body):

@@ -1,23 +1,31 @@
-"""The kernels of Fortran and Python: plain loops, in shapes that compilers vectorise unaided.
+"""The kernels that any language can have: plain loops, in shapes that compilers vectorise unaided.
 
 A kernel works on the slots `a`. Those of a block hold a value at each of `lanes` points; those of one point hold one.
 """
 
+from collections.abc import Sequence
+from copy import copy
+from itertools import starmap
+from typing import Self
+
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.codegen.schedule import IntegerProduct, Product
+from surrogate_net.codegen.elementary import without_nan_test
+from surrogate_net.codegen.schedule import IntegerProduct, Product, grouped
 from surrogate_net.core.activations import Activation
 from surrogate_net.core.model import Layer
 from surrogate_net.core.steps import IntegerDense
+from surrogate_net.core.table import READ, Table
 from surrogate_net.exporting.code import Code, Writer
 from surrogate_net.exporting.language import Lines
 from surrogate_net.symbolic.expr import call, variable
 from surrogate_net.symbolic.formula import input_variables
 
 # A pass over a block adds the products of so many inputs to so many neurons, with those weights in registers.
-_INPUTS, _NEURONS = 4, 6
+_INPUTS, _NEURONS = 4, 3
 _POINT_INPUTS = 8
+GROUP = 6  # neurons whose sums over a block, with the inputs, fill the 16 registers of AVX2 or the 32 of AVX-512
 
 
 def even_groups(count: int, most: int, multiple: int = 1) -> list[tuple[int, int, int]]:
@@ -30,9 +38,21 @@ def even_groups(count: int, most: int, multiple: int = 1) -> list[tuple[int, int
     return [run for run in runs if run[0] < run[1]]
 
 
+def in_groups(rows: Array, runs: list[tuple[int, int, int]]) -> Array:
+    """A table with a column for each neuron, as its groups read it. Neuron j's group starts at len(rows) · j."""
+    columns = np.pad(rows, ((0, 0), (0, runs[-1][1] - rows.shape[1])), "edge").T
+    return np.concatenate([grouped(columns[first:end], size) for first, end, size in runs])
+
+
 class Kernels:
     def __init__(self, code: Code) -> None:
         self.code, self.lang = code, code.lang
+
+    def with_lanes(self, lanes: int) -> Self:
+        """For formulas in blocks of so many points."""
+        other = copy(self)
+        other.lang = self.lang.with_lanes(lanes)
+        return other
 
     def slots(self, first: int, for_point: bool) -> str:
         """The slots from this one on, as an argument."""
@@ -68,23 +88,57 @@ class Kernels:
         name = self.code.define("read" if reads else "write", writer, body)
         return [lang.call(name, *((rows, slots) if reads else (slots, rows)), *([listed] if listed else []))]
 
+    def columns(self, table: str, width: int, starts: str) -> list[str]:
+        """Vectors of a table's columns, in the rows at `starts` from point m on; none, to use slots."""
+        return []
+
+    def last_rows(self, table: Table, slots: Sequence[int], y: str, listed: str) -> Lines:
+        """Write a block's outputs from `table.last_row`, whose number and factors are in these slots.
+
+        One point's outputs fill a vector, so nothing is transposed. Spare lanes are overwritten by the next point.
+        """
+        assert table.last_row
+        lang, outputs, width = self.lang, len(table.expressions), table.last_row.width
+        writer = Writer(lang, "a", "y", *(["places"] if listed else []))
+        writer.routine.arrays["starts"] = "int32", lang.most_lanes
+        factors = {f"u{t}": writer.number(slot) for t, slot in enumerate(slots) if t}
+        writer.routine.scalars |= dict.fromkeys(factors, "real")
+        first, *others = (lang.item(f"{lang.name}_table", f"start + {outputs * t} + c") for t in range(len(slots)))
+        value = " + ".join([first, *(f"{u}*{term}" for u, term in zip(factors, others, strict=True))])
+        store = lang.assign(lang.item("y", f"{outputs}*{lang.item('places', 'm') if listed else 'm'} + c"), value)
+        point = [writer.index("start", lang.item("starts", "m")), *starmap(lang.assign, factors.items())]
+        number = lang.held(writer.number(slots[0]), (table.rows.size - READ) // width - 1)
+        body = writer.points([lang.assign(lang.item("starts", "m"), f"{width}*{number}")])
+        padded = outputs + -outputs % READ
+        exact, whole = ([*point, *lang.vectorise_first, *writer.loop("c", n, [store])] for n in (outputs, padded))
+        if listed or not outputs < padded <= 2 * outputs:
+            body += writer.points(exact)
+        else:
+            body += [*writer.loop("m", f"{lang.lanes} - 1", whole), writer.index("m", f"{lang.lanes} - 1"), *exact]
+        return [lang.call(self.code.define("pieces", writer, body), "a", y, *([listed] if listed else []))]
+
     def activated(self, writer: Writer, activation: Activation, total: str) -> tuple[Lines, str]:
-        result = activation.formula(variable(0))
+        result = without_nan_test(activation.formula(variable(0)))
         lines, (value,) = writer.compute(self.lang.vectors, [result], lambda _: total, in_layers=True)
         return lines, value
 
     def product(self, operation: Product, for_point: bool) -> Lines:
         target, source, (weights, bias, activation) = operation
-        table = self.by_neuron(np.vstack([weights.T, bias]))
+        (neurons, inputs), rows = weights.shape, np.vstack([weights.T, bias])
         writer = Writer(self.lang, "w", "x", "y", for_point=for_point)
-        (neurons, inputs), lines = weights.shape, self._point_layer if for_point else self._block_layer
-        body = lines(writer, neurons, inputs, table.shape[1], activation)
+        if for_point:
+            table = self.by_neuron(rows)
+            body = self._point_layer(writer, neurons, inputs, table.shape[1], activation)
+        else:
+            table, body = self._block_layer(writer, rows, activation)
         name = self.code.define("point_layer" if for_point else "layer", writer, body)
         arrays = self.code.keep("weights", table), self.slots(source, for_point), self.slots(target, for_point)
         return [self.lang.call(name, *arrays)]
 
-    def _block_layer(self, writer: Writer, neurons: int, inputs: int, stride: int, activation: Activation) -> Lines:
-        lang, lanes = self.lang, self.lang.lanes
+    def _block_layer(self, writer: Writer, rows: Array, activation: Activation) -> tuple[Array, Lines]:
+        """The weights, and the lines that use them. Each pass holds a few of them in registers."""
+        lang, lanes, table = self.lang, self.lang.lanes, self.by_neuron(rows)
+        inputs, neurons, stride = len(rows) - 1, rows.shape[1], table.shape[1]
 
         def add(size: int, first: str | int, count: int, starts: bool) -> Lines:
             """One pass: `count` inputs from `first` on."""
@@ -105,12 +159,8 @@ class Kernels:
             lines = add(size, 0, leading, starts=True)
             if inputs > leading:
                 lines += writer.loop("c", inputs, add(size, "c", _INPUTS, starts=False), _INPUTS, leading)
-            if activation.name != "identity":
-                total = lang.item("y", f"{lanes}*j + m")
-                steps, value = self.activated(writer, activation, total)
-                lines += writer.loop("m", lang.most_lanes * size, [*steps, lang.assign(total, value)])
             body += writer.loop("j", end, lines, size, first)
-        return body
+        return table, body + self._activate(writer, f"{lanes}*{neurons}", activation)
 
     def _point_layer(self, writer: Writer, neurons: int, inputs: int, stride: int, activation: Activation) -> Lines:
         """The loops run over neurons. Each pass sums its products apart from the total, so that passes overlap."""
@@ -126,14 +176,14 @@ class Kernels:
         body = add(lang.item("w", f"{stride * inputs} + j"), 0, leading)
         if inputs > leading:
             body += writer.loop("c", inputs, add(total, "c", _POINT_INPUTS), _POINT_INPUTS, leading)
-        return body + self._activate_point(writer, stride, activation)
+        return body + self._activate(writer, stride, activation)
 
-    def _activate_point(self, writer: Writer, neurons: int, activation: Activation) -> Lines:
+    def _activate(self, writer: Writer, count: int | str, activation: Activation) -> Lines:
         if activation.name == "identity":
             return []
         vectors = self.lang.vectors
         steps, value = self.activated(writer, activation, vectors.load("y", "j"))
-        return writer.loop("j", neurons, [*steps, vectors.store("y", "j", value)], vectors.step)
+        return writer.loop("j", count, [*steps, vectors.store("y", "j", value)], vectors.step)
 
     def layer(
         self,

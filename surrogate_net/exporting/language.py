@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +17,7 @@ Kind = Literal["real", "vector", "index", "int32"]
 Lines = list[str]
 
 LINE_BYTES = 64  # of the cache, and of the widest vector
-STACK_BYTES = 100_000  # a larger array goes on the heap, since a thread's stack may be small
+_STACK_BYTES = 32_768
 # The kind of each array that a routine may take, and whether the routine writes it. The one other argument is `n`.
 ARRAYS: dict[str, tuple[Kind, bool]] = {
     "x": ("real", False),
@@ -40,14 +41,13 @@ class Interface(NamedTuple):
 
 @dataclass
 class Routine:
-    """An argument such as `x2` is of the kind of `x`. `room` is the size of the real array `room`, if it has one."""
+    """An argument such as `x2` is of the kind of `x`."""
 
     name: str
     arguments: Sequence[str]
     body: Lines = field(default_factory=list)
     scalars: dict[str, Kind] = field(default_factory=dict)
     arrays: dict[str, tuple[Kind, int | str]] = field(default_factory=dict)
-    room: int = 0
     for_point: bool = False  # whether the call for one point may reach it
 
 
@@ -60,7 +60,10 @@ class Language(Printer, ABC):
 
     companions: ClassVar[tuple[str, ...]] = ()  # the endings of any other files, which follow the source's stem
     keeps_first_nan: ClassVar[bool] = True  # whether max_or_first(NaN, b) is NaN
+    compiles_on_use: ClassVar[bool] = False  # if so, the call for rows does without the routines for one point
     reserved: ClassVar[frozenset[str]]
+    # Before a very short loop, this keeps gcc from unrolling it first, and then failing to vectorise it.
+    vectorise_first: ClassVar[tuple[str, ...]] = ()
     comments: ClassVar[str]  # a regular expression
     identifiers: ClassVar[str] = r"\b[a-z]\w*"  # another, for those with which the exported name could clash
     kind: ClassVar[Kind] = "real"
@@ -76,11 +79,26 @@ class Language(Printer, ABC):
         self.step: int | str = 1
         self.vectors = self
 
-    def figures(self, value: float) -> str:
-        """The shortest text that gives this number in the precision, with a point or an exponent."""
-        if abs(value) > float(self.info.max):
-            raise InputError(f"the number {value:g} does not fit in {self.precision}; export in float64")
-        return str(self.info.dtype.type(value if abs(value) >= self.info.smallest_normal else 0))
+    def with_lanes(self, lanes: int) -> Self:
+        """The same language, for blocks of so many points."""
+        other = copy(self)
+        other.lanes = other.most_lanes = lanes
+        other.vectors = other if self.vectors is self else self.vectors.with_lanes(lanes)
+        return other
+
+    def figures(self, values: Array) -> list[str]:
+        """The shortest text that gives each number in the precision, with a point or an exponent."""
+        if (largest := float(np.abs(values).max())) > float(self.info.max):
+            raise InputError(f"the number {largest:g} does not fit in {self.precision}; export in float64")
+        return list(map(str, np.where(np.abs(values) >= self.info.smallest_normal, values, 0).astype(self.precision)))
+
+    def figure(self, value: float) -> str:
+        return self.figures(np.array([value], float))[0]
+
+    def on_heap(self, routine: Routine) -> dict[str, int]:
+        """The sizes of the real arrays that a thread's stack may not hold."""
+        sizes = {name: n for name, (kind, n) in routine.arrays.items() if kind == "real" and isinstance(n, int)}
+        return {name: n for name, n in sizes.items() if n * self.info.dtype.itemsize > _STACK_BYTES}
 
     def column(self, column: Column) -> str:
         return f"{column.number}, {column.rows.shape[1]}, {len(column.rows)}"
@@ -124,7 +142,7 @@ class Language(Printer, ABC):
         return f"({self.item(words, f'{number} >> 5')} >> ({number} & 31) & 1)"
 
     def not_finite(self, value: str) -> str:
-        """1 for NaN or an infinity, whatever the compiler's flags, and otherwise 0."""
+        """1 for a NaN or an infinity that the compiler's flags may let past a comparison, and 0 for a number."""
         return f"{self.name}_not_finite({value})"
 
     @abstractmethod

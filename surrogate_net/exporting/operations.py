@@ -20,6 +20,7 @@ class Operations:
         fed = {n + 1: integers[n + 1] for n in plan.feeding_integers if len(integers[n + 1].sources) > 1}
         self.slots = plan.slots + max((len(layer.sources) + 1 for layer in integers.values()), default=0)
         self.lines: Lines = []
+        self._unstored: dict[int, str] = {}  # for a slot that is never written, the text of its value
         for n, operation in enumerate(plan.operations):
             match operation:
                 case Product() | IntegerProduct():
@@ -68,15 +69,22 @@ class Operations:
         copy = writer.store(f"{operation.target} + j", writer.load("c"))
         return writer.loop("j", len(operation.slots), [writer.index("c", source), *writer.vectors([copy])])
 
+    def _load(self, slot: int) -> str:
+        return self._unstored.get(slot) or self._writer.load(slot)
+
     def _formulas(self, operation: Formulas) -> Lines:
         writer = self._writer
-        lines, values = writer.compute(writer.printer, operation.expressions, writer.load, keep_nan=self._keep_nan)
+        lines, values = writer.compute(writer.printer, operation.expressions, self._load, keep_nan=self._keep_nan)
         lines += [writer.store(operation.target + n, value) for n, value in enumerate(values)]
         return writer.vectors(lines) if lines else []
 
     def _lookup(self, operation: Lookup) -> Lines:
         (target, row, column, width, (rows, stride)), lang, writer = operation, self._lang, self._writer
+        table, number = lang.tail(f"{lang.name}_table", column), lang.held(writer.number(row), rows - 1)
+        if columns := self._kernels.columns(table, width, starts := f"starts{target}"):
+            self._unstored |= dict(enumerate(columns, target))
+            writer.routine.arrays[starts] = "int32", lang.most_lanes
+            return writer.points([lang.assign(lang.item(starts, "m"), f"{stride}*{number}")])
         writer.routine.arrays["places"] = "index", lang.most_lanes
-        place = lang.assign(lang.item("places", "m"), lang.held(writer.number(row), rows - 1))
-        table = lang.tail(f"{lang.name}_table", column)
-        return writer.points([place]) + self._kernels.move(True, table, stride, width, self._slots(target), "places")
+        lines = writer.points([lang.assign(lang.item("places", "m"), number)])
+        return lines + self._kernels.move(True, table, stride, width, self._slots(target), "places")

@@ -28,17 +28,18 @@ class Lookup(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """As a `Schedule`."""
+    """As a `Schedule`. `extras` has the slots of a formula's results that are not outputs."""
 
     operations: Sequence[Operation | Formulas | Lookup]
     slots: int
     outputs: int
     cell: int | None = None
     feeding_integers: frozenset[int] = frozenset()
+    extras: Sequence[int] = ()
 
 
-def formula_plan(inputs: int, roots: Sequence[Expr], for_point: bool, has_cell: bool = False) -> Plan:
-    """A block reads tables in passes of their own, which fetch whole rows and keep many reads under way."""
+def formula_plan(inputs: int, roots: Sequence[Expr], outputs: int, for_point: bool, has_cell: bool) -> Plan:
+    """The first roots are `outputs`. A block reads each level of a table in its own pass, with many reads under way."""
     operations: list[Formulas | Lookup] = []
     slots = inputs
     while not for_point and (lookups := _first_lookups(roots)):
@@ -50,12 +51,16 @@ def formula_plan(inputs: int, roots: Sequence[Expr], for_point: bool, has_cell: 
             columns = [node.args[0].value.number for node in nodes]
             width = max(max(columns) + 1 - min(columns), min(_PIECE, shape[1]))
             first = min(*columns, shape[1] - width)
-            operations.append(Lookup(slots, kept.get(row, row).value, first, width, shape))
+            operations.append(Lookup(slots, kept[row].value, first, width, shape))
             kept |= {node: variable(slots + column - first) for node, column in zip(nodes, columns, strict=True)}
             slots += width
         roots = substitute(roots, kept)
-    end = slots + len(roots)
-    return Plan([*operations, Formulas(slots, roots)], end, slots, end - 1 if has_cell else None)
+    read = {op.target + n for op in operations if isinstance(op, Lookup) for n in range(op.width)}  # maybe not stored
+    stored = {root: root.value for root in roots if root.op == "variable" and root.value not in read}
+    computed = [*roots[:outputs], *(root for root in roots[outputs:] if root not in stored)]
+    extras = [stored[root] if root in stored else slots + computed.index(root) for root in roots[outputs:]]
+    operations.append(Formulas(slots, computed))
+    return Plan(operations, slots + len(computed), slots, extras[-1] if has_cell else None, extras=extras)
 
 
 def _after_lookups(roots: Sequence[Expr]) -> set[Expr]:
@@ -76,11 +81,9 @@ def _first_lookups(roots: Sequence[Expr]) -> dict[tuple[Expr, tuple[int, int]], 
 
 
 def _parts_without_lookups(roots: Sequence[Expr]) -> list[Expr]:
-    """The largest subexpressions that wait for no lookup and are in no slot yet. A slot cannot hold a comparison."""
+    """The largest subexpressions that wait for no lookup, bar plain variables. A slot cannot hold a comparison."""
     late = _after_lookups(roots)
     late |= {node.args[0] for node in late if node.op == "select"}
     used = [*roots, *(arg for node in walk(roots) if node in late for arg in node.args)]
     rows = {node.args[1] for node in late if node.op == "lookup"}
-    return [
-        part for part in dict.fromkeys(used) if part not in late and (part.args or (part in rows and part.is_constant))
-    ]
+    return [part for part in dict.fromkeys(used) if part not in late and (part.args or part in rows)]

@@ -2,8 +2,8 @@
 
 import builtins
 import keyword
-import textwrap
 from collections.abc import Sequence
+from itertools import batched
 
 from surrogate_net.arrays import Array
 from surrogate_net.exporting.language import LINE_BYTES, Interface, Language, Lines, Routine, indented
@@ -13,7 +13,8 @@ import numba
 import numpy as np
 
 real = np.{precision}
-compiled = numba.njit(error_model="numpy", fastmath={{"contract"}}, nogil=True)
+options = {{"error_model": "numpy", "fastmath": {{"contract"}}, "nogil": True}}
+compiled, inlined = numba.njit(**options), numba.njit(inline="always", **options)
 
 
 @compiled
@@ -69,10 +70,11 @@ def {name}(x):
 
 class Python(Language):
     reserved = frozenset([*keyword.kwlist, *dir(builtins)])
+    compiles_on_use = True
     comments = r'(?s)""".*?"""|"[^"\n]*"'
 
     def number(self, value: float) -> str:
-        return self.figures(value) if self.precision == "float64" else f"real({self.figures(value)})"
+        return self.figure(value) if self.precision == "float64" else f"real({self.figure(value)})"
 
     def spell(self, name: str, args: Sequence[str]) -> str:
         match name:
@@ -116,24 +118,28 @@ class Python(Language):
     def when(self, condition: str, body: Lines, otherwise: Sequence[str] = ()) -> Lines:
         return [f"if {condition}:", *indented(body), *(["else:", *indented(otherwise)] if otherwise else [])]
 
-    def _routine(self, routine: Routine) -> Lines:
+    def _routine(self, routine: Routine, code: str) -> Lines:
+        """numba optimises all the callees again at each level of calls, so a level with one caller is inlined."""
+        is_level = any(line.lstrip().startswith(f"{self.name}_") for line in routine.body)
+        decorator = "@inlined" if is_level and code.count(f"{routine.name}(") <= 1 else "@compiled"
         types = {"real": "real", "index": "np.intp", "int32": "np.int32"}
         arrays = [f"{name} = np.empty({size}, {types[kind]})" for name, (kind, size) in routine.arrays.items()]
-        arrays += [f"room = np.empty({routine.room}, real)"] if routine.room else []
-        return ["@compiled", f"def {routine.name}({', '.join(routine.arguments)}):", *indented(arrays + routine.body)]
+        return [decorator, f"def {routine.name}({', '.join(routine.arguments)}):", *indented(arrays + routine.body)]
 
     def _constant(self, name: str, values: Array) -> Lines:
         real = values.dtype.kind == "f"
-        items = ", ".join(map(self.figures if real else str, values.tolist()))
-        return [f"{name} = np.array([", *indented(textwrap.wrap(items, 110)), f"], {'real' if real else 'np.int32'})"]
+        items = self.figures(values) if real else list(map(str, values.tolist()))
+        rows = (", ".join(row) + "," for row in batched(items, 8, strict=False))
+        return [f"{name} = np.array([", *indented(rows), f"], {'real' if real else 'np.int32'})"]
 
     def files(self, interface: Interface, data: dict[str, Array], routines: Sequence[Routine]) -> list[str]:
         (point, rows), info = routines[-2:], self.info
         sizes = {"precision": self.precision, "bits": info.bits, "mantissa": info.nmant, "bias": self.bias}
+        code = "".join(line for routine in routines for line in routine.body)
         parts = [
             "\n".join(['"""', *interface.about, '"""', "", _HEAD.format(name=self.name, **sizes)]),
             *("\n".join(self._constant(*item)) for item in data.items()),
-            *("\n".join(self._routine(routine)) for routine in routines),
+            *("\n".join(self._routine(routine, code)) for routine in routines),
             _PUBLIC.format(name=self.name, point=point.name, rows=rows.name, **interface._asdict()),
         ]
         return ["\n\n\n".join(parts) + "\n"]

@@ -4,7 +4,8 @@ Rows are taken in blocks of `lanes` points. A block is transposed into slots, go
 and is transposed back. The call for one point goes through the same operations, with vectors along the neurons.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from surrogate_net.core.perceptron import ChainOrGraph
 from surrogate_net.core.table import Table
 from surrogate_net.exporting.code import Writer
 from surrogate_net.exporting.kernels import Kernels
-from surrogate_net.exporting.language import Lines
+from surrogate_net.exporting.language import Language, Lines
 from surrogate_net.exporting.operations import Operations
 from surrogate_net.exporting.plans import Formulas, Plan, formula_plan
 from surrogate_net.symbolic.expr import substitute, variable
@@ -24,6 +25,9 @@ from surrogate_net.symbolic.formula import Formula
 from surrogate_net.symbolic.shifting import minus
 
 _FEW = 6  # rows go one at a time if they fill no more than one lane in so many
+# A formula of few inputs and outputs is quick, and needs a long block to hide the time that each read takes.
+_LONG_BLOCK, _FEW_COLUMNS = 128, 24
+_SCAN = 16  # marks are tested in groups, and only a group with an untrusted point is searched
 _WRAPPED_ROWS = 512  # at a time, so that a wrapped surrogate has enough fall-backs to fill a block
 
 
@@ -49,8 +53,16 @@ class _Function(NamedTuple):
 
 
 class _Block(NamedTuple):
+    """The call that works on a block's slots, and how the outputs then get to rows: to y, and perhaps `listed` ones."""
+
+    kernels: Kernels
     call: str
-    outputs: str  # their slots
+    write: Callable[[str, str], Lines]
+    room: int  # the size of the slots
+
+
+def _if_few(lang: Language, count: str, by_points: Lines, as_block: Lines) -> Lines:
+    return as_block if lang.compiles_on_use else lang.when(f"{_FEW}*{count} <= {lang.lanes}", by_points, as_block)
 
 
 class Routines:
@@ -76,19 +88,19 @@ class Routines:
         assert function
         self._entries(function)
 
-    def _plan(self, body: Formula | Graph, for_point: bool, has_cell: bool = False) -> Plan:
+    def _plan(self, body: Formula | Graph, outputs: int, for_point: bool, has_cell: bool) -> Plan:
         if isinstance(body, Formula):
-            return formula_plan(body.inputs, body.expressions, for_point, has_cell)
+            return formula_plan(body.inputs, body.expressions, outputs, for_point, has_cell)
         plan = schedule(body, has_cell, margin=self._lang.line - 1 if for_point else 0)
         return Plan(plan.operations, plan.slots, plan.outputs, plan.cell, plan.feeding_integers)
 
     def _model(self, network: ChainOrGraph, approximation: Approximation | None) -> _Function:
         body = unrolled(network)
         exact = body if isinstance(body, Formula) else body.graph
-        point, (block, room) = self._point("network_point", exact), self._block("network", exact)
+        point, block = self._point("network_point", exact), self._block("network", exact)
         listed = self._listed(point, block)
         if approximation is None:
-            return _Function(point, self._exact_rows(block, listed), room, counts=False)
+            return _Function(point, self._exact_rows(block, listed), block.room, counts=False)
 
         guard, body = approximation.guard, unrolled(approximation.body)
         cheap: Formula | Graph
@@ -101,53 +113,55 @@ class Routines:
         else:
             cheap = approximation.graph(integers=True)
         point = self._point("guarded_point", cheap, approximation, fall_back=point)
-        block, own_room = self._block("surrogate", cheap, approximation)
-        return _Function(point, self._guarded_rows(point, block, listed), max(room, own_room), counts=True)
+        own = self._block("surrogate", cheap, approximation, body if isinstance(body, Table) else None)
+        return _Function(point, self._guarded_rows(point, own, listed), max(block.room, own.room), counts=True)
+
+    def _is_small(self, body: Formula | Graph) -> bool:
+        return isinstance(body, Formula) and self._inputs + self._outputs <= _FEW_COLUMNS
 
     def _steps(
-        self, writer: Writer, body: Formula | Graph, approximation: Approximation | None
-    ) -> tuple[Lines, int, int]:
-        """From inputs to outputs, in slots. With an approximation, `marks` ends as 1 at each untrusted point.
-
-        Returns the lines, the first slot of the outputs, and the number of slots.
-        """
-        lang, lines = self._lang, []
-        plan = self._plan(body, writer.routine.for_point, has_cell=approximation is not None)
-        operations = Operations(self._kernels, writer, plan, keep_nan=approximation is None)
+        self, kernels: Kernels, writer: Writer, body: Formula | Graph, outputs: int, approximation: Approximation | None
+    ) -> tuple[Lines, Plan]:
+        """From inputs to outputs, in slots. With an approximation, `marks` ends as 1 at each untrusted point."""
+        lang, lines = kernels.lang, []
+        plan = self._plan(body, outputs, writer.routine.for_point, has_cell=approximation is not None)
+        operations = Operations(kernels, writer, plan, keep_nan=approximation is None)
+        plan = plan._replace(slots=operations.slots)
         if any(self._offsets):
             offset = lang.item(self._code.keep("offsets", np.array(self._offsets)), "c")
             lines = writer.loop(
                 "c", self._inputs, writer.vectors([writer.store("c", f"{writer.load('c')} - {offset}")])
             )
         if approximation is None or plan.cell is None:
-            return lines + operations.lines, plan.outputs, operations.slots
+            return lines + operations.lines, plan
 
         # The guard's comparisons would catch NaN too, but a compiler may be told that there is none.
         guard, mark = approximation.guard, lang.item("marks", 0 if writer.routine.for_point else "m")
-        lines += writer.points([lang.assign(mark, "0")])
-        if approximation.needs_guard:
-            test = lang.assign(mark, lang.either(mark, lang.not_finite(writer.number("c"))))
-            lines += writer.loop("c", self._inputs, writer.points([test]))
-        lines += operations.lines
-        cell = lang.held(writer.number(plan.cell), guard.trusted.size)
+        if self._is_small(body):  # whose inputs stay in their slots
+            flags = reduce(lang.either, (lang.not_finite(writer.number(c)) for c in range(self._inputs)))
+        else:
+            flags, lines = mark, lines + writer.points([lang.assign(mark, "0")])
+            if approximation.needs_guard:
+                test = lang.assign(mark, lang.either(mark, lang.not_finite(writer.number("c"))))
+                lines += writer.loop("c", self._inputs, writer.points([test]))
         writer.routine.scalars["cell"] = "int32"
-        lines += writer.points(
-            [lang.assign("cell", cell), lang.assign(mark, lang.choose(f"{mark} == 0", "cell", str(guard.trusted.size)))]
-        )
+        cell = lang.assign("cell", lang.held(writer.number(plan.cell), guard.trusted.size))
+        place = lang.choose(f"({flags}) == 0", "cell", str(guard.trusted.size))
+        lines += operations.lines + writer.points([cell, lang.assign(mark, place)])
         if guard.has_cells:
             bits = np.packbits(np.pad(guard.table, (0, -len(guard.table) % 32)), bitorder="little").view("<i4")
             lines += writer.points(
                 [lang.assign("cell", mark), lang.assign(mark, lang.bit(self._code.keep("untrusted", bits), "cell"))]
             )
-        return lines, plan.outputs, operations.slots
+        return lines, plan
 
     def _point(
         self, stem: str, body: Formula | Graph, approximation: Approximation | None = None, fall_back: str = ""
     ) -> str:
         lang = self._lang
         writer = Writer(lang, "x", "y", *(["fallen"] if approximation else []), for_point=True)
-        steps, first, slots = self._steps(writer, body, approximation)
-        writer.routine.arrays["a"] = "real", slots + lang.line
+        steps, plan = self._steps(self._kernels, writer, body, self._outputs, approximation)
+        writer.routine.arrays["a"], first = ("real", plan.slots + lang.line), plan.outputs
         lines = writer.loop("c", self._inputs, [writer.store("c", lang.item("x", "c"))]) + steps
         results = writer.loop("c", self._outputs, [lang.assign(lang.item("y", "c"), writer.load(f"{first} + c"))])
         if approximation:
@@ -157,41 +171,43 @@ class Routines:
         return self._code.define(stem, writer, lines + results)
 
     def _block(
-        self, stem: str, body: Formula | Graph, approximation: Approximation | None = None
-    ) -> tuple[_Block, int]:
-        """The routine for one block, and the size of its slots."""
-        writer = Writer(self._lang, "a", *(["marks"] if approximation else []))
-        lines, first, slots = self._steps(writer, body, approximation)
+        self, stem: str, body: Formula | Graph, approximation: Approximation | None = None, table: Table | None = None
+    ) -> _Block:
+        kernels = self._kernels.with_lanes(_LONG_BLOCK) if approximation and self._is_small(body) else self._kernels
+        writer, outputs = Writer(kernels.lang, "a", *(["marks"] if approximation else [])), self._outputs
+        if table and (last := table.last_row) and isinstance(body, Formula):
+            body = Formula(self._inputs, (last.number, *last.factors[1:], body.expressions[-1]))
+            lines, plan = self._steps(kernels, writer, body, 0, approximation)
+            write: Callable[[str, str], Lines] = partial(kernels.last_rows, table, plan.extras[:-1])
+        else:
+            lines, plan = self._steps(kernels, writer, body, outputs, approximation)
+
+            def write(y: str, listed: str) -> Lines:
+                return kernels.move(False, y, outputs, outputs, kernels.slots(plan.outputs, False), listed)
+
         call = self._lang.call(self._code.define(stem, writer, lines), *writer.routine.arguments)
-        return _Block(call, self._kernels.slots(first, False)), slots * self._lang.most_lanes
+        return _Block(kernels, call, write, plan.slots * kernels.lang.most_lanes)
 
     def _through(self, block: _Block, x: str, y: str, listed: str = "") -> Lines:
-        move, inputs, outputs = self._kernels.move, self._inputs, self._outputs
-        return [
-            *move(True, x, inputs, inputs, "a", listed),
-            block.call,
-            *move(False, y, outputs, outputs, block.outputs, listed),
-        ]
+        reading = block.kernels.move(True, x, self._inputs, self._inputs, "a", listed)
+        return [*reading, block.call, *block.write(y, listed)]
 
     def _row(self, number: str) -> tuple[str, str]:
         return self._lang.tail("x", f"{self._inputs}*{number}"), self._lang.tail("y", f"{self._outputs}*{number}")
 
-    def _if_few(self, count: str, lines: Lines, otherwise: Lines) -> Lines:
-        return self._lang.when(f"{_FEW}*{count} <= {self._lang.lanes}", lines, otherwise)
-
     def _listed(self, point: str, block: _Block) -> str:
-        """The exact network at the n rows whose numbers are in `places`. The last is repeated to fill the block."""
+        """The exact network at the n rows whose numbers are in `places`. The last is repeated to fill a block."""
         lang, writer = self._lang, Writer(self._lang, "n", "x", "y", "a", "places")
         place = lang.item("places", "m")
-        few = writer.loop("m", "n", [lang.call(point, *self._row(place))])
-        many = writer.loop("m", lang.lanes, [lang.assign(place, lang.item("places", "n - 1"))], first="n")
-        return self._code.define(
-            "listed", writer, self._if_few("n", few, many + self._through(block, "x", "y", "places"))
-        )
+        few = writer.loop("m", "n", [lang.call(point, *self._row(place))], first="first")
+        many = writer.loop("m", f"first + {lang.lanes}", [lang.assign(place, lang.item("places", "n - 1"))], first="n")
+        many += self._through(block, "x", "y", lang.tail("places", "first"))
+        each = _if_few(lang, "(n - first)", few, many)
+        return self._code.define("listed", writer, writer.loop("first", "n", each, lang.lanes))
 
     def _blocks(self, writer: Writer, whole: Lines, last: Lines, after: Sequence[str] = (), rows: str = "n") -> Lines:
         """A loop over blocks of `count` rows from row `first` on. If the `last` is not full, `spots` lists its rows."""
-        lang = self._lang
+        lang = writer.lang
         writer.routine.arrays["spots"] = "index", lang.most_lanes
         spots = writer.points([lang.assign(lang.item("spots", "m"), lang.least("m", "count - 1"))])
         count = writer.index("count", lang.least(f"{rows} - first", lang.lanes))
@@ -206,13 +222,13 @@ class Routines:
 
     def _guarded_rows(self, point: str, block: _Block, listed: str) -> str:
         """Untrusted rows wait in `places` until there are enough to fill a block of the exact network."""
-        lang, writer, here = self._lang, Writer(self._lang, "n", "x", "y", "a", "fallen"), self._row("first")
+        lang, here = block.kernels.lang, self._row("first")
+        writer = Writer(lang, "n", "x", "y", "a", "fallen")
         writer.routine.arrays |= {"marks": ("int32", lang.most_lanes), "places": ("index", 2 * lang.most_lanes)}
         writer.routine.scalars["flagged"], mark = "int32", lang.item("marks", "m")
         few = writer.loop("m", "count", [lang.call(point, *self._row("(first + m)"), "fallen")])
-        last = self._if_few(
-            "count", few + writer.points([lang.assign(mark, "0")]), self._through(block, *here, "spots")
-        )
+        few += writer.points([lang.assign(mark, "0")])
+        last = _if_few(lang, "count", few, self._through(block, *here, "spots"))
 
         def redo(start: str) -> Lines:
             return [
@@ -222,12 +238,18 @@ class Routines:
                 lang.assign(self._fallen, f"{self._fallen} + count"),
             ]
 
+        def if_marked(first: str | int, end: str | int, lines: Lines) -> Lines:
+            search = writer.loop("m", end, [lang.assign("flagged", lang.either("flagged", mark))], first=first)
+            return [lang.assign("flagged", "0"), *search, *lang.when("flagged > 0", lines)]
+
         note = [lang.assign(lang.item("places", "waiting"), "first + m"), writer.index("waiting", f"waiting + {mark}")]
-        found = writer.loop("m", "count", note) + lang.when(
-            f"waiting >= {lang.lanes}", redo(f"(waiting - {lang.lanes})")
-        )
-        after = [lang.assign("flagged", "0"), *writer.points([lang.assign("flagged", lang.either("flagged", mark))])]
-        blocks = self._blocks(writer, self._through(block, *here), last, after + lang.when("flagged > 0", found))
+        if lang.lanes == _LONG_BLOCK:
+            group = writer.loop("m", lang.least(f"left + {_SCAN}", "count"), note, first="left")
+            found = writer.loop("left", "count", if_marked("left", f"left + {_SCAN}", group), _SCAN)
+        else:
+            found = writer.loop("m", "count", note)
+        found += lang.when(f"waiting >= {lang.lanes}", redo(f"(waiting - {lang.lanes})"))
+        blocks = self._blocks(writer, self._through(block, *here), last, if_marked(0, lang.lanes, found))
         body = [writer.index("waiting", "0"), *blocks, *lang.when("waiting > 0", redo("0"))]
         return self._code.define("rows", writer, body)
 
@@ -300,7 +322,7 @@ class Routines:
         writer = Writer(lang, "x", "y", "fallen", for_point=True)
         self._code.define("one_row", writer, [start, lang.call(function.point, "x", "y", *tally)])
         writer = Writer(lang, "n", "x", "y", "fallen")
-        writer.routine.room = function.room + lang.line
+        writer.routine.arrays["room"] = "real", function.room + lang.line
         skip = writer.index("skip", lang.gap("room"))
         self._code.define(
             "all_rows",

@@ -20,7 +20,7 @@ from surrogate_net.files import protecting_inputs
 from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 
-_CHECK_PROGRAMS = {"c": "check.c", "fortran": "check.f90"}
+_CHECK_PROGRAMS = {"c": "check.c", "fortran": "check.f90", "fortran+c": "check.f90"}
 _ROUNDING = {"float64": 1e-9, "float32": 1e-3}  # of each result's largest value
 _Models = dict[str, AnyNetwork | Surrogate | None]  # by the ending of each one's name
 
@@ -95,7 +95,7 @@ def export(
     threads: int | None = None,
     progress: bool = False,
 ) -> list[Path]:
-    """Write a closure in "c", "fortran" or "python", or as a library folder for "openfoam". Returns the files.
+    """Write a closure in "c", "fortran", "fortran+c" or "python", or as a folder for "openfoam". Returns the files.
 
     If its network has no surrogate, `case` gives the one that a run of that case would use.
     """

@@ -69,15 +69,15 @@ EDDYFOLD_INLINE NAME_vector NAME_blend(NAME_pattern mask, NAME_vector a, NAME_ve
 #define NAME_ZIP_LOW NAME_NEON(zip1)
 #define NAME_ZIP_HIGH NAME_NEON(zip2)
 #define NAME_ROOT NAME_NEON(sqrt)
-EDDYFOLD_INLINE NAME_vector NAME_v_max_or_first(NAME_vector a, NAME_vector b) { return NAME_v_select(a < b, b, a); }
-EDDYFOLD_INLINE NAME_vector NAME_v_min_or_first(NAME_vector a, NAME_vector b) { return NAME_v_select(b < a, b, a); }
+#define NAME_MAX(b, a) NAME_v_select(a < b, b, a)
+#define NAME_MIN(b, a) NAME_v_select(b < a, b, a)
 #else
 #define NAME_HIDE(v) __asm__("" : "+v"(v))
 #define NAME_ZIP_LOW NAME_X86(unpacklo_{{ ps }})
 #define NAME_ZIP_HIGH NAME_X86(unpackhi_{{ ps }})
 #define NAME_ROOT NAME_X86(sqrt_{{ ps }})
-EDDYFOLD_INLINE NAME_vector NAME_v_max_or_first(NAME_vector a, NAME_vector b) { return NAME_X86(max_{{ ps }})(b, a); }
-EDDYFOLD_INLINE NAME_vector NAME_v_min_or_first(NAME_vector a, NAME_vector b) { return NAME_X86(min_{{ ps }})(b, a); }
+#define NAME_MAX NAME_X86(max_{{ ps }})
+#define NAME_MIN NAME_X86(min_{{ ps }})
 #endif
 
 /* Adding ROUNDER leaves the nearest whole number in the lowest bits. No flag may let the compiler undo the sum. */
@@ -103,7 +103,11 @@ EDDYFOLD_INLINE NAME_vector NAME_v_two_to_nearest(NAME_vector x)
 
 EDDYFOLD_INLINE NAME_vector NAME_v_floor(NAME_vector x)
 {
+#if NAME_BYTES > 16
+    return NAME_X86(floor_{{ ps }})(x);
+#else
     return __builtin_convertvector(__builtin_convertvector(x, NAME_wholes), NAME_vector);
+#endif
 }
 
 EDDYFOLD_INLINE NAME_vector NAME_v_abs(NAME_vector x) { return (NAME_vector)((NAME_pattern)x & INT{{ bits }}_MAX); }
@@ -113,6 +117,13 @@ EDDYFOLD_INLINE NAME_vector NAME_v_or_nan(NAME_vector a, NAME_vector b)
     return (NAME_vector)((NAME_pattern)a | (NAME_pattern)((NAME_pattern)NAME_v_abs(b) > {{ infinity }}));
 }
 
+{% for limit in ("max", "min") %}
+EDDYFOLD_INLINE NAME_vector NAME_v_{{ limit }}_or_first(NAME_vector a, NAME_vector b)
+{
+    return NAME_LIMITED(NAME_v_or_nan, (NAME_vector)NAME_{{ limit|upper }}(b, a), a);
+}
+
+{% endfor %}
 /* The root of the magnitude raises no trap. */
 EDDYFOLD_INLINE NAME_vector NAME_v_sqrt(NAME_vector x)
 {
@@ -131,7 +142,10 @@ EDDYFOLD_INLINE NAME_vector NAME_v_{{ function }}(NAME_vector {{ arguments|join(
 EDDYFOLD_INLINE NAME_vector NAME_first(ptrdiff_t n, NAME_vector a, NAME_vector b)
 {
     static const REAL numbers[] = { {{- range(512 // bits)|join(", ") -}} };
-    return n >= NAME_WIDTH ? a : NAME_v_select(NAME_load(numbers) < (REAL)n, a, b);
+    if (n >= NAME_WIDTH) return a;
+    a = NAME_v_select(NAME_load(numbers) < (REAL)n, a, b);
+    NAME_HIDE(a); /* or clang leaves any number in the lanes that are not used, and that may raise a trap */
+    return a;
 }
 
 /* Transpose each square of {{ piece }} pieces. A piece is 128 bits; shuffles across pieces are slower. */
@@ -174,7 +188,20 @@ EDDYFOLD_INLINE void NAME_split(REAL *x, ptrdiff_t stride, const ptrdiff_t *plac
 #endif
 }
 
+/* Column c of the rows that begin at `starts`. A compiler shares the loads and shuffles among the columns. */
+EDDYFOLD_INLINE NAME_vector NAME_column(const REAL *x, int width, int c, const int32_t *starts)
+{
+    const int left = c - c % {{ piece }} < width - {{ piece }} ? c - c % {{ piece }} : width - {{ piece }};
+    ptrdiff_t places[NAME_WIDTH];
+    NAME_vector v[{{ piece }}];
+    NAME_UNROLL for (int m = 0; m < NAME_WIDTH; m++) places[m] = starts[m];
+    NAME_UNROLL for (int k = 0; k < {{ piece }}; k++) v[k] = NAME_join(x + left, 1, places, k);
+    NAME_transpose(v);
+    return v[c - left];
+}
+
 #else /* no vectors */
+#define NAME_column(x, width, c, starts) ((x)[*(starts) + c])
 #define NAME_WIDTH 1
 #define NAME_REGISTERS 32
 #define NAME_LANES 32
@@ -199,25 +226,28 @@ EDDYFOLD_INLINE void NAME_store_some(REAL *y, ptrdiff_t n, NAME_vector v) { NAME
 {% for reads in (true, false) %}
 
 {% if reads %}
-/* a[LANES*c + m] = x[stride*row + c] for each c below `width`. The row is places[m], or m if there are no places. */
-EDDYFOLD_INLINE void NAME_read(const REAL *restrict x, ptrdiff_t stride, ptrdiff_t width, const ptrdiff_t *places, REAL *restrict a)
+/* a[lanes*c + m] = x[stride*row + c] for each c below `width`. The row is places[m], or m if there are no places. */
+EDDYFOLD_INLINE void NAME_read(
+    ptrdiff_t lanes, const REAL *restrict x, ptrdiff_t stride, ptrdiff_t width, const ptrdiff_t *places, REAL *restrict a)
 {% else %}
 /* The reverse. */
-EDDYFOLD_INLINE void NAME_write(REAL *restrict x, ptrdiff_t stride, ptrdiff_t width, const ptrdiff_t *places, const REAL *restrict a)
+EDDYFOLD_INLINE void NAME_write(
+    ptrdiff_t lanes, REAL *restrict x, ptrdiff_t stride, ptrdiff_t width, const ptrdiff_t *places, const REAL *restrict a)
 {% endif %}
 {
+    ptrdiff_t done = 0;
 #ifdef NAME_BYTES
     if (width >= {{ piece }}) {
-        for (ptrdiff_t m = 0; m < NAME_LANES; m += NAME_WIDTH) {
+        for (ptrdiff_t m = 0; m < lanes; m += NAME_WIDTH) {
             for (ptrdiff_t left = 0; left < width; left += {{ piece }}) {
                 const ptrdiff_t c = NAME_least(left, width - {{ piece }}); /* the last piece overlaps the one before */
                 NAME_vector v[{{ piece }}];
 {% if reads %}
                 NAME_UNROLL for (int k = 0; k < {{ piece }}; k++) v[k] = NAME_join(x + c, stride, places, m + k);
                 NAME_transpose(v);
-                NAME_UNROLL for (int k = 0; k < {{ piece }}; k++) NAME_store(a + NAME_LANES*(c + k) + m, v[k]);
+                NAME_UNROLL for (int k = 0; k < {{ piece }}; k++) NAME_store(a + lanes*(c + k) + m, v[k]);
 {% else %}
-                NAME_UNROLL for (int k = 0; k < {{ piece }}; k++) v[k] = NAME_load(a + NAME_LANES*(c + k) + m);
+                NAME_UNROLL for (int k = 0; k < {{ piece }}; k++) v[k] = NAME_load(a + lanes*(c + k) + m);
                 NAME_transpose(v);
                 NAME_UNROLL for (int k = 0; k < {{ piece }}; k++) NAME_split(x + c, stride, places, m + k, v[k]);
 {% endif %}
@@ -225,9 +255,18 @@ EDDYFOLD_INLINE void NAME_write(REAL *restrict x, ptrdiff_t stride, ptrdiff_t wi
         }
         return;
     }
+{% if reads and piece > 2 %}
+    /* The piece of a narrow row reaches into the next row, so the last vector is left to the plain loop. */
+    for (; width > 1 && !places && done + NAME_WIDTH < lanes; done += NAME_WIDTH) {
+        NAME_vector v[{{ piece }}];
+        NAME_UNROLL for (int k = 0; k < {{ piece }}; k++) v[k] = NAME_join(x, stride, NULL, done + k);
+        NAME_transpose(v);
+        for (ptrdiff_t c = 0; c < width; c++) NAME_store(a + lanes*c + done, v[c]);
+    }
+{% endif %}
 #endif
-    for (ptrdiff_t m = 0; m < NAME_LANES; m++) {
-{% set pair = ["a[NAME_LANES*c + m]", "x[stride*(places ? places[m] : m) + c]"] %}
+    for (ptrdiff_t m = done; m < lanes; m++) {
+{% set pair = ["a[lanes*c + m]", "x[stride*(places ? places[m] : m) + c]"] %}
         for (ptrdiff_t c = 0; c < width; c++) {{ (pair if reads else pair|reverse)|join(" = ") }};
     }
 }
