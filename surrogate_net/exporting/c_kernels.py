@@ -76,8 +76,12 @@ class CKernels(Kernels):
         ]
 
     def _each(self, writer: Writer, size: int | str, body: Lines, unrolled: bool = True) -> Lines:
-        """A loop over the neurons g of a group, and the vectors r of a block."""
-        loop = writer.loop("g", size, [f"{self._name}_UNROLL", *writer.loop("r", f"{self._name}_REGISTERS", body)])
+        """A loop over the neurons g of a group. Each line is done for every vector r of a block before the next.
+
+        gcc keeps that order, in which the long chains of an activation overlap.
+        """
+        writer.routine.scalars["r"] = "index"
+        loop = writer.loop("g", size, [f"{self._name}_EACH(r) {line}" for line in body])
         return [f"{self._name}_UNROLL", *loop] if unrolled else loop
 
     def _packing(self, layer: IntegerDense, value: str) -> str:
@@ -97,8 +101,9 @@ class CKernels(Kernels):
         """The last input is repeated to fill the last word."""
         (_, source, layer), name = operation, self._name
         writer, inputs, per_word = Writer(self.lang, "w", "x", "y", "marks"), len(layer.sources), self._per_word(layer)
-        value = f"w[c]*{name}_load(x + {self._lanes}*c + {name}_WIDTH*r) + w[{inputs} + c]"
-        lines = [writer.index("c", self.lang.least("j + g", inputs - 1)), self._packing(layer, value)]
+        c = self.lang.least("j + g", inputs - 1) if inputs % 4 else "(j + g)"
+        value = f"w[{c}]*{name}_load(x + {self._lanes}*{c} + {name}_WIDTH*r) + w[{inputs} + {c}]"
+        lines = [self._packing(layer, value)]
         body = self._checked(layer, writer.loop("j", inputs, self._each(writer, per_word, lines), per_word))
         arrays = self.code.keep("scaling", np.append(layer.gain, layer.zero)), self.slots(source, False)
         return [self.lang.call(self.code.define("rounding", writer, body), *arrays, self.slots(target, False), "marks")]
@@ -132,7 +137,7 @@ class CKernels(Kernels):
         arrays |= {"marks": "marks"} if following else {}
 
         writer = Writer(self.lang, *arrays)
-        steps, value = self.activated(writer, activation, total)
+        steps, value = self.activated(writer, activation, total, f"{name}_REGISTERS")
         if following:
             steps.append(self._packing(following, scaling.format(value if steps else self.lang.vectors.splat(value))))
         else:

@@ -7,7 +7,7 @@ from itertools import count
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.elementary import IN_LAYERS, VECTOR, limits, written_out
 from surrogate_net.exporting.language import Language, Lines, Routine
-from surrogate_net.symbolic.expr import Expr, variables
+from surrogate_net.symbolic.expr import Expr, variables, walk
 
 
 class Writer:
@@ -58,15 +58,25 @@ class Writer:
         *,
         keep_nan: bool = True,
         in_layers: bool = False,
+        at_once: str = "",
     ) -> tuple[Lines, list[str]]:
-        """The lines that must come first, and the text of each root. A surrogate needs no `keep_nan`."""
+        """The lines that must come first, and the text of each root. A surrogate needs no `keep_nan`.
+
+        With a number `at_once`, each operation has a line of its own, which is for item r of arrays of that size.
+        """
         plain = written_out(roots, IN_LAYERS if in_layers else {}, lang.precision)
         plain = written_out(plain, VECTOR, lang.precision)  # since a compiler vectorises no call of exp or tanh
         plain = written_out(plain, limits(keep_nan and not lang.keeps_first_nan, keep_nan), lang.precision)
         stem = "v" if lang.kind == "vector" else "t"
-        steps, values = lang.statements(plain, f"{stem}x{{}}".format, (f"{stem}{n}" for n in count(1)))
-        steps = [(f"{stem}x{c}", source(c)) for c in variables(plain)] + steps
-        self.routine.scalars |= {name: lang.kind for name, _ in steps}
+        item = lang.item("", "r") if at_once else ""
+        labels = {node: f"{stem}{n}{item}" for n, node in enumerate(walk(plain))} if at_once else None
+        names = (f"{stem}{n}" for n in count(1))
+        steps, values = lang.statements(plain, f"{stem}x{{}}{item}".format, names, labels=labels)
+        steps = [(f"{stem}x{c}{item}", source(c)) for c in variables(plain)] + steps
+        if at_once:
+            self.routine.arrays |= {name.removesuffix(item): (lang.kind, at_once) for name, _ in steps}
+        else:
+            self.routine.scalars |= {name: lang.kind for name, _ in steps}
         return [lang.assign(*step) for step in steps], values
 
 

@@ -117,9 +117,9 @@ class Kernels:
             body += [*writer.loop("m", f"{lang.lanes} - 1", whole), writer.index("m", f"{lang.lanes} - 1"), *exact]
         return [lang.call(self.code.define("pieces", writer, body), "a", y, *([listed] if listed else []))]
 
-    def activated(self, writer: Writer, activation: Activation, total: str) -> tuple[Lines, str]:
+    def activated(self, writer: Writer, activation: Activation, total: str, at_once: str = "") -> tuple[Lines, str]:
         result = without_nan_test(activation.formula(variable(0)))
-        lines, (value,) = writer.compute(self.lang.vectors, [result], lambda _: total, in_layers=True)
+        lines, (value,) = writer.compute(self.lang.vectors, [result], lambda _: total, in_layers=True, at_once=at_once)
         return lines, value
 
     def product(self, operation: Product, for_point: bool) -> Lines:

@@ -58,6 +58,8 @@ EDDYFOLD_INLINE void NAME_{{ kind }}_layer(
     if (rest) NAME_{{ kind }}_strip((int)rest, w + last, stride, inputs, x, y + last{{ more }});
 }
 {%- endmacro %}
+#define NAME_EACH(r) NAME_UNROLL for (r = 0; r < NAME_REGISTERS; r++)
+
 /* A layer's weights are a table with a row for each input and a column for each neuron. A last row has the biases. */
 {{ sums("real", "REAL", "NAME_vector", "NAME_WIDTH", "NAME_load", "NAME_store", "NAME_splat") }}
 {% if has_integers %}

@@ -10,7 +10,7 @@ enum { NAME_compares_nan = 0 };
 #pragma float_control(precise, on)
 #pragma clang fp contract(fast)
 #elif defined(__GNUC__) && !defined(__clang__) && !defined(__NVCOMPILER) && !defined(__INTEL_COMPILER)
-#pragma GCC optimize("no-fast-math", "no-trapping-math", "no-tree-pre", "fp-contract=fast", "tree-vectorize")
+#pragma GCC optimize("no-fast-math", "no-trapping-math", "no-tree-pre", "no-tree-ter", "fp-contract=fast", "tree-vectorize")
 #define NAME_GCC
 #endif
 
