@@ -24,6 +24,11 @@ class CKernels(Kernels):
         name = f"{self._name}_{'read' if reads else 'write'}"
         return [self.lang.call(name, str(self.lang.lanes), rows, str(stride), str(width), listed or "NULL", slots)]
 
+    def read_point(self, writer: Writer, inputs: int, as_vectors: bool) -> Lines:
+        return (
+            [f"{self._name}_read_point(x, {inputs}, a);"] if as_vectors else super().read_point(writer, inputs, False)
+        )
+
     def columns(self, table: str, width: int, starts: str) -> list[str]:
         count = width if width <= _UNROLLED_COLUMNS else 0
         return [f"{self._name}_column({table}, {width}, {c}, {starts} + m)" for c in range(count)]

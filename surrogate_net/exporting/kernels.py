@@ -88,6 +88,10 @@ class Kernels:
         name = self.code.define("read" if reads else "write", writer, body)
         return [lang.call(name, *((rows, slots) if reads else (slots, rows)), *([listed] if listed else []))]
 
+    def read_point(self, writer: Writer, inputs: int, as_vectors: bool) -> Lines:
+        """Copy one point's inputs to the first slots, from which they may be read `as_vectors`."""
+        return writer.loop("c", inputs, [writer.store("c", self.lang.item("x", "c"))])
+
     def columns(self, table: str, width: int, starts: str) -> list[str]:
         """Vectors of a table's columns, in the rows at `starts` from point m on; none, to use slots."""
         return []

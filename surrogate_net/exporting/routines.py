@@ -14,13 +14,14 @@ from surrogate_net.codegen.schedule import schedule, unrolled
 from surrogate_net.core.approximation import Approximation, centred
 from surrogate_net.core.graph import Graph
 from surrogate_net.core.perceptron import ChainOrGraph
+from surrogate_net.core.steps import Dense, Elementwise
 from surrogate_net.core.table import Table
 from surrogate_net.exporting.code import Writer
 from surrogate_net.exporting.kernels import Kernels
 from surrogate_net.exporting.language import Language, Lines
 from surrogate_net.exporting.operations import Operations
 from surrogate_net.exporting.plans import Formulas, Plan, formula_plan
-from surrogate_net.symbolic.expr import substitute, variable
+from surrogate_net.symbolic.expr import ZERO, substitute, variable
 from surrogate_net.symbolic.formula import Formula
 from surrogate_net.symbolic.shifting import minus
 
@@ -59,6 +60,12 @@ class _Block(NamedTuple):
     call: str
     write: Callable[[str, str], Lines]
     room: int  # the size of the slots
+
+
+def _ends_in_zero(graph: Graph) -> bool:
+    """Whether the last output is the constant 0, and the first step does nothing but give it."""
+    first = graph.steps[0]
+    return isinstance(first, Elementwise) and first.expression is ZERO and graph.results[-1] == graph.inputs
 
 
 def _if_few(lang: Language, count: str, by_points: Lines, as_block: Lines) -> Lines:
@@ -125,6 +132,9 @@ class Routines:
         """From inputs to outputs, in slots. With an approximation, `marks` ends as 1 at each untrusted point."""
         lang, lines = kernels.lang, []
         plan = self._plan(body, outputs, writer.routine.for_point, has_cell=approximation is not None)
+        # A cell that is always 0 is not stored, which would hold up the vector that reads a point's last inputs.
+        is_zero = bool(approximation) and isinstance(body, Graph) and _ends_in_zero(body)
+        plan = plan._replace(operations=plan.operations[1:]) if is_zero else plan
         operations = Operations(kernels, writer, plan, keep_nan=approximation is None)
         plan = plan._replace(slots=operations.slots)
         if any(self._offsets):
@@ -145,7 +155,7 @@ class Routines:
                 test = lang.assign(mark, lang.either(mark, lang.not_finite(writer.number("c"))))
                 lines += writer.loop("c", self._inputs, writer.points([test]))
         writer.routine.scalars["cell"] = "int32"
-        cell = lang.assign("cell", lang.held(writer.number(plan.cell), guard.trusted.size))
+        cell = lang.assign("cell", "0" if is_zero else lang.held(writer.number(plan.cell), guard.trusted.size))
         place = lang.choose(f"({flags}) == 0", "cell", str(guard.trusted.size))
         lines += operations.lines + writer.points([cell, lang.assign(mark, place)])
         if guard.has_cells:
@@ -162,7 +172,8 @@ class Routines:
         writer = Writer(lang, "x", "y", *(["fallen"] if approximation else []), for_point=True)
         steps, plan = self._steps(self._kernels, writer, body, self._outputs, approximation)
         writer.routine.arrays["a"], first = ("real", plan.slots + lang.line), plan.outputs
-        lines = writer.loop("c", self._inputs, [writer.store("c", lang.item("x", "c"))]) + steps
+        as_vectors = isinstance(body, Graph) and any(not isinstance(step, Dense) for step in body.steps[:1])
+        lines = self._kernels.read_point(writer, self._inputs, as_vectors) + steps
         results = writer.loop("c", self._outputs, [lang.assign(lang.item("y", "c"), writer.load(f"{first} + c"))])
         if approximation:
             writer.routine.arrays["marks"] = "int32", 1

@@ -210,6 +210,7 @@ typedef REAL NAME_vector;
 #define NAME_load(x) (*(x))
 #define NAME_store(y, v) (*(y) = (v))
 #define NAME_splat(x) (x)
+#define NAME_HIDE(v) (void)(v)
 #define NAME_first(n, a, b) ((void)(n), a)
 {% for function in own %}
 #define NAME_v_{{ function }} NAME_{{ function }}
@@ -223,6 +224,23 @@ typedef REAL NAME_vector;
 /* For one point, whose values lie along the vector: only the first n are used. The others repeat a valid one. */
 EDDYFOLD_INLINE NAME_vector NAME_load_some(const REAL *x, ptrdiff_t n) { return NAME_first(n, NAME_load(x), NAME_splat(*x)); }
 EDDYFOLD_INLINE void NAME_store_some(REAL *y, ptrdiff_t n, NAME_vector v) { NAME_store(y, NAME_first(n, v, NAME_load(y))); }
+
+/* Store whole vectors, since a load that spans several recent stores must wait for them to reach the cache. */
+EDDYFOLD_INLINE void NAME_read_point(const REAL *restrict x, ptrdiff_t n, REAL *restrict a)
+{
+    for (ptrdiff_t c = 0; c + NAME_WIDTH <= n; c += NAME_WIDTH) {
+        NAME_vector v = NAME_load(x + c);
+        NAME_HIDE(v); /* or the loop becomes a memcpy, in smaller pieces */
+        NAME_store(a + c, v);
+    }
+#ifdef NAME_BYTES
+    if (n % NAME_WIDTH) {
+        NAME_vector v = NAME_splat(x[n - 1]);
+        NAME_UNROLL for (int k = 0; k < n % NAME_WIDTH - 1; k++) v[k] = x[n - n % NAME_WIDTH + k];
+        NAME_store(a + n - n % NAME_WIDTH, v);
+    }
+#endif
+}
 {% for reads in (true, false) %}
 
 {% if reads %}
