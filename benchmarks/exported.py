@@ -134,7 +134,10 @@ def rival_calls(network, rows, flags=FLAGS):
 
     It gets -ffast-math too, without which its sums and its calls of the maths library are not vectorised.
     """
-    flags += " -ffast-math"
+    flags += " -ffast-math -mrecip=none"  # an approximate reciprocal would make NaN of a sigmoid's tail
     layouts = {by_columns: _emx(network, _EMX_BATCH, by_columns, flags) for by_columns in (False, True)}
     times = interleaved({key: per_row(call, rows[:1024], 0.001) for key, call in layouts.items()}, 15)
-    return Built(layouts[min(times, key=lambda key: times[key].min())], _emx(network, 1, False, flags))
+    calls = Built(layouts[min(times, key=lambda key: times[key].min())], _emx(network, 1, False, flags))
+    exact = network.predict(rows[:1000].astype(float))
+    assert all(np.abs(call(rows[:1000]) - exact).max() < 1e-3 * exact.std() for call in calls)
+    return calls

@@ -10,6 +10,7 @@ from surrogate_net.exporting.kernels import GROUP, Kernels, even_groups, in_grou
 from surrogate_net.exporting.language import Lines
 
 _UNROLLED_COLUMNS = 24  # a table's wider rows are read in a loop
+_SPARSE_WIDTH = 40  # in a narrower layer, finding the zeros costs more than it saves
 _UNROLLED_COST = 20  # a dearer activation is not written out for each neuron of a group
 
 
@@ -33,8 +34,13 @@ class CKernels(Kernels):
         count = width if width <= _UNROLLED_COLUMNS else 0
         return [f"{self._name}_column({table}, {width}, {c}, {starts} + m)" for c in range(count)]
 
-    def _point_layer(self, writer: Writer, neurons: int, inputs: int, stride: int, activation: Activation) -> Lines:
+    def _point_layer(
+        self, writer: Writer, neurons: int, inputs: int, stride: int, activation: Activation, after_relu: bool
+    ) -> Lines:
         sums = f"{self._name}_real_layer({neurons}, w, {stride}, {inputs}, x, y);"
+        if after_relu and min(inputs, neurons) >= _SPARSE_WIDTH:
+            writer.routine.arrays["order"] = "int32", inputs
+            sums = f"{self._name}_sparse_layer({neurons}, w, {stride}, {inputs}, x, y, order);"
         return [sums, *self._activate(writer, neurons, activation)]
 
     def _per_word(self, layer: IntegerDense) -> str:
@@ -52,12 +58,17 @@ class CKernels(Kernels):
         self,
         operation: Product | IntegerProduct,
         is_fed: bool,
+        after_relu: bool,
         following: IntegerDense | None,
         spare: int,
         for_point: bool,
     ) -> Lines:
         if for_point:
-            return self.product(operation, True) if isinstance(operation, Product) else self._point_integers(operation)
+            return (
+                self.product(operation, True, after_relu)
+                if isinstance(operation, Product)
+                else self._point_integers(operation)
+            )
         if isinstance(operation, Product) or is_fed:
             return self._block(operation, following)
         return self._rounding(operation, spare) + self._block(operation._replace(source=spare), following)

@@ -126,13 +126,13 @@ class Kernels:
         lines, (value,) = writer.compute(self.lang.vectors, [result], lambda _: total, in_layers=True, at_once=at_once)
         return lines, value
 
-    def product(self, operation: Product, for_point: bool) -> Lines:
+    def product(self, operation: Product, for_point: bool, after_relu: bool = False) -> Lines:
         target, source, (weights, bias, activation) = operation
         (neurons, inputs), rows = weights.shape, np.vstack([weights.T, bias])
         writer = Writer(self.lang, "w", "x", "y", for_point=for_point)
         if for_point:
             table = self.by_neuron(rows)
-            body = self._point_layer(writer, neurons, inputs, table.shape[1], activation)
+            body = self._point_layer(writer, neurons, inputs, table.shape[1], activation, after_relu)
         else:
             table, body = self._block_layer(writer, rows, activation)
         name = self.code.define("point_layer" if for_point else "layer", writer, body)
@@ -166,7 +166,9 @@ class Kernels:
             body += writer.loop("j", end, lines, size, first)
         return table, body + self._activate(writer, f"{lanes}*{neurons}", activation)
 
-    def _point_layer(self, writer: Writer, neurons: int, inputs: int, stride: int, activation: Activation) -> Lines:
+    def _point_layer(
+        self, writer: Writer, neurons: int, inputs: int, stride: int, activation: Activation, after_relu: bool
+    ) -> Lines:
         """The loops run over neurons. Each pass sums its products apart from the total, so that passes overlap."""
         lang, total = self.lang, self.lang.item("y", "j")
 
@@ -193,13 +195,14 @@ class Kernels:
         self,
         operation: Product | IntegerProduct,
         is_fed: bool,
+        after_relu: bool,
         following: IntegerDense | None,
         spare: int,
         for_point: bool,
     ) -> Lines:
         """`following` is any integer layer that alone reads the results, and `is_fed` says that this is such a one.
 
-        The slots from `spare` on are for levels.
+        `after_relu` says that about half of the inputs are 0. The slots from `spare` on are for levels.
         No compiler makes the integer instructions of a plain loop, so the levels are multiplied as real numbers.
         """
         if isinstance(operation, Product):

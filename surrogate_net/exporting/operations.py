@@ -21,10 +21,15 @@ class Operations:
         self.slots = plan.slots + max((len(layer.sources) + 1 for layer in integers.values()), default=0)
         self.lines: Lines = []
         self._unstored: dict[int, str] = {}  # for a slot that is never written, the text of its value
+        relus: dict[int, bool] = {}  # by the first slot of a layer's results; only the speed depends on it
         for n, operation in enumerate(plan.operations):
             match operation:
                 case Product() | IntegerProduct():
-                    self.lines += kernels.layer(operation, n in fed, fed.get(n + 1), plan.slots, self._for_point)
+                    after_relu = relus.get(operation.source, False)
+                    relus[operation.target] = operation.layer.activation.name == "relu"
+                    self.lines += kernels.layer(
+                        operation, n in fed, after_relu, fed.get(n + 1), plan.slots, self._for_point
+                    )
                 case Map():
                     self.lines += self._map(operation)
                 case Gather():

@@ -62,6 +62,32 @@ EDDYFOLD_INLINE void NAME_{{ kind }}_layer(
 
 /* A layer's weights are a table with a row for each input and a column for each neuron. A last row has the biases. */
 {{ sums("real", "REAL", "NAME_vector", "NAME_WIDTH", "NAME_load", "NAME_store", "NAME_splat") }}
+
+EDDYFOLD_INLINE void NAME_sparse_strip(
+    int count, const REAL *w, ptrdiff_t stride, ptrdiff_t inputs, const int32_t *order, ptrdiff_t n, const REAL *x, REAL *y)
+{
+    NAME_vector s[8];
+    NAME_UNROLL for (int r = 0; r < count; r++) s[r] = NAME_load(w + stride*inputs + NAME_WIDTH*r);
+    for (ptrdiff_t k = 0; k < n; k++) {
+        const ptrdiff_t c = order[k];
+        NAME_UNROLL for (int r = 0; r < count; r++) s[r] += x[c]*NAME_load(w + stride*c + NAME_WIDTH*r);
+    }
+    NAME_UNROLL for (int r = 0; r < count; r++) NAME_store(y + NAME_WIDTH*r, s[r]);
+}
+
+/* A layer after a ReLU, at one point. Its time goes on reading weights, so it skips those of the inputs that are 0. */
+EDDYFOLD_INLINE void NAME_sparse_layer(
+    ptrdiff_t neurons, const REAL *w, ptrdiff_t stride, ptrdiff_t inputs, const REAL *x, REAL *y, int32_t *order)
+{
+    const ptrdiff_t count = (neurons + NAME_WIDTH - 1)/NAME_WIDTH, rest = count % 8, last = NAME_WIDTH*(count - rest);
+    ptrdiff_t n = 0;
+    for (int32_t c = 0; c < inputs; c++) {
+        order[n] = c;
+        n += NAME_bits(x[c]) != 0;
+    }
+    for (ptrdiff_t j = 0; j < last; j += 8*NAME_WIDTH) NAME_sparse_strip(8, w + j, stride, inputs, order, n, x, y + j);
+    if (rest) NAME_sparse_strip((int)rest, w + last, stride, inputs, order, n, x, y + last);
+}
 {% if has_integers %}
 
 /* An integer layer rounds its inputs to levels. A word holds two levels or weights of 16 bits, or four of 8. */
