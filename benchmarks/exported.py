@@ -134,7 +134,7 @@ def rival_calls(network, rows, flags=FLAGS):
 
     It gets -ffast-math too, without which its sums and its calls of the maths library are not vectorised.
     """
-    flags += " -ffast-math -mrecip=none"  # an approximate reciprocal would make NaN of a sigmoid's tail
+    flags += " -ffast-math -mno-recip"  # an approximate reciprocal would make NaN of a sigmoid's tail
     layouts = {by_columns: _emx(network, _EMX_BATCH, by_columns, flags) for by_columns in (False, True)}
     times = interleaved({key: per_row(call, rows[:1024], 0.001) for key, call in layouts.items()}, 15)
     calls = Built(layouts[min(times, key=lambda key: times[key].min())], _emx(network, 1, False, flags))

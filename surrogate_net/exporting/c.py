@@ -78,7 +78,8 @@ class C(Language):
 
     def loop(self, index: str, count: str | int, body: Lines, step: str | int = 1, first: str | int = 0) -> Lines:
         advance = f"{index}++" if step == 1 else f"{index} += {step}"
-        return [f"for ({index} = {first}; {index} < {count}; {advance}) {{", *indented(body), "}"]
+        directive = self.vectorise_first if (count, step) == (f"{self.name}_LANES", 1) else ()
+        return [*directive, f"for ({index} = {first}; {index} < {count}; {advance}) {{", *indented(body), "}"]
 
     def when(self, condition: str, body: Lines, otherwise: Sequence[str] = ()) -> Lines:
         return [

@@ -183,7 +183,7 @@ EDDYFOLD_INLINE void NAME_mark(const NAME_packer *packer, int bits, int32_t *mar
     NAME_UNROLL for (int r = 0; r < NAME_REGISTERS; r++) {
         NAME_store_wholes(found + NAME_WIDTH*r, (NAME_pattern)(packer->seen[r] >> bits != 0));
     }
-    for (int m = 0; m < NAME_LANES; m++) marks[m] |= found[m];
+    EDDYFOLD_SHORT_LOOP for (int m = 0; m < NAME_LANES; m++) marks[m] |= found[m];
 }
 
 /* Round, pack and test the inputs at one point. */
@@ -206,7 +206,7 @@ EDDYFOLD_INLINE void NAME_point_levels(
         seen |= level;
     }
     memcpy(lanes, &seen, sizeof seen);
-    for (int m = 0; m < NAME_WIDTH; m++) all |= lanes[m];
+    EDDYFOLD_SHORT_LOOP for (int m = 0; m < NAME_WIDTH; m++) all |= lanes[m];
     *marks |= all >> bits != 0;
 }
 

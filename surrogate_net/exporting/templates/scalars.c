@@ -10,7 +10,9 @@ enum { NAME_compares_nan = 0 };
 #pragma float_control(precise, on)
 #pragma clang fp contract(fast)
 #elif defined(__GNUC__) && !defined(__clang__) && !defined(__NVCOMPILER) && !defined(__INTEL_COMPILER)
-#pragma GCC optimize("no-fast-math", "no-trapping-math", "no-tree-pre", "no-tree-ter", "fp-contract=fast", "tree-vectorize")
+#pragma GCC optimize("no-fast-math", "no-trapping-math", "no-tree-pre", "no-tree-ter", "fp-contract=fast")
+/* Loops alone are vectorised, since pairs of numbers would leave lanes that may raise a trap. */
+#pragma GCC optimize("tree-loop-vectorize", "no-tree-slp-vectorize")
 #define NAME_GCC
 #endif
 

@@ -283,7 +283,7 @@ EDDYFOLD_INLINE void NAME_write(
     }
 {% endif %}
 #endif
-    for (ptrdiff_t m = done; m < lanes; m++) {
+    EDDYFOLD_SHORT_LOOP for (ptrdiff_t m = done; m < lanes; m++) {
 {% set pair = ["a[lanes*c + m]", "x[stride*(places ? places[m] : m) + c]"] %}
         for (ptrdiff_t c = 0; c < width; c++) {{ (pair if reads else pair|reverse)|join(" = ") }};
     }
