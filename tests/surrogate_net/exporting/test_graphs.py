@@ -1,8 +1,10 @@
 """Exported graphs, tables and integer surrogates give what NumPy gives."""
 
+import ctypes
 import platform
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -60,6 +62,35 @@ def test_one_point_of_a_very_wide_layer_fits_a_small_stack(tmp_path, build):
     x = np.random.default_rng(0).normal(size=(20, 2))
     for y, _ in exported(network, build, x, tmp_path, stack_kilobytes=128):
         np.testing.assert_allclose(y, network.predict(x), atol=1e-10)
+
+
+@pytest.mark.parametrize("build", ["gcc", "gcc, portable", "clang", "ARM", "gfortran"])
+def test_wide_layers_after_a_relu_keep_their_values_and_nan(tmp_path, build):
+    network = Network.random([3, 41, 75, 64, 2], "relu", "identity")
+    x = np.random.default_rng(0).normal(size=(50, 3)).astype(np.float32)
+    x[7, 1] = np.nan
+    for y, _ in exported(network, build, x, tmp_path):
+        np.testing.assert_allclose(y, network.predict(x.astype(float)), atol=1e-5)
+
+
+def test_threads_share_no_work_array(tmp_path):
+    if not shutil.which("gfortran"):
+        pytest.skip("needs gfortran")
+    surrogate = integer_surrogate(0)
+    surrogate_net.export(surrogate, tmp_path / "a.c", "c", "in_c")
+    surrogate_net.export(surrogate, tmp_path / "b.f90", "fortran", "net")
+    subprocess.run(["gfortran", "-O1", "-shared", "-fPIC", "a.c", "b.f90", "-o", "both.so"], cwd=tmp_path, check=True)
+    library, tables = ctypes.CDLL(tmp_path / "both.so"), np.random.default_rng(0).normal(size=(4, 50_000, 11))
+
+    def both(x):
+        y = np.zeros((2, len(x), 3))
+        library.in_c(ctypes.c_size_t(len(x)), x.ctypes, y[0].ctypes)
+        library["__net_module_MOD_net"](ctypes.byref(ctypes.c_int(len(x))), x.ctypes, y[1].ctypes, None)
+        return y
+
+    with ThreadPoolExecutor(4) as pool:
+        for x, y in zip(tables, pool.map(both, tables), strict=True):
+            np.testing.assert_allclose(y, [guarded_by_numpy(surrogate, x)[0]] * 2, atol=1e-9)
 
 
 @pytest.mark.parametrize("build", ["gcc", "gfortran", "clang"])

@@ -97,12 +97,12 @@ def test_the_check_program_passes_its_vectors_and_fails_others(closure_file, tmp
 
 
 @needs_compilers
-@pytest.mark.parametrize("to", ["c", "fortran"])
+@pytest.mark.parametrize("to", ["c", "fortran", "fortran+c"])
 @pytest.mark.parametrize("make", [random_graph, integer_surrogate])
 def test_graphs_and_integer_layers_pass_their_check_program(closure_file, tmp_path, to, make):
     file, is_exact = closure_file(EVERYTHING, make(1, 3, 2)), make is random_graph
     files = solver.export(file, tmp_path / ("a.c" if to == "c" else "a.f90"), to, "les", exact=is_exact)
-    compiler = f"gcc -std=c99 -pedantic {FLAGS}" if to == "c" else FORTRAN
+    compiler = {"c": f"gcc -std=c99 -pedantic {FLAGS}", "fortran": FORTRAN, "fortran+c": f"gfortran {FLAGS}"}[to]
     sources = " ".join(path.name for path in files if path.suffix in (".c", ".f90"))
     done = shell(f"{compiler} {sources} -lm && ./a.out a_check.csv", tmp_path)
     assert (done.returncode, done.stdout.count(": 0 of ")) == (0, 2 - is_exact), done.stderr + done.stdout
