@@ -60,6 +60,14 @@ with contextlib.chdir(sys.argv[1]):
     for method in ("table", "polynomial", "student"):
         (surrogate := surrogate_net.simplify(network, x, 0.05, method)).save(f"{method}.json")
         answers[method] = surrogate(x[:20])
+    graph = surrogate_net.derivatives(network)
+    for name, model in {
+        "graph": graph,
+        "integer": surrogate_net.simplify(graph, x, 0.05, "integer", weights={"c": 2}),
+        "piecewise": surrogate_net.simplify(network, x, 0.05, "piecewise"),
+    }.items():
+        model.save(f"{name}.json")
+        answers[name] = model(x[:20])
     np.savez("answers.npz", **answers)
     solver.run("case.toml", closure="closure.toml", out="run")
     later = solver.run("case.toml", closure="closure.toml", settings={"time.steps": 8})

@@ -30,6 +30,15 @@ def test_a_model_gives_its_answers(folder, name):
     np.testing.assert_allclose(model(answers["x"]), answers[name], rtol=1e-9)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["graph", "integer", "piecewise"])
+def test_a_form_of_version_2_gives_its_answers(name):
+    folder = Path(__file__).with_name("version_2")
+    model, answers = surrogate_net.load(folder / f"{name}.json"), np.load(folder / "answers.npz")
+    assert getattr(model, "method", "graph") == name
+    np.testing.assert_allclose(model(answers["x"]), answers[name], rtol=1e-9)
+
+
 def test_a_run_opens_and_resumes(folder):
     run = open_run(folder / "run")
     assert (run.summary["steps"], len(run.series["time"]), run.statistics.attrs["samples"]) == (4, 5, 4)
