@@ -134,7 +134,7 @@ class Routines:
         plan = self._plan(body, outputs, writer.routine.for_point, has_cell=approximation is not None)
         # A cell that is always 0 is not stored, which would hold up the vector that reads a point's last inputs.
         is_zero = bool(approximation) and isinstance(body, Graph) and _ends_in_zero(body)
-        plan = plan._replace(operations=plan.operations[1:]) if is_zero else plan
+        plan = plan._replace(operations=[Formulas(0, ()), *plan.operations[1:]]) if is_zero else plan
         operations = Operations(kernels, writer, plan, keep_nan=approximation is None)
         plan = plan._replace(slots=operations.slots)
         if any(self._offsets):

@@ -5,12 +5,14 @@ import platform
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import surrogate_net
 from surrogate_net import GraphBuilder, Network
+from surrogate_net.core.guard import Guard
 from tests.exported import BUILDS, STRICT, exported
 from tests.random_graphs import guarded_by_numpy, integer_surrogate, random_graph
 from tests.random_pieces import LAYOUTS, piecewise_surrogate
@@ -33,6 +35,19 @@ def test_integer_layers_fall_back_out_of_their_range(tmp_path, build, precision)
     surrogate = integer_surrogate(0)
     x = np.random.default_rng(0).normal(size=(709, 11)).astype(precision)
     x[5, 3], x[9, 10], x[11, 0], x[700, 1] = np.nan, np.inf, -1e30, -np.inf
+    expected, count = guarded_by_numpy(surrogate, x)
+    for y, fallen in exported(surrogate, build, x, tmp_path):
+        assert fallen == count
+        assert_same_levels(y, expected)
+
+
+@pytest.mark.parametrize("build", ["gcc", "gcc, fast math", "gfortran, fast math"])
+def test_integer_layers_alone_may_do_the_work_of_the_guard(tmp_path, build):
+    surrogate, box = integer_surrogate(0), Guard(np.full(11, -9.0), np.full(11, 9.0), np.ones(1, bool))
+    surrogate = replace(surrogate, approximation=replace(surrogate.approximation, guard=box))
+    assert not surrogate.approximation.needs_guard
+    x = np.random.default_rng(0).normal(size=(300, 11))
+    x[5, 3], x[9, 10], x[11, 0] = np.nan, np.inf, -10
     expected, count = guarded_by_numpy(surrogate, x)
     for y, fallen in exported(surrogate, build, x, tmp_path):
         assert fallen == count
