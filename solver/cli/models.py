@@ -153,7 +153,7 @@ def explain(
 @protecting_inputs()
 def export(
     file: Model,
-    to: Annotated[str, typer.Option(metavar="c|fortran|python|openfoam")],
+    to: Annotated[str, typer.Option(metavar="c|fortran|fortran+c|python|openfoam")],
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="Of the function, or of the OpenFOAM model.")],
     output: Output,
     precision: Annotated[str, typer.Option(metavar="float64|float32")] = "float64",

@@ -23,8 +23,8 @@ from surrogate_net.simplifier.problem import Problem
 
 # "auto" takes them in this order: an early cheap winner spares the later ones their dearer candidates.
 METHODS: dict[str, Callable[[CandidatePool], None]] = {
-    "table": table.propose,
     "piecewise": piecewise.propose,
+    "table": table.propose,
     "integer": quantising.propose,
     "polynomial": polynomial.propose,
     "rational": partial(polynomial.propose, rational=True),
@@ -34,6 +34,7 @@ METHODS: dict[str, Callable[[CandidatePool], None]] = {
 }
 # The most that these may take of the budget in "auto", which leaves the rest to the others.
 _SHARES = {"piecewise": 0.25, "table": 0.3, "polynomial": 0.1, "rational": 0.1}
+_CLEAR_GAIN = 1.2  # a smaller modelled gain over the exact network may be a loss when it is timed
 
 
 def simplify(
@@ -78,7 +79,8 @@ def simplify(
     work = Budget(budget, lambda share: bar.update(task, completed=share))
     with threadpool_limits(1), bar:  # one thread, so that the result does not depend on the number of cores
         problem = Problem(network, samples, tolerance, seed, work, weights, relative)
-        pool = CandidatePool(problem, price(network) if method == "auto" else math.inf, max_fallback, accept)
+        cost_to_beat = price(network) / _CLEAR_GAIN if method == "auto" else math.inf
+        pool = CandidatePool(problem, cost_to_beat, max_fallback, accept)
         try:
             for name in METHODS if method == "auto" else [method]:
                 bar.update(task, description=f"Trying {name} forms")

@@ -10,10 +10,11 @@ from surrogate_net.core.activations import Activation
 from surrogate_net.core.model import Layer
 from surrogate_net.core.steps import rounding_cost
 from surrogate_net.simplifier.distillation.chain import Chain
+from surrogate_net.simplifier.distillation.kernels import BATCH
 from surrogate_net.simplifier.distillation.split import IDENTITY
 from surrogate_net.simplifier.distillation.trainer import Trainer
 
-_BATCHES, _KINKED_BATCHES = 16, 64  # a ReLU may be on for very few rows
+_BATCHES = 16
 _WORTH_FACTORING = 0.97
 _FIRST_SPREAD = 0.5  # of an untrained neuron's sum
 
@@ -60,19 +61,27 @@ def widened(trainer: Trainer, layers: Sequence[Layer], factor: float) -> list[La
     return changed
 
 
-def _moments(trainer: Trainer, layers: Sequence[Layer]) -> tuple[list[Array], list[Array]]:
+def _moments(
+    trainer: Trainer, layers: Sequence[Layer], probes: Sequence[Array] = ()
+) -> tuple[list[Array], list[Array]]:
     """For each layer, the mean products of its inputs and a 1, and those of the errors' slopes by its sums."""
     chain = Chain.of(layers)
-    batches = _KINKED_BATCHES if any(layer.activation.name.endswith("relu") for layer in layers) else _BATCHES
-    trainer.problem.budget.spend(batches * trainer.step_seconds(chain.widths))
+    trainer.problem.budget.spend((1.5 * _BATCHES + len(probes) / 2) * trainer.step_seconds(chain.widths))
     inputs, pulls = [np.zeros((n + 1, n + 1)) for n in chain.widths[:-1]], [np.zeros((n, n)) for n in chain.widths[1:]]
+
+    def add_inputs() -> None:
+        for moments, values in zip(inputs, (values.astype(np.float64) for values in chain.values), strict=False):
+            moments += values @ values.T
+
     with np.errstate(all="ignore"):
-        for _ in range(batches):
-            for n, slopes in enumerate(trainer.slopes(chain, at_random=True)):
-                values = chain.values[n].astype(np.float64)
-                inputs[n] += values @ values.T / (batches * values.shape[1])
-                pulls[n] += slopes @ slopes.T / (batches * values.shape[1])
-    return inputs, pulls
+        for _ in range(_BATCHES):
+            for moments, slopes in zip(pulls, trainer.slopes(chain, at_random=True), strict=True):
+                moments += slopes @ slopes.T / (_BATCHES * BATCH)
+            add_inputs()
+        for features in probes:
+            chain.forward(features)
+            add_inputs()
+    return [moments / moments[-1, -1] for moments in inputs], pulls
 
 
 def sensitivity(trainer: Trainer, layers: Sequence[Layer]) -> float:
@@ -148,6 +157,11 @@ def cut(trainer: Trainer, layers: Sequence[Layer], bargain: float) -> list[Layer
     if len(changed) > len(layers):
         inputs, pulls = _moments(trainer, changed)
     return multiplied_out(_pruned(changed, inputs, pulls, bargain))
+
+
+def trimmed(trainer: Trainer, layers: Sequence[Layer], bargain: float) -> list[Layer]:
+    """With fewer neurons, as `cut` gives, but judged at the guard's probes: a ReLU may be on for very few rows."""
+    return _pruned(layers, *_moments(trainer, layers, trainer.probes()), bargain)
 
 
 def multiplied_out(layers: Sequence[Layer]) -> list[Layer]:

@@ -27,7 +27,7 @@ _KNEE, _CAP, _PENALTY = 3.0, 12.0, 0.3  # errors past so many tolerances count t
 _MOST_NUMBERS, _MOST_BATCHES, _HARD_BATCHES = 6e7, 2000, 256
 _CLIMBERS, _STEPS_PER_CLIMB = 2 * BATCH, 24
 _WARM_UP = 40
-_JUDGED_BATCHES = 16
+_JUDGED_BATCHES, _MOST_PROBES = 16, 300_000
 
 
 class Verdict(NamedTuple):
@@ -78,14 +78,16 @@ class Trainer:
         self._by_example = np.repeat(np.array([1, _COVER_WEIGHT, _COVER_WEIGHT], np.float32), [_LIKE, _COVER, _HARD])
         self._penalty = np.array([_KNEE, _CAP, _PENALTY], np.float32)
 
+    def _features(self, early: Array) -> Array:
+        return (early[:, : self.split.features] - self._centre) * self._gain
+
     def _labelled(self, x: Array) -> Array:
         self.problem.budget.spend(2e-8 * len(x) * (self._ends[1] + self.problem.network.outputs))
         with np.errstate(all="ignore"):
             early = self.split.head.predict(x)
-            features = (early[:, : self.split.features] - self._centre) * self._gain
             y = self.problem.exact(x)
             y[~within(self.problem.limits, y)] = np.nan  # the guard will turn these away
-            return np.hstack([features, early, y], dtype=np.float32)
+            return np.hstack([self._features(early), early, y], dtype=np.float32)
 
     def _defined(self, x: Array, count: int, trusted: bool) -> tuple[Array, Array]:
         """So many of the points at which the network is finite, and their rows."""
@@ -135,6 +137,15 @@ class Trainer:
 
     def features(self, batches: int) -> Array:
         return np.hstack([self.batch()[: self._ends[0]] for _ in range(batches)]).astype(np.float64)
+
+    def probes(self) -> list[Array]:
+        """The features at many of the guard's probes, in batches."""
+        loosest = self.problem.probers[0]
+        x = np.vstack([loosest.near[0], loosest.anywhere[0]])
+        x = x[:: len(x) // _MOST_PROBES + 1]
+        features = self._features(self.split.head.predict(x[loosest.widest.trusts(x)])).astype(np.float32)
+        features = features[np.isfinite(features).all(axis=1)]
+        return list(_batched(features[: len(features) // BATCH * BATCH], BATCH))
 
     def _compare(self, chain: Chain, batch: Array) -> None:
         first, last = self._ends

@@ -34,6 +34,7 @@ _STUDENT_RATE, _RETRAINING_RATE = 0.01, 0.003
 _RATE_BY_ERROR = 7e-4
 # A bargain is the rise in the mean squared error, in tolerances, that is accepted for saving the whole cost.
 _FIRST_BARGAIN, _LAST_BARGAIN = 0.01, 300
+_TRIMMING_BARGAIN = 1e-5
 _LEAST_CUT, _HOPELESS_CUT = 0.03, 12
 _REFITS, _RETRAININGS, _FAILURES = 3, 8, 2
 
@@ -134,12 +135,20 @@ class Distillation:
         self._shrink(found, 1)
 
     def pruned(self, layers: Sequence[Layer]) -> None:
-        self._shrink(self._judged(self._trainer.standardised(layers)), _FIRST_BARGAIN)
+        """Start without the dead neurons, if the network can have any."""
+        layers = self._trainer.standardised(layers)
+        if any(layer.activation.name == "relu" for layer in layers):
+            layers = surgery.trimmed(self._trainer, layers, _TRIMMING_BARGAIN * self._worth(layers))
+        self._shrink(self._judged(layers), _FIRST_BARGAIN)
+
+    def _worth(self, layers: Sequence[Layer]) -> float:
+        """What turns a bargain into the sum of the squared errors for each unit of cost."""
+        return self._problem.network.outputs / cost_of(layers)
 
     def _cut(self, last: Trained, bargain: float, seconds: float) -> Trained | None:
         """A smaller form of `last`, retrained if it misses by not too much; or None if there is little to take out."""
         for _ in range(_REFITS):  # each judgement finds hard rows, such as where a rare ReLU is on, for the next fit
-            layers = surgery.cut(self._trainer, last.layers, bargain * self._problem.network.outputs / last.cost)
+            layers = surgery.cut(self._trainer, last.layers, bargain * self._worth(last.layers))
             if cost_of(layers) > (1 - _LEAST_CUT) * last.cost:
                 return None
             found = self._judged(layers)
@@ -170,7 +179,7 @@ class Distillation:
             if bargain > _LAST_BARGAIN:
                 break
         # If the guard's own search refuses the smallest, one from half way is likelier to pass than the next.
-        for place in dict.fromkeys([len(passing) - 1, (len(passing) - 1) // 2, 0]):
+        for place in sorted({len(passing) - 1, (len(passing) - 1) // 2, 0}, reverse=True):
             found = passing[place]
             is_whole = self._pool.is_automatic and found.cost > (1 - _LEAST_CUT) * self._whole_cost
             if found.miss > 1.5 or is_whole or self._enter(found):

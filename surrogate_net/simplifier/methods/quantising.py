@@ -26,6 +26,8 @@ from surrogate_net.simplifier.pool import CandidatePool
 Formats = dict[int, bool]  # the numbers of the steps in integers: True for 8 bits, and False for 16
 _RANGE_ROWS, _MAX_GROUPS = 40_000, 10
 _AIM = 0.85  # the share of the spare error that rounding may take
+# What 8 bits must save. They gain nothing without VNNI, and their errors call for a dearer guard on any processor.
+_WORTH_BYTES = 0.12
 _TRIES, _FEW_FALL_BACK = 4, 0.01
 # Errors of rounding in tolerances: on the fitting rows, which are few, and on the probes that failed.
 _FIRST_PEAK, _HARMLESS_PEAK, _BEARABLE_PEAK = 3.5, 0.5, 2.5
@@ -77,6 +79,9 @@ def enter_quantised(pool: CandidatePool, method: str, description: str, graph: G
         return float(problem.errors(rounded, answers(graph, x)[0])[in_range].max(initial=0)) / problem.tolerance
 
     formats = _more_precise(formats, groups, partial(peak, x=problem.x), _FIRST_PEAK)
+    costs = [graph.cost - sum(savings[n][formats[n] and bytes_used] for n in formats) for bytes_used in (True, False)]
+    if costs[0] > (1 - _WORTH_BYTES) * costs[1]:
+        formats = dict.fromkeys(formats, False)
     for _ in range(_TRIES):
         body = built(frozenset(formats.items()))[0]
         if not formats or not pool.could_win(price(body)):

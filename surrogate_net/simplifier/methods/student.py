@@ -26,7 +26,9 @@ _ACTIVATIONS = {"bell": 0.7, "hyperbola": 1.0, "smooth_clip": 0.5}
 _FIRST_STEPS = 150
 _SMALL, _LARGE = 800, 4000  # a network's cost
 _SPARSE_REACH = 2  # the pilot's error, in tolerances
-_SPARSE_SHARE = 0.5  # of the budget that is left, for one shape of a large network's student
+_SPARSE_SHARE = 0.5  # of the budget that is left, for one shape
+# If that is too little for all the kinds, a few steps choose one. Its error must then be within so many tolerances.
+_TRIAL_STEPS, _TRIAL_REACH = 25, 2
 _ALL_STEPS = 300  # fitting and pruning a student take as long as so many steps at its first size
 
 
@@ -44,13 +46,19 @@ def propose(pool: CandidatePool) -> None:
 def propose_sparse(pool: CandidatePool, shapes: Sequence[Sequence[int]] = SHAPES) -> None:
     problem, rng = pool.problem, np.random.default_rng(pool.problem.seed)
     kinds = list(product(_ACTIVATIONS, output_maps(problem)))
-    share = _SPARSE_SHARE if problem.network.cost > _LARGE else 1
     for widths in shapes:
         sizes = np.array([1 + problem.network.inputs, *widths, problem.network.outputs])
         links = int(np.cumsum(sizes)[:-1] @ sizes[1:])
-        if len(kinds) * _ALL_STEPS * step_seconds(problem, links) > share * problem.budget.left:
+        seconds = _ALL_STEPS * step_seconds(problem, links)
+        if seconds * (1 if widths == shapes[0] else len(kinds)) > _SPARSE_SHARE * problem.budget.left:
             return
         starts = [_untrained(problem, widths, activation, output_map, rng) for activation, output_map in kinds]
+        if widths == shapes[0] and len(kinds) * seconds > _SPARSE_SHARE * problem.budget.left:
+            trials = problem.budget.in_parallel(lambda start: start.fitted(_TRIAL_STEPS, 1e-2)[0], starts)
+            best = int(np.argmin([trial.error for trial in trials]))
+            if pool.is_automatic and trials[best].error > _TRIAL_REACH * problem.tolerance:
+                return
+            kinds, starts = [kinds[best]], [trials[best]]
         too_large = len(starts[0].weights) > MAX_PARAMETERS or starts[0].cost > problem.network.cost / 2
         if (too_large and widths != shapes[0]) or (widths == SHAPES[-1] and pool.ranking()):
             return
