@@ -38,11 +38,14 @@ def group_sums(group: int, inputs: int | str, bias: str, weight: str, read: str)
     return [*(f"{s} = {bias.format(g=g)}" for g, s in enumerate(sums)), *loop], list(map(variable, sums))
 
 
-def _groups(neurons: int, multiple: int) -> list[tuple[int, int, int]]:
-    """(first, count, group) for a run of whole groups and any that is left. Each group is a `multiple` of neurons."""
+def _groups(neurons: int, multiple: int, largest: bool) -> list[tuple[int, int, int]]:
+    """(first, count, group) for a run of whole groups and any that is left. Each group is a `multiple` of neurons.
+
+    Unless the `largest` is wanted, a size that leaves none is preferred, since it needs half the code.
+    """
     neurons += -neurons % multiple
     sizes = [size for size in range(_GROUP, 3, -1) if size % multiple == 0]
-    group = min(neurons, next((size for size in sizes if neurons % size == 0), sizes[0]))
+    group = min(neurons, next((size for size in sizes if largest or neurons % size == 0), sizes[0]))
     left = neurons % group
     return [(0, neurons - left, group), (neurons - left, left, left)][: 1 + bool(left)]
 
@@ -167,7 +170,9 @@ class LayerLoop:
                 else table * following.gain[:, None]
             )
         calls = []
-        for first, count, group in _groups(len(table), per_word):
+        for first, count, group in _groups(
+            len(table), per_word, isinstance(layer, IntegerDense) and not has_byte_products()
+        ):
             rows = np.minimum(np.arange(first, first + count), len(table) - 1)  # the last neuron fills the last word
             numbers = {"start": module.keep(grouped(table[rows], group)), "source": source, "inputs": inputs}
             numbers |= {"target": target + first // per_word, "neurons": count}

@@ -30,7 +30,7 @@ _AIM = 0.85  # the share of the spare error that rounding may take
 _WORTH_BYTES = 0.12
 _TRIES, _FEW_FALL_BACK = 4, 0.01
 # Errors of rounding in tolerances: on the fitting rows, which are few, and on the probes that failed.
-_FIRST_PEAK, _HARMLESS_PEAK, _BEARABLE_PEAK = 3.5, 0.5, 2.5
+_FIRST_PEAK, _HARMLESS_PEAK, _BEARABLE_PEAK = 3.5, 0.5, 5.0
 
 
 def propose(pool: CandidatePool) -> None:
@@ -92,7 +92,7 @@ def enter_quantised(pool: CandidatePool, method: str, description: str, graph: G
         x = entered.failures if entered.failures is not None and len(entered.failures) else problem.x
         if (largest := peak(formats, x)) < _HARMLESS_PEAK:
             return
-        formats = _more_precise(formats, groups, partial(peak, x=x), min(largest / 3, _BEARABLE_PEAK))
+        formats = _more_precise(formats, groups, partial(peak, x=x), min(largest / 2, _BEARABLE_PEAK))
 
 
 def _more_precise(formats: Formats, groups: list[list[int]], peak: Callable[[Formats], float], goal: float) -> Formats:
