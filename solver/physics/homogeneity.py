@@ -132,7 +132,7 @@ class _Start:
         about_mean = [u - mean for u, mean in zip(velocity, means, strict=True)]
         self._streams = [grid.mean(u, [i]) for i, u in enumerate(about_mean)]
         # Walls and bodies shear even a uniform stream, so its speed past them counts in the energy.
-        walls = [(i, u.mean()) for i, u in _face_velocities(case, grid, "wall")]
+        walls = [(i, float(u.mean())) for i, u in _face_velocities(case, grid, "wall")]
         walls += [(i, 0.0) for i in AXES if case.bodies]
         slip = sum(max(((means[i] - u) ** 2 for j, u in walls if j == i), default=0.0) for i in AXES)
         self._energy = np.array(slip + sum(u**2 for u in about_mean))

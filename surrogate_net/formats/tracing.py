@@ -237,7 +237,7 @@ class Trace:
             """With an axis for every label, and the diagonal where one is repeated."""
             places = [labels.index(label) for label in part]
             moved = np.einsum(operand, places, sorted(set(places)))
-            return np.expand_dims(moved, [n for n in range(len(labels)) if n not in places])
+            return np.expand_dims(moved, tuple(n for n in range(len(labels)) if n not in places))
 
         result, *others = map(aligned, parts, operands, strict=False)
         for number, other in enumerate(others, 2):

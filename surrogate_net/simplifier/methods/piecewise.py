@@ -101,7 +101,7 @@ class _Search:
     def first_grid(self) -> Array:
         """Refined along the input that bends most where the samples are, until it has enough cells."""
         grid = np.where(self._varies, 2, 1)
-        while self._varies.any() and grid.prod() < _CELLS[min(self._varies.sum(), len(_CELLS)) - 1]:
+        while self._varies.any() and grid.prod() < _CELLS[min(int(self._varies.sum()), len(_CELLS)) - 1]:
             masses, blocks = self._trial(grid)
             # Cells that bend far more than others will be cut on their own, and so count for little more.
             bends = blocks.bends / (blocks.bends.sum(axis=1, keepdims=True) + 1e-30) ** 0.75
