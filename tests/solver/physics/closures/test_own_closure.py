@@ -96,7 +96,9 @@ def test_the_ranges_of_a_scaling_survive_naming_more_scaling_and_saving(tmp_path
 def test_a_surrogate_is_fitted_on_first_use_and_then_comes_from_the_cache(case, closure_file, tmp_path, monkeypatch):
     fits, fit = [], surrogates.fit_surrogate
     monkeypatch.setattr(surrogates, "cache_folder", lambda: tmp_path)
-    monkeypatch.setattr(surrogates, "fit_surrogate", lambda *given: fits.append(1) or fit(*given[:3], "table"))
+    monkeypatch.setattr(
+        surrogates, "fit_surrogate", lambda *given, **keys: fits.append(1) or fit(*given, method="table", **keys)
+    )
     own = case(closure__name=closure_file(BODY, NETWORK), initial__noise=0.3, initial__u=1)
     first, second = solver.run(own), solver.run(own, settings={"name": "other", "output.report": False})
     assert 1e-6 < first.summary["audit_error"] < 0.01
