@@ -60,7 +60,11 @@ class _Writer:
                 self._tensors.append(self._expression(activation.formula(variable(0)), [z]))
         else:
             operands = [*map(self.tensor, step.sources), *map(self.constant, step.constants)]
-            self._tensors.append(self._expression(step.expression, operands))
+            name = self._expression(step.expression, operands)
+            if not len(step.sources):  # constants, which need a row for each point
+                zeros = self.constant(np.zeros((step.width, self._starts[1])))
+                name = self.node("Add", name, self.node("Gemm", "x", zeros, transB=1))
+            self._tensors.append(name)
 
 
 def onnx_model(network, batch=None, columns=False):
