@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from solver.case.domain import BodyKeys, BoundaryKeys, GridKeys
+from solver.case.bodies import BodyKeys
+from solver.case.domain import GridKeys
+from solver.case.faces import BoundaryKeys
 from solver.case.files import anchored, locate, read_toml
 from solver.case.values import Count, Flag, NotNegative, OfPlace, Positive, Vector
 from surrogate_net.arrays import Array

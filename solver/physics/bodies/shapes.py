@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from solver.case.domain import BodyKeys
+from solver.case.bodies import BodyKeys
 from solver.physics.bodies.base import SURFACE_POINTS, Shape
 from solver.physics.bodies.sections import naca, read_section
 from surrogate_net.arrays import Array

@@ -9,7 +9,7 @@ import pytest
 import trimesh
 
 from solver import InputError
-from solver.case.domain import BodyKeys
+from solver.case.bodies import BodyKeys
 from solver.physics.bodies.shapes import shape_of
 
 POINTS = np.random.default_rng(1).uniform(-0.2, 1.2, (3000, 3))
