@@ -2,11 +2,13 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from solver.case.values import Positive, Real
 from surrogate_net.errors import InputError
 from surrogate_net.schema import Schema
+from surrogate_net.symbolic.expr import Expr, variable, variables
+from surrogate_net.symbolic.parse import parse_lines
 
 # shape: (the keys that it needs, those that it may have)
 _SHAPES = {
@@ -16,12 +18,21 @@ _SHAPES = {
     "naca": ({"digits"}, {"chord", "angle", "position"}),
     "airfoil": ({"file"}, {"chord", "angle", "position"}),
     "stl": ({"file"}, {"scale", "angle", "position"}),
+    "formula": ({"inside"}, set()),
 }
 Point = Annotated[tuple[Real, ...], Field(min_length=2, max_length=3)]
 
 
+def inside_formula(text: str) -> Expr:
+    """Its variables are the axes. Lines before the last may define names."""
+    formula = parse_lines(text.splitlines(), {letter: variable(axis) for axis, letter in enumerate("xyz")})
+    if formula.is_constant:
+        raise InputError("give a formula in x, y or z that is negative in the solid")
+    return formula
+
+
 class BodyKeys(Schema):
-    shape: Literal["cylinder", "sphere", "box", "naca", "airfoil", "stl"]
+    shape: Literal["cylinder", "sphere", "box", "naca", "airfoil", "stl", "formula"]
     centre: Point | None = None
     position: Point | None = None
     diameter: Positive | None = None
@@ -31,10 +42,19 @@ class BodyKeys(Schema):
     angle: Real | None = None
     digits: Annotated[str, Field(pattern=r"^[0-9]{4}$")] | None = None
     file: str | None = None
+    inside: Annotated[str, AfterValidator(lambda text: inside_formula(text) and text)] | None = None
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Those along which the shape varies."""
+        if self.inside:
+            return tuple(sorted(variables([inside_formula(self.inside)])))
+        return (0, 1, 2) if self.shape in ("sphere", "stl") or len(self.size or ()) == 3 else (0, 1)
 
     @model_validator(mode="after")
     def _keys_suit_the_shape(self) -> Self:
         (needed, optional), given = _SHAPES[self.shape], set(self.model_dump(exclude_none=True)) - {"shape"}
         if not needed <= given <= needed | optional:
-            raise InputError(f"a {self.shape} needs {', '.join(needed)}, and may have {', '.join(sorted(optional))}")
+            others = ", ".join(sorted(optional)) or "no other key of a shape"
+            raise InputError(f"a {self.shape} needs {', '.join(needed)}, and may have {others}")
         return self

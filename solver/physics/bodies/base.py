@@ -18,13 +18,22 @@ class Shape(ABC):
     bounds: Array  # (2, dimensions)
 
     @property
+    def axes(self) -> tuple[int, ...]:
+        """Those along which it varies."""
+        return tuple(range(self.dimensions))
+
+    @property
     def reach(self) -> Array:
         """Its bounds, with room for points that are on its surface but for rounding."""
         return self.bounds + 1e-4 * np.ptp(self.bounds, axis=0) * [[-1], [1]]
+
+    def reference_within(self, limits: Array) -> tuple[float, float]:
+        """The length and the area to refer to, if it is cut off at these bounds."""
+        return self.length, self.area
 
     @abstractmethod
     def contains(self, points: Array) -> Array: ...
 
     @abstractmethod
     def surface(self) -> Array:
-        """Dense points, (n, dimensions)."""
+        """Points, (n, dimensions), which are dense along its `axes`."""

@@ -11,9 +11,9 @@ import numpy as np
 from solver.grid.backend import Points
 from solver.grid.grid import AXES, Grid
 from solver.physics.bodies.base import Shape
+from solver.physics.bodies.crossings import crossing, lattice
 from surrogate_net.arrays import Array
 
-_BISECTIONS = 9
 _INSIDE = 6  # which follows the six directions in which a wall may lie
 
 
@@ -33,10 +33,6 @@ class Contacts(NamedTuple):
         return Contacts(*(column[kept] for column in self))
 
 
-def lattice(lines: list[Array]) -> Array:
-    return np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
-
-
 def _with_neighbours(grid: Grid, component: int, axis: int) -> Array:
     """The coordinates of the points, and one more at each end: across a periodic face, or else on the face."""
     line = grid.positions(component)[axis]
@@ -46,7 +42,7 @@ def _with_neighbours(grid: Grid, component: int, axis: int) -> Array:
 
 
 def contacts(shape: Shape, block: Grid, component: int, viscosity: float) -> Contacts:
-    grid, cut = block.whole, AXES[: shape.dimensions]
+    grid, cut = block.whole, shape.axes
     period = np.array([0 if axis in grid.bounded else grid.size[axis] for axis in AXES])
 
     def contains(points: Array) -> Array:
@@ -57,7 +53,7 @@ def contacts(shape: Shape, block: Grid, component: int, viscosity: float) -> Con
     window, lines = [], []
     for axis, own in enumerate(block.window):
         line, nodes = _with_neighbours(grid, component, axis), np.arange(own.start - 1, own.stop + 1)
-        first, last = np.searchsorted(line[1:-1], shape.bounds[:, axis]) if axis in cut else (0, grid.cells[axis])
+        first, last = np.searchsorted(line[1:-1], shape.reach[:, axis]) if axis in cut else (0, grid.cells[axis])
         if axis in grid.bounded or 0 < first <= last < grid.cells[axis]:  # or else its wall is felt across the face
             nodes = nodes[(nodes >= first - 2) & (nodes < last + 2)]
         window.append(nodes)
@@ -80,9 +76,7 @@ def contacts(shape: Shape, block: Grid, component: int, viscosity: float) -> Con
             here, there = ((slice(None),) * axis + (part,) for part in (near, far))
             links, drag = ~solid[here] & solid[there], np.zeros(solid.shape)
             start, step = places[here][links], (places[there] - places[here])[links]
-            share = np.full(len(start), 0.5)
-            for halving in range(2, _BISECTIONS + 2):
-                share += np.where(contains(start + share[:, None] * step), -1, 1) / 2**halving
+            share = crossing(contains, start, step)
             size = np.broadcast_to(grid.along(axis, sizes[axis]), solid.shape)[here][links]
             drag[here][links] = viscosity * (1 / share - 1) / (np.abs(step[:, axis]) * size)
             found.append(entries(2 * axis + side, drag))

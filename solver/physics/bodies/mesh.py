@@ -35,8 +35,14 @@ class Mesh(Shape):
         self._solid = manifold3d.Manifold(manifold3d.Mesh64(np.ascontiguousarray(vertices), faces.astype(np.uint64)))
         self.bounds = np.reshape(self._solid.bounding_box(), (2, 3))
         self._margin = _ROUNDING * np.ptp(self.bounds, axis=0)
-        self.area = self._solid.rotate((0, 90, 0)).project().area()
+        self._shadow = self._solid.rotate((0, 90, 0)).project()  # over z and y
+        self.area = self._shadow.area()
         self.length = math.sqrt(self.area)
+
+    def reference_within(self, limits: Array) -> tuple[float, float]:
+        low, high = np.clip(limits, *self.reach)[:, :0:-1]
+        area = (self._shadow ^ manifold3d.CrossSection.square(high - low).translate(low)).area()
+        return math.sqrt(area), area
 
     def _encloses(self, points: Array) -> Array:
         """On the surface, the answer may be either."""

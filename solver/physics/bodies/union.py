@@ -4,7 +4,7 @@ import numpy as np
 
 from solver.grid.grid import AXES, Grid
 from solver.physics.bodies.base import Shape
-from solver.physics.bodies.forcing import lattice
+from solver.physics.bodies.crossings import lattice
 from surrogate_net.arrays import Array
 
 
@@ -12,7 +12,7 @@ def distances(surface: Array, points: Array, period: Array | None = None) -> Arr
     """To the nearest point of the surface, within 1%. Along an axis whose period is 0, nothing repeats."""
     import scipy.spatial
 
-    is_outline = surface.shape[1] == 2  # around a surface in space, a plain tree is ten times faster
+    is_outline = surface.shape[1] < 3  # around a surface in space, a plain tree is ten times faster
     tree = scipy.spatial.KDTree(surface, balanced_tree=is_outline, compact_nodes=is_outline, boxsize=period)
     return tree.query(points, eps=0.01)[0]
 
@@ -40,7 +40,7 @@ class BodyUnion:
         inside = np.zeros([len(line) for line in lines], bool)
         for shape in self.shapes:
             near = tuple(slice(*np.searchsorted(lines[axis], ends)) for axis, ends in enumerate(shape.reach.T))
-            places = lattice([line[near[a] if a < len(near) else slice(1)] for a, line in enumerate(lines)])
+            places = lattice([line[near[a] if a in shape.axes else slice(1)] for a, line in enumerate(lines)])
             inside[near] |= shape.contains(places.reshape(-1, 3)).reshape(places.shape[:-1])
         return inside
 
@@ -56,13 +56,14 @@ class BodyUnion:
         """From each cell's centre to the nearest body, also across periodic faces, and 0 within one: [x, y, z]."""
         grid, fluid = self._grid, ~self.solid(None)
         found, periodic = np.where(fluid, np.inf, 0.0), [axis not in grid.bounded for axis in AXES]
-        for dimensions in {shape.dimensions for shape in self.shapes}:
-            origin, period = (np.where(periodic, values, 0)[:dimensions] for values in (grid.origin, grid.size))
-            surface = np.vstack([shape.surface() for shape in self.shapes if shape.dimensions == dimensions])
-            wanted = fluid if dimensions == 3 else fluid.any(axis=2, keepdims=True)
-            centres = lattice([grid.centres(a)[: None if a < dimensions else 1] for a in AXES])
+        for axes in map(list, {shape.axes for shape in self.shapes}):
+            origin, period = (np.where(periodic, values, 0)[axes] for values in (grid.origin, grid.size))
+            surface = np.vstack([shape.surface()[:, axes] for shape in self.shapes if list(shape.axes) == axes])
+            surface -= origin
+            surface[(surface >= period) & (period > 0)] = 0  # the tree takes no point on an upper periodic face
+            wanted = fluid.any(axis=tuple({*AXES} - {*axes}), keepdims=True)
+            centres = lattice([grid.centres(a)[: None if a in axes else 1] for a in AXES])
             distance = np.zeros(wanted.shape)
-            points = centres[wanted][:, :dimensions] - origin
-            distance[wanted] = distances(surface - origin, points, period if period.any() else None)
+            distance[wanted] = distances(surface, centres[wanted][:, axes] - origin, period if period.any() else None)
             np.minimum(found, distance, out=found)
         return found

@@ -19,7 +19,7 @@ INFLOW = {"kind": "inflow", "u": 1}
         ({"boundaries__x": "wall", "forcing__bulk_velocity": [1, 0, 0]}, "conflicts with the forcing"),
         ({"boundaries__z": "wall", "grid__cells": [8, 8, 1]}, "one cell must be periodic"),
         ({"boundaries": {"x_low": INFLOW, "x_high": "wall"}}, "net volume of 8 per unit time enters a closed box"),
-        ({"bodies": [{"shape": "cylinder", "diameter": 1}]}, "x = -0.5 to 0.5, outside the domain's 0 to 3"),
+        ({"bodies": [{"shape": "cylinder", "diameter": 1, "centre": [4, 1]}]}, "x = 3.5 to 4.5, outside the domain"),
         ({"bodies": [{"shape": "box", "centre": [1.5, 1], "size": [1, 0.1], "angle": 30}]}, "thinner than the cells"),
         ({"bodies": [{"shape": "sphere", "size": [1, 1]}]}, "a sphere needs diameter"),
         ({"grid__cells": [60_000] * 3}, "GB of memory"),
