@@ -108,7 +108,7 @@ class Walls:
             values = wall_viscosity(first, self.first_heights[axis, side], matched, matching.heights, self._viscosity)
             self._eddy_viscosity.set(axis, side, values)
 
-    def _stress(self, axis: int, side: int) -> Array:
+    def stress(self, axis: int, side: int) -> Array:
         """The two components of the stress over the density, on the block's part of a wall."""
         viscosity = self._viscosity + self._eddy_viscosity.get(axis, side)
         return viscosity * self._slip(axis, side, self._layer(axis, -side)) / self.first_heights[axis, side]
@@ -118,13 +118,13 @@ class Walls:
         means = np.zeros((len(self.faces), 2))
         for mean, (axis, side) in zip(means, self.faces, strict=True):
             if self._grid.has_face(axis, side):
-                mean[:] = (self._stress(axis, side) * self._areas[axis]).sum(axis=(1, 2, 3))
+                mean[:] = (self.stress(axis, side) * self._areas[axis]).sum(axis=(1, 2, 3))
         return float(np.hypot(*self._grid.ranks.sum(means).T).mean())
 
     def friction_velocities(self) -> dict[Wall, float]:
         """u_τ of each wall, from the mean size of its stress."""
         means = [
-            (np.hypot(*self._stress(*wall)) * self._areas[wall[0]]).sum() if self._grid.has_face(*wall) else 0.0
+            (np.hypot(*self.stress(*wall)) * self._areas[wall[0]]).sum() if self._grid.has_face(*wall) else 0.0
             for wall in self.faces
         ]
         return dict(zip(self.faces, np.sqrt(self._grid.ranks.sum(means)).tolist(), strict=True))
