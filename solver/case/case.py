@@ -84,6 +84,7 @@ class StatisticsKeys(Schema):
     axes: tuple[Literal["x", "y", "z"], ...] | None = None
     probes: tuple[Vector, ...] = ()
     stations: tuple[Station, ...] = ()
+    history_every: Positive | None = None
 
 
 class TimeKeys(Schema):
@@ -114,6 +115,7 @@ class ClosureKeys(Schema):
 
 class OutputKeys(Schema):
     snapshot_every: Positive | None = None
+    quantities: tuple[str, ...] | None = None
     checkpoint_minutes: Positive = 5.0
     checkpoint_steps: Count | None = None
     report: Flag = True

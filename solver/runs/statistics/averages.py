@@ -7,6 +7,7 @@ import numpy as np
 import xarray
 
 from solver.grid.backend import Accumulation
+from solver.grid.fields import Field
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.grid.parts import Part
 from solver.grid.spectra import Shells, line_spectrum, line_wavenumbers
@@ -98,8 +99,8 @@ class Averages:
             found[f"spectrum_{AXIS_NAMES[axis]}"] = grid.tiling.joined(spectra, self._joined)
         return found
 
-    def sample(self, dt: float) -> None:
-        """Call it after each step."""
+    def sample(self, dt: float) -> Field | None:
+        """Call it after each step. If it takes a sample, it returns the pressure, which may have cost a solve."""
         simulation, weights = self._simulation, self._state["weights"]
         for number, station in enumerate(self._keys.stations):
             if self._shells and simulation.time == station.time:
@@ -110,12 +111,14 @@ class Averages:
             and simulation.time >= (self._keys.start or 0)
             and simulation.steps % self._keys.every == 0
         ):
-            self._sums.add(dt, p=simulation.current_pressure())
+            self._sums.add(dt, p=(pressure := simulation.current_pressure()))
             with_spectra = weights[2] % _SPECTRA_EVERY == 0
             for name, values in self._spectra().items() if with_spectra else ():
                 self._state[name] = self._state.get(name, 0) + dt * values
             weights += dt, dt * with_spectra, 1
             self._end_batch(self._sums)
+            return pressure
+        return None
 
     def _totals(self, sums: Accumulation) -> Array:
         grid = self._simulation.grid
