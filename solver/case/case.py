@@ -111,6 +111,7 @@ class ClosureKeys(Schema):
     audit_every: Count = 25
     on_audit_failure: Literal["exact", "fail"] = "exact"
     allow_extrapolation: Flag = False
+    wall_law: str | None = None
 
 
 class OutputKeys(Schema):
@@ -159,8 +160,8 @@ class Case(Schema):
                 raise InputError(f"{name}: an axis of one cell must be periodic")
             if self.forcing.power or (self.forcing.bulk_velocity or (0, 0, 0))[axis]:
                 raise InputError(f"{name} conflicts with the forcing, which needs that axis to be periodic")
-            if faces.face(axis, side).model and not self.fluid.viscosity:
-                raise InputError(f"{name}: a wall model needs a viscosity above 0")
+            if faces.face(axis, side).model and not (self.fluid.viscosity or faces.face(axis, side).roughness):
+                raise InputError(f"{name}: a wall model needs a viscosity above 0, or a `roughness`")
         if (self.initial.spectrum or self.statistics.stations) and not self.is_plain_box:
             raise InputError("initial.spectrum and statistics.stations need a periodic, uniform grid")
         for letter in self.statistics.axes or ():
@@ -236,9 +237,10 @@ def load_case(
     with reading(path):
         data: dict[str, Any] = {"name": path.stem} | _lowered(read_toml(path))
         section = data.get("closure")
-        name = section.get("name") if isinstance(section, dict) else None
-        if isinstance(name, str) and "closure.name" not in settings:
-            data["closure"]["name"] = anchored("closure", name, path.parent)
+        for key, kind in (("name", "closure"), ("wall_law", "wall law")):
+            name = section.get(key) if isinstance(section, dict) else None
+            if isinstance(name, str) and f"closure.{key}" not in settings:
+                data["closure"][key] = anchored(kind, name, path.parent)
         bodies = data["bodies"] if isinstance(data.get("bodies"), list) else []
         for table, key in [(data.get("initial"), "run"), *((body, "file") for body in bodies)]:
             if isinstance(table, dict) and isinstance(table.get(key), str):

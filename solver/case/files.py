@@ -13,7 +13,11 @@ _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the folder inside the package, and a checkout beside it.
 SHIPPED = _PACKAGE / "cases" if (_PACKAGE / "cases").is_dir() else _PACKAGE.parent / "cases"
 _FOLDERS = {"case": SHIPPED, "closure": SHIPPED / "closures", "recipe": SHIPPED / "recipes"}
-_FOLDERS |= {"validation": SHIPPED / "published", "scoreboard": SHIPPED / "scoreboards"}
+_FOLDERS |= {
+    "validation": SHIPPED / "published",
+    "scoreboard": SHIPPED / "scoreboards",
+    "wall law": SHIPPED / "wall_laws",
+}
 
 
 def shipped_names(kind: str) -> list[str]:

@@ -47,9 +47,8 @@ def has_shell_spectra(case: Case) -> bool:
 
 def geometric_axes(case: Case) -> tuple[int, ...]:
     """The periodic axes along which no body varies."""
-    solid = [body.shape in ("sphere", "stl") or len(body.size or ()) == 3 for body in case.bodies]
-    varying = max((3 if is_solid else 2 for is_solid in solid), default=0)
-    return tuple(axis for axis in AXES[varying:] if case.boundaries.face(axis, 0).kind == "periodic")
+    varying = {axis for body in case.bodies for axis in body.axes}
+    return tuple(axis for axis in AXES if axis not in varying and case.boundaries.face(axis, 0).kind == "periodic")
 
 
 def with_axes(case: Case) -> Case:
