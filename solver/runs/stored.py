@@ -18,17 +18,22 @@ from surrogate_net.notebook import Shown
 
 @dataclass(frozen=True)
 class Record(Shown):
-    """What series.csv, summary.json and statistics.nc hold, and the folder that they are in, if any."""
+    """What series.csv, summary.json, statistics.nc, walls.nc and history.nc hold, and their folder, if any."""
 
     series: dict[str, Array] = field(repr=False)
     summary: dict[str, Any] = field(repr=False)
     statistics: xarray.Dataset | None = field(repr=False)
     folder: Path | None
+    walls: xarray.Dataset | None = field(default=None, repr=False, kw_only=True)
+    history: xarray.Dataset | None = field(default=None, repr=False, kw_only=True)
 
     def figures_in_words(self) -> list[tuple[str, str]]:
         """Each headline figure's name, and its value with any sampling error."""
         summary, errors = self.summary, self.summary["sampling_errors"].items()
         found = [(name, f"{summary[name]:.4g}" + (f" ± {error:.2g}" if error else "")) for name, error in errors]
+        for name in filter(summary.get, ("separation", "reattachment")):
+            when = "" if summary["separation_from"] == "mean" else " (at the end, not averaged)"
+            found.append((name, ", ".join(dict.fromkeys(f"{x:.4g}" for x in summary[name])) + when))
         if beyond := summary.get("extrapolation"):
             text = "{outside:.1%} of cells at worst, and {far_outside:.1%} far outside".format(**beyond)
             found.append(("outside_training_range", text))
@@ -79,6 +84,8 @@ def open_run(source: Run) -> Record:
         names = file.readline().strip().split(",")
         series = dict(zip(names, np.loadtxt(file, delimiter=",", ndmin=2).T, strict=True))
     # An earlier part of a run that was extended leaves its statistics behind.
-    finished = summary.get("status") == "finished" and (folder / "statistics.nc").exists()
-    statistics = read_netcdf(folder / "statistics.nc") if finished else None
-    return Record(series, summary, statistics, folder)
+    statistics, walls, history = (
+        read_netcdf(path) if summary.get("status") == "finished" and path.exists() else None
+        for path in (folder / "statistics.nc", folder / "walls.nc", folder / "history.nc")
+    )
+    return Record(series, summary, statistics, folder, walls=walls, history=history)
