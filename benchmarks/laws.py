@@ -128,7 +128,7 @@ def trained(law, seed=0, width=14):
     weights = np.concatenate([rng.normal(0, 0.7 / n**0.5, m * n) for m, n in shapes])
 
     def layers(weights):
-        return list(map(np.reshape, np.split(weights, np.cumsum([m * n for m, n in shapes[:-1]])), shapes))
+        return list(map(np.reshape, np.split(weights, np.cumsum([m * n for m, n in shapes[:-1]])), shapes, strict=True))
 
     def forward(weights, values):
         seen = []
