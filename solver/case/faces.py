@@ -16,6 +16,7 @@ class Face(Schema):
     w: OfPlaceAndTime = "0"
     model: Flag = False
     model_height: Positive | None = None
+    roughness: Positive | None = None
 
     @property
     def velocity(self) -> tuple[str, str, str]:
@@ -27,6 +28,8 @@ class Face(Schema):
             raise InputError(f"a face of kind {self.kind!r} takes no velocity; use a wall or an inflow")
         if (self.model and self.kind != "wall") or (self.model_height and not self.model):
             raise InputError("`model` is for a wall, and `model_height` needs it")
+        if self.roughness and not self.model:
+            raise InputError("`roughness` acts through the wall model, so it needs `model = true`")
         return self
 
 
