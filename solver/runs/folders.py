@@ -13,7 +13,8 @@ from surrogate_net.errors import InputError
 from surrogate_net.files import leftovers, naming, require_not_input
 
 RUN_FILES = (
-    r"final\.nc|series\.csv|summary\.json|snapshot_\d+\.nc|statistics\.nc|checkpoint\.npz|report\.html|animation\.gif"
+    r"(final|snapshot_\d+|statistics|walls|history)\.nc"
+    r"|series\.csv|summary\.json|checkpoint\.npz|report\.html|animation\.gif"
 )
 _RUNS, _LOCK = Path("runs"), ".eddyfold.lock"
 

@@ -20,8 +20,8 @@ from solver.runs.notes import run_notes
 from solver.runs.progress import Bars
 from solver.runs.recording import recorded
 from solver.runs.simulation import Simulation
-from solver.runs.statistics.averages import Averages
-from solver.runs.statistics.headline import headline, wall_resolution
+from solver.runs.statistics.gathering import Gathering
+from solver.runs.statistics.headline import headline, wall_resolution, wall_speed
 from solver.runs.statistics.monitors import reference_speed
 from solver.runs.statistics.sampling import Estimate
 from solver.runs.statistics.surface import surface_pressure
@@ -36,7 +36,7 @@ _BEFORE_FIRST_CHECKPOINT = {series.NAME, "summary.json", "snapshot_00000.nc"}
 
 class _Start(NamedTuple):
     march: March
-    averages: Averages
+    averages: Gathering
     origin: Origin
     rows: list[Row]  # up to the checkpoint, if it resumes
     last_snapshot: int
@@ -118,7 +118,7 @@ def _started(
         simulation = Simulation(
             saved.case if saved else case, threads, ready, saved.flow if saved else None, device, ranks
         )
-        averages = Averages(simulation)
+        averages = Gathering(simulation)
     march = March(simulation, saved.progress["march"] if saved else None)
     if folder:
         ranks.from_first(lambda: folders.clear_folder(folder, earlier))
@@ -138,16 +138,19 @@ def _write(result: Result, simulation: Simulation, folder: Path) -> None:
     output.write_fields(result.fields, folder / "final.nc", simulation.grid)
     if result.statistics is not None:
         output.write_fields(result.statistics, folder / "statistics.nc", simulation.grid)
+    if result.walls is not None:  # which every rank has whole
+        walls = result.walls.assign_attrs(format_version=output.FORMAT_VERSION)
+        simulation.ranks.from_first(lambda: output.write_fields(walls, folder / "walls.nc"))
     _write_summary(result.summary, folder, simulation.ranks)
 
 
 def finish(simulation: Simulation) -> Result:
     """Take a simulation to the end of its case, and write nothing."""
-    march, averages = March(simulation), Averages(simulation)
+    march, averages = March(simulation), Gathering(simulation)
     return _result(march, list(_averaged(march, averages)), averages, Origin(), None)
 
 
-def _averaged(rows: Iterable[Row], averages: Averages) -> Iterator[Row]:
+def _averaged(rows: Iterable[Row], averages: Gathering) -> Iterator[Row]:
     for row in rows:
         averages.sample(row["dt"])
         yield row
@@ -165,24 +168,26 @@ def _figures(
     return headline(simulation, {name: values[filled] for name, values in columns.items()}, statistics) | figures
 
 
-def _result(march: March, rows: list[Row], averages: Averages, origin: Origin, folder: Path | None) -> Result:
+def _result(march: March, rows: list[Row], averages: Gathering, origin: Origin, folder: Path | None) -> Result:
     simulation, columns, statistics = march.simulation, series.columns(rows), averages.dataset()
     figures = _figures(simulation, columns, statistics)
     if statistics is not None:
         statistics.attrs["format_version"] = output.STATISTICS_VERSION
         if simulation.case.bodies and "p" in statistics and {"x", "y"} <= set(statistics.dims):
             statistics = statistics.assign(surface_pressure(simulation, statistics["p"]))
+    walls, separation = averages.walls.results(wall_speed(simulation, figures))
     summary = {
         "status": "finished",
         **{name: figure.value for name, figure in figures.items()},
         "sampling_errors": {name: figure.error for name, figure in figures.items()},
+        **separation,
         "max_divergence": simulation.max_divergence(),
         "walls": wall_resolution(simulation),
         **({"reference_speed": reference_speed(simulation)} if simulation.case.bodies else {}),
         **summarise(march, origin),
     }
     summary["notes"] = run_notes(simulation, summary, columns, statistics)
-    return Result(columns, summary, statistics, folder, output.dataset(simulation, origin.file_hashes))
+    return Result(columns, summary, statistics, folder, output.dataset(simulation, origin.file_hashes), walls=walls)
 
 
 def summarise(march: March, origin: Origin) -> dict[str, Any]:

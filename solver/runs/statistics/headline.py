@@ -103,6 +103,16 @@ def wall_resolution(simulation: Simulation) -> dict[str, dict[str, float]]:
     return found
 
 
+def wall_speed(simulation: Simulation, figures: dict[str, Estimate]) -> float:
+    """That of C_f and C_p along the walls. It agrees with a channel's friction coefficient, and a body's drag."""
+    case = simulation.case
+    if not case.reference.speed and "friction_coefficient" in figures:
+        return math.sqrt(2 * figures["wall_shear"].value / figures["friction_coefficient"].value)
+    if case.reference.speed or case.bodies or case.forcing.bulk_velocity or case.boundaries.of_kind("inflow"):
+        return reference_speed(simulation)
+    return simulation.boundaries.prescribed.peak_speed or 1.0
+
+
 def headline(
     simulation: Simulation, series: dict[str, Array], statistics: xarray.Dataset | None
 ) -> dict[str, Estimate]:

@@ -10,12 +10,15 @@ FORCE_COEFFICIENTS = ("drag_coefficient", "lift_coefficient", "side_force_coeffi
 
 
 def stream_axis(simulation: Simulation) -> int:
-    """The axis along which the forcing or the inflows chiefly drive the flow, or else x."""
+    """The axis along which the forcing or the inflows chiefly drive the flow, or else the walls, or else x."""
     keys, prescribed = simulation.case.forcing, simulation.boundaries.prescribed
-    inflows = [prescribed.mean_velocity(*face) for face in simulation.case.boundaries.of_kind("inflow")]
-    return int(
-        np.abs([*inflows, np.array(keys.bulk_velocity or keys.pressure_gradient or (0, 0, 0))]).sum(axis=0).argmax()
-    )
+
+    def speeds(kind: str) -> Array:
+        faces = simulation.case.boundaries.of_kind(kind)
+        return sum((np.abs(prescribed.mean_velocity(*face)) for face in faces), np.zeros(3))
+
+    drive = speeds("inflow") + np.abs(keys.bulk_velocity or keys.pressure_gradient or 0)
+    return int((drive if drive.any() else speeds("wall")).argmax())
 
 
 def reference_speed(simulation: Simulation) -> float:

@@ -1,0 +1,89 @@
+"""A field's value or normal slope on the surface of the bodies, from a least-squares fit to the fluid's points nearby.
+
+The fit is linear in the field, so its weights are found once. Lengths in it are counted in cells.
+"""
+
+from itertools import combinations_with_replacement, product
+
+import numpy as np
+from scipy import sparse
+
+from solver.grid.fields import Field
+from solver.grid.grid import Grid
+from solver.runs.statistics.body_surface import BodySurface, coordinates
+from surrogate_net.arrays import Array
+
+_WIDTH = 4  # of the block of points that a fit uses, in cells
+_CHUNK = 4096  # surface points at a time, to spare memory
+_RIDGE = 1e-6  # which settles the higher terms where a narrow gap has too few points for them
+
+
+class SurfaceFit:
+    """With `slope`, it gives ∂f/∂n of a quadratic that is 0 at the surface point and level along the surface there.
+
+    Otherwise it gives the value of a plane, fitted to the cells that the surface does not cut, `height` from the wall.
+    """
+
+    def __init__(
+        self, surface: BodySurface, block: Grid, component: int | None, slope: bool, height: Array | float = 0.0
+    ) -> None:
+        self._surface, self._component, self._is_slope = surface, component, slope
+        self._places = surface.points + surface.normals * np.reshape(height, (-1, 1))
+        count, rows, cells, weights = len(surface.points), [], [], []
+        for chunk in np.array_split(np.arange(count), count // _CHUNK + 1):
+            near, found = self._weights(chunk)
+            near = near.reshape(-1, 3) % block.whole.cells
+            near[:, surface.dimensions :] = block.window[2].start
+            used = np.flatnonzero(found)
+            own, nodes = block.own_nodes(list(near[used].T))
+            rows.append(chunk[used[own] // found.shape[1]])
+            cells.append(block.indices(nodes))
+            weights.append(found.ravel()[used[own]])
+        indices, columns = np.unique(np.concatenate(cells), return_inverse=True)
+        self._matrix = sparse.csr_array((np.concatenate(weights), (np.concatenate(rows), columns)), (count, len(indices)))
+        # An outline's weights serve every plane along z. There w lies between the centres, so it has one more.
+        self._is_staggered = component == surface.dimensions == 2
+        planes = block.cells[2] + self._is_staggered if surface.dimensions == 2 else 1
+        self._indices = np.add.outer(indices, block.strides[2] * np.arange(planes))
+
+    def __call__(self, field: Field, offset: float = 0.0) -> Array:
+        """This block's share for the field less `offset`, indexed [point, plane along z]."""
+        values = self._matrix @ (field[self._indices] - np.float64(offset))
+        return (values[:, 1:] + values[:, :-1]) / 2 if self._is_staggered else values
+
+    def _weights(self, chunk: Array) -> tuple[Array, Array]:
+        """The cells near each of these surface points, and their weights."""
+        surface, grid, count = self._surface, self._surface.grid, self._surface.dimensions
+        points, places, sizes = surface.points[chunk], self._places[chunk], surface.cell_sizes[chunk]
+        normals = surface.normals[chunk] * sizes
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+        lowest = np.maximum(1 - ((places - points) / sizes * normals).sum(axis=1, keepdims=True), 0)
+        middles = places + lowest * normals * sizes
+        cells = np.zeros((len(chunk), _WIDTH**count, 3), int)
+        cells[..., :count] = list(product(range(-_WIDTH // 2, _WIDTH // 2), repeat=count))
+        is_usable = np.ones(cells.shape[:2], bool)
+        for axis, line in enumerate(grid.positions(self._component)[:count]):
+            laps = 0 if axis in grid.bounded else (middles[:, axis] - grid.origin[axis]) // grid.size[axis]
+            above = np.searchsorted(line, middles[:, axis] - laps * grid.size[axis]) + laps * len(line)
+            cells[..., axis] += above.astype(int)[:, None]
+            if axis in grid.bounded:
+                is_usable &= (cells[..., axis] >= 0) & (cells[..., axis] < len(line))
+        near = coordinates(grid, cells, self._component)
+        near[..., count:] = points[:, None, count:]
+        first, same = np.unique(np.ravel_multi_index(cells.T, grid.cells, "wrap").T, True, True)[1:]
+        is_usable &= ~surface.is_solid(near.reshape(-1, 3)[first])[same]
+
+        offsets = ((near - places[:, None]) / sizes[:, None])[..., :count]
+        heights = np.einsum("pca,pa->pc", (near - points[:, None]) / sizes[:, None], normals)
+        weights = np.exp(-(offsets**2).sum(axis=-1) / 2) * (is_usable & (heights > 0))
+        if self._is_slope:
+            pairs = combinations_with_replacement(range(count), 2)
+            terms = np.stack([heights, *(offsets[..., a] * offsets[..., b] for a, b in pairs)], axis=-1)
+        else:
+            is_whole = heights > 0.499 * np.abs(normals).sum(axis=1, keepdims=True)
+            weights *= np.where(is_whole, 1, 1e-4)
+            terms = np.concatenate([np.ones_like(heights)[..., None], offsets], axis=-1)
+        weighted = (terms * weights[..., None]).transpose(0, 2, 1)
+        ridge = np.diag([1e-30, *[_RIDGE] * (terms.shape[-1] - 1)])
+        found = np.linalg.solve(weighted @ terms + ridge, weighted)[:, 0]
+        return cells, found * np.linalg.norm(normals / sizes, axis=1, keepdims=True) if self._is_slope else found
