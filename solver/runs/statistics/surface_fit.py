@@ -40,7 +40,9 @@ class SurfaceFit:
             cells.append(block.indices(nodes))
             weights.append(found.ravel()[used[own]])
         indices, columns = np.unique(np.concatenate(cells), return_inverse=True)
-        self._matrix = sparse.csr_array((np.concatenate(weights), (np.concatenate(rows), columns)), (count, len(indices)))
+        self._matrix = sparse.csr_array(
+            (np.concatenate(weights), (np.concatenate(rows), columns)), (count, len(indices))
+        )
         # An outline's weights serve every plane along z. There w lies between the centres, so it has one more.
         self._is_staggered = component == surface.dimensions == 2
         planes = block.cells[2] + self._is_staggered if surface.dimensions == 2 else 1

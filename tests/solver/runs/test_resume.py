@@ -37,6 +37,8 @@ CASES = {
 def assert_same(a, b):
     for name in ("final.nc", "statistics.nc"):
         xarray.testing.assert_equal(xarray.load_dataset(a / name), xarray.load_dataset(b / name))
+    if (walls := open_run(a).walls) is not None:
+        xarray.testing.assert_identical(walls, open_run(b).walls)
     assert (a / "series.csv").read_text() == (b / "series.csv").read_text()
     first, second = (json.loads((run / "summary.json").read_text()) | {"ns_per_cell_step": 0} for run in (a, b))
     assert first == second

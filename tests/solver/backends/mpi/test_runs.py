@@ -80,6 +80,8 @@ def assert_same(found, expected):
         assert {name: v.attrs for name, v in ours.items()} == {name: v.attrs for name, v in theirs.items()}
         xarray.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-10)
     ours, theirs = open_run(found), open_run(expected)
+    if theirs.walls is not None:
+        xarray.testing.assert_allclose(ours.walls, theirs.walls, rtol=1e-7, atol=1e-7)
     assert list(ours.series) == list(theirs.series)
     for name, values in theirs.series.items():
         np.testing.assert_allclose(ours.series[name], values, rtol=1e-9, atol=1e-10, err_msg=name)
