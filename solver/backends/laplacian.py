@@ -74,10 +74,10 @@ def cyclic_coefficients(eigenvalues: Array, planes: int, scale: float) -> Array:
         return np.array([ratio, 1 / (1 - ratio**planes), scale * np.where(singular, 1, -ratio)])
 
 
-def diffusion_couplings(grid: Grid, viscosity: float, component: int) -> Array:
-    """The weights of ν ∂² across the planes on the point below and on the point above, for one velocity component."""
+def diffusion_couplings(grid: Grid, viscosity: float, signs: Array) -> Array:
+    """The weights of ν ∂² across the planes on the point below and on the point above, for a halo with these signs."""
     widths, gaps = grid.whole.widths(axis := grid.order[0], halo=True), grid.whole.gaps(axis)
-    if component == axis:
+    if signs[0] == 0:  # the field is stored on the faces
         return viscosity / gaps[:-1] / np.array([widths[:-2], widths[1:-1]])
     return viscosity / widths[1:-1] / np.array([gaps[:-1], gaps[1:]])
 

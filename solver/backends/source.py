@@ -13,7 +13,7 @@ from solver.grid.grid import MAX_LANES
 from solver.grid.stencil import Along, Cell, Setting, Stencils
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.evaluate import evaluate
-from surrogate_net.symbolic.expr import Expr, substitute, variable, walk
+from surrogate_net.symbolic.expr import Expr, call, substitute, variable, walk
 
 LAYOUT = ("planes", "rows", "columns", "plane", "pitch", "origin")
 CELL_INDEX = "n = origin + k * plane + j * pitch + i"
@@ -61,6 +61,8 @@ class KernelSource(ABC):
                 else:
                     self._folded[node] = variable(f"c{len(self._numbers)}")
                     self._numbers.append(values)
+                if node.op in ("less", "equal"):  # the tables hold numbers, and a choice needs a comparison
+                    self._folded[node] = call("less", 0.5, self._folded[node])
         return substitute(roots, self._folded)
 
     def _index(self, key: Cell) -> str:

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from solver.case.bodies import BodyKeys
 from solver.case.domain import GridKeys
 from solver.case.faces import BoundaryKeys
 from solver.case.files import anchored, locate, read_toml
-from solver.case.values import Count, Flag, NotNegative, OfPlace, Positive, Vector
+from solver.case.scalars import ScalarKeys, check_names, formula_of_flow
+from solver.case.values import Count, Flag, FormulaText, NotNegative, OfPlace, Positive, Vector
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import lower_keys, reading
@@ -57,12 +58,13 @@ class ForcingKeys(Schema):
     bulk_velocity: Vector | None = None
     bulk_over: Literal["box", "fluid"] | None = None
     power: Positive | None = None
+    force: tuple[FormulaText, FormulaText, FormulaText] | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if self.bulk_over and not self.bulk_velocity:
             raise InputError("`bulk_over` says what `bulk_velocity` is the mean of, and needs it")
-        if len(self.model_dump(exclude_none=True, exclude={"bulk_over"})) > 1:
+        if len(self.model_dump(exclude_none=True, exclude={"bulk_over", "force"})) > 1:
             raise InputError("give only one of `pressure_gradient`, `bulk_velocity` and `power`")
         return self
 
@@ -140,6 +142,7 @@ class Case(Schema):
     bodies: tuple[BodyKeys, ...] = ()
     reference: ReferenceKeys = ReferenceKeys()
     forcing: ForcingKeys = ForcingKeys()
+    scalars: dict[str, ScalarKeys] = Field({})
     initial: InitialKeys = InitialKeys()
     time: TimeKeys
     closure: ClosureKeys = ClosureKeys()
@@ -172,16 +175,43 @@ class Case(Schema):
                 raise InputError(f"statistics.probes: {list(probe)} is outside the domain")
         return self
 
+    @field_validator("scalars")
+    @classmethod
+    def _by_name(cls, scalars: dict[str, ScalarKeys]) -> dict[str, ScalarKeys]:
+        """Their fields are numbered, so the order in a file must not matter to a checkpoint."""
+        check_names(scalars)
+        return dict(sorted(scalars.items()))
+
+    @model_validator(mode="after")
+    def _scalars_agree(self) -> Self:
+        for name, keys in self.scalars.items():
+            with reading(f"scalars.{name}"):
+                keys.check(self.boundaries, len(self.bodies))
+            with reading(f"scalars.{name}.source"):
+                formula_of_flow(keys.source, self.scalars)
+        for text in self.forcing.force or ():
+            with reading("forcing.force"):
+                formula_of_flow(text, self.scalars)
+        return self
+
     def with_settings(self, settings: Mapping[str, Any]) -> Case:
         """A copy with values replaced, by dotted keys such as "grid.cells"."""
         return Case.parse(overridden(self.model_dump(mode="json", exclude_none=True), _lowered(settings)))
 
 
-def _lowered(value: Any) -> Any:
-    """With all keys in lower case, since none of a case's is a name of the user's."""
-    if isinstance(value, Mapping):
-        return {key: _lowered(part) for key, part in lower_keys(value).items()}
-    return list(map(_lowered, value)) if isinstance(value, list) else value
+def _lowered(value: Any, are_names: bool = False) -> Any:
+    """With all keys in lower case, but for the names of scalars, which are the user's. A key may be dotted."""
+    if not isinstance(value, Mapping):
+        return list(map(_lowered, value)) if isinstance(value, list) else value
+    if not are_names:
+        lower_keys(value)  # which refuses a key that is given twice
+    found = {}
+    for key, part in value.items():
+        words = key.lower().split(".")
+        if (place := 0 if are_names else 1 if words[0] == "scalars" else len(words)) < len(words):
+            words[place] = key.split(".")[place]
+        found[".".join(words)] = _lowered(part, words == ["scalars"] and not are_names)
+    return found
 
 
 def overridden(data: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:

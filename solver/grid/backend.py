@@ -39,6 +39,7 @@ class Loop:
         cells = [key for key in keys if isinstance(key, Cell)]
         self.field_names = sorted({*(cell.field for cell in cells), *written})
         self.number_names = sorted(key.name for key in keys if isinstance(key, Argument))
+        self.parameters = self.field_names + self.number_names
         self.reach = max((abs(step) for cell in cells for step in cell.offset), default=0)
         if self.reach > backend.grid.halo_depth:
             raise HaloTooThinError(self.reach)
@@ -94,7 +95,7 @@ class Reduction(Loop, ABC):
     """The means over the box of some expressions, and the largest values of others, which must be ≥ 0."""
 
     @abstractmethod
-    def start(self) -> None: ...
+    def start(self, **numbers: float) -> None: ...
 
     @abstractmethod
     def results(self) -> list[float]: ...
@@ -110,7 +111,7 @@ class Accumulation(Loop, ABC):
         self.sums = backend.array(np.zeros((planes, 1 if over_rows else rows, len(values), pitch)))
 
     @abstractmethod
-    def add(self, weight: float, **given: Field) -> None: ...
+    def add(self, weight: float, **given: Field | float) -> None: ...
 
     def whole_sums(self) -> Array:
         """Indexed [plane, row, expression, column], with the rows of other blocks added if rows are summed."""
@@ -200,10 +201,12 @@ class Backend(ABC):
         """What replaces the field f by a solution of ∇²φ = f, with its halo, and tells whether f was finite."""
 
     @abstractmethod
-    def implicit_diffusion(self, velocity: Sequence[Field]) -> Callable[[Sequence[Field], float], None]:
-        """What takes fields f and a weight, and replaces each by the solution of (1 − weight · ν ∂²) u = f.
+    def implicit_diffusion(
+        self, fields: Sequence[Field], diffusivity: float
+    ) -> Callable[[Sequence[Field], float], None]:
+        """What takes fields f and a weight, and replaces each by the solution of (1 − weight · diffusivity · ∂²) u = f.
 
-        The derivative is across the planes, and the boundary conditions are those of `velocity`.
+        The derivative is across the planes, and the boundary conditions are those of `fields`.
         """
 
     @abstractmethod

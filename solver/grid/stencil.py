@@ -13,7 +13,7 @@ import numpy as np
 from solver.grid.grid import AXES, AXIS_NAMES, MAX_HALO_DEPTH, Grid, Offset
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.evaluate import evaluate
-from surrogate_net.symbolic.expr import Expr, rewrite, variable, variables
+from surrogate_net.symbolic.expr import Expr, call, rewrite, variable, variables
 
 _BEYOND = MAX_HALO_DEPTH + 1
 
@@ -75,6 +75,7 @@ class Stencils:
             below, above = np.cumsum(widths[_BEYOND - 1 :: -1])[::-1], np.cumsum(widths[-_BEYOND:-1])
             faces = np.concatenate([grid.origin[axis] - below, grid.edges(axis), grid.edges(axis)[-1] + above])
             self.lines["width", axis], self.lines["centre", axis] = widths, faces + widths / 2
+            self.lines["index", axis] = np.arange(len(widths), dtype=float) - _BEYOND
             self.lines["gap", axis] = np.append(widths[0], (widths[1:] + widths[:-1]) / 2)
             self.settings |= {f"{AXIS_NAMES[axis]}_{side}": grid.edges(axis)[-side] for side in (0, 1)}
 
@@ -113,6 +114,14 @@ class Stencils:
 
     def to_centre(self, value: Expr, axis: int) -> Expr:
         return 0.5 * (value + self.shift(value, axis, 1))
+
+    def to_face(self, value: Expr, axis: int) -> Expr:
+        """From the centres to the cell's lower face."""
+        return 0.5 * (value + self.shift(value, axis, -1))
+
+    def is_layer(self, axis: int, index: int) -> Expr:
+        """1 in that layer of the whole grid's cells, and else 0."""
+        return call("select", call("equal", variable(Along("index", axis)), index), 1, 0)
 
     def filtered(self, value: Expr, axes: Sequence[int]) -> Expr:
         """With weights ¼, ½, ¼ along each of `axes`."""
@@ -154,14 +163,15 @@ class Stencils:
         `fields` holds each field and argument that they use.
         """
         if nodes is None or not self.grid.block_of:
-            return self._evaluate(roots, fields, nodes)
+            return self.evaluate_in_block(roots, fields, nodes)
         (own, local), found = self.grid.own_nodes(nodes), np.zeros((len(roots), len(nodes[0])))
-        found[:, own] = self._evaluate(roots, fields, local)
+        found[:, own] = self.evaluate_in_block(roots, fields, local)
         return list(self.grid.ranks.sum(found))
 
-    def _evaluate(
+    def evaluate_in_block(
         self, roots: Sequence[Expr], fields: Mapping[str, Any], nodes: tuple[Array, ...] | None
     ) -> list[Array]:
+        """The same with `nodes` among the block's own cells, so that no other rank takes part."""
         where = nodes or np.ix_(*map(np.arange, self.grid.cells))
         cells = self._read([key for key in variables(roots) if isinstance(key, Cell)], fields, nodes)
 

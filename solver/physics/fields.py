@@ -1,5 +1,8 @@
 """Every field that a flow may have: its place on the cell, its boundary conditions, and where it is saved."""
 
+from typing import NamedTuple
+
+from solver.case.case import Case
 from solver.grid.fields import FieldSpec
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.physics.equations import STRESS, UPPER
@@ -27,6 +30,21 @@ def held_outputs(count: int) -> list[str]:
     return [f"held_{column}" for column in range(count)]
 
 
+class ScalarFields(NamedTuple):
+    """The names of a scalar's fields. They are numbered, so that none of a user's text is compiled."""
+
+    value: str
+    start: str  # as it was at the start of the step
+    new: str  # after the next Euler step, while that is worked out
+    supply: str  # from bodies
+    uptake: str
+    wall_diffusivity: str  # on modelled walls, and 0 in the cells
+
+    @classmethod
+    def of(cls, number: int) -> ScalarFields:
+        return cls(f"scalar_{number}", *(f"scalar_{number}_{role}" for role in cls._fields[1:]))
+
+
 def _velocity(i: int) -> FieldSpec:
     fixed_on = {"wall": AXES, "inflow": AXES, "slip": [i], "outflow": [i]}
     return FieldSpec(i, fixed_on, is_saved=True, saves_faces=True, long_name=f"velocity along {AXIS_NAMES[i]}")
@@ -44,6 +62,7 @@ FIELDS: dict[str, FieldSpec] = {
     "p": FieldSpec(is_saved=True, long_name="kinematic pressure"),  # stored only where a stage needs the last one's
     "nu_t": FieldSpec(fixed_on={"wall": AXES}, is_saved=True, saves_faces=True, long_name="eddy viscosity"),
     **{name: _stress(*place) for place, name in STRESS.items()},
+    "fluid": FieldSpec(),  # 0 in a cell whose centre lies in a body, and else 1
     "phi": FieldSpec(),  # the potential that a projection removes
     **{names[i]: FieldSpec(i, halo_of=VELOCITY[i]) for names in (PREDICTED, TEST_FILTERED) for i in AXES},
     **{RATES[i]: FieldSpec(i, has_halo=False) for i in AXES},
@@ -55,3 +74,15 @@ FIELDS: dict[str, FieldSpec] = {
     **dict.fromkeys(("body_distance", *WALL_VELOCITY.values()), FieldSpec(has_halo=False)),
 }
 WRITTEN = tuple(name for name, spec in FIELDS.items() if spec.long_name)
+
+
+def fields_of(case: Case) -> dict[str, FieldSpec]:
+    """With those of its scalars, each of which fixes its own faces."""
+    specs = dict(FIELDS)
+    for number, name in enumerate(case.scalars):
+        own = ScalarFields.of(number)
+        specs[own.value] = FieldSpec(is_saved=True, long_name=name)
+        specs |= dict.fromkeys((own.start, own.new), FieldSpec(halo_of=own.value))
+        specs |= dict.fromkeys((own.supply, own.uptake), FieldSpec(has_halo=False))
+        specs[own.wall_diffusivity] = FieldSpec(is_saved=True)
+    return specs

@@ -24,6 +24,8 @@ class Measures(NamedTuple):
     diffusion_rate: float
     thin_cell_rate: float = 0.0  # the inverse of the step that an implicit axis allows
     driving_rate: float = 0.0  # the inverse of the longest step that follows the forcing and the boundaries' values
+    force_rate: float = 0.0  # at which a force given by formulas can turn or damp the velocity
+    scalar_rate: float = 0.0  # the inverse of the step that the scalars allow, or NaN if one of them is not finite
 
     @property
     def stable_step(self) -> float:
@@ -32,9 +34,8 @@ class Measures(NamedTuple):
     @property
     def stability_limit(self) -> float:
         """The longest step for the flow as it is now."""
-        rate = max(
-            self.advective_cfl_rate / ADVECTION_LIMIT + self.diffusion_rate / DIFFUSION_LIMIT, self.thin_cell_rate
-        )
+        rate = self.advective_cfl_rate / ADVECTION_LIMIT + self.diffusion_rate / DIFFUSION_LIMIT
+        rate = max(max(rate, self.thin_cell_rate) + self.force_rate / ADVECTION_LIMIT, self.scalar_rate)
         return 1 / rate if rate else math.inf
 
 

@@ -9,6 +9,7 @@ out of N, and τ/2 (L u + L u*) added instead: that is Crank–Nicolson. The las
 where the projection does not commute with the rest, which is with that term, and with bodies.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -33,6 +34,11 @@ class Stage(NamedTuple):
         return self.gain + self.memory
 
     @property
+    def start(self) -> float:
+        """The share of the step that is done before it."""
+        return self.end - self.fraction
+
+    @property
     def is_first(self) -> bool:
         return not self.memory
 
@@ -55,13 +61,14 @@ class Terms(NamedTuple):
     forcing: Forcing
     implicit_axis: int | None
     has_pressure: bool  # whether the last stage's is used
+    force: Sequence[Expr]  # that formulas and buoyancy give, where each component is stored
 
 
 def _stage(s: Stencils, terms: Terms, has_stress: bool) -> Assignments:
     own, gain, memory, viscous, span, growth = map(argument, ("own", "gain", "memory", "viscous", "span", "growth"))
     lower, results = [fluxes(s, VISCOSITY, terms.eddy_viscosity, i, has_stress) for i in AXES], dict[str, Expr]()
     for i in AXES:
-        rate, change = acceleration(s, lower[i], i), memory * field(_OLD_RATES[i])
+        rate, change = acceleration(s, lower[i], i) + terms.force[i], memory * field(_OLD_RATES[i])
         if terms.forcing.amplifies:
             rate += growth * U[i]
         if i in terms.forcing.axes:
@@ -82,9 +89,11 @@ class Momentum:
         self._velocity, self._predicted, self._rates = map(backend.fields.each, (VELOCITY, PREDICTED, RATES))
         self._forcing = terms.forcing
         self._kernel = cache(lambda has_stress: backend.kernel(_stage(backend.stencils, terms, has_stress)))
-        self.implicit_solve = None if terms.implicit_axis is None else backend.implicit_diffusion(self._velocity)
+        self.implicit_solve = None
+        if terms.implicit_axis is not None:
+            self.implicit_solve = backend.implicit_diffusion(self._velocity, backend.stencils.settings["viscosity"])
 
-    def predict(self, stage: Stage, dt: float, has_stress: bool) -> None:
+    def predict(self, stage: Stage, dt: float, has_stress: bool, **for_force: Field | float) -> None:
         """Replace the velocity by that of the next stage, still to be projected."""
         span = stage.fraction * dt
         # The first stage has no old rates. Any finite field serves for them, and the velocity is in cache.
@@ -93,17 +102,17 @@ class Momentum:
         )
         given |= zip(_FORCES, self._forcing.impulse(span), strict=True)
         given |= {"gain": stage.gain * dt, "memory": stage.memory * dt, "remember": float(not stage.is_last)}
-        self._kernel(has_stress)(own=1.0, viscous=span / 2, span=span, growth=self._forcing.growth, **given)
+        self._kernel(has_stress)(own=1.0, viscous=span / 2, span=span, growth=self._forcing.growth, **given | for_force)
         for u, predicted in zip(self._velocity, self._predicted, strict=True):
             u.swap(predicted)
         if self.implicit_solve:
             self.implicit_solve(self._velocity, span / 2)
 
-    def acceleration(self, halos: list[Halo], has_stress: bool) -> list[Field]:
+    def acceleration(self, halos: list[Halo], has_stress: bool, **for_force: Field | float) -> list[Field]:
         """∂u/∂t without pressure, under these boundary conditions. Call it between steps only."""
         found = [predicted.with_halo(halo) for predicted, halo in zip(self._predicted, halos, strict=True)]
         given: dict[str, Field | float] = dict(zip((*_OLD_RATES, *PREDICTED), self._velocity + found, strict=True))
         given |= zip(_FORCES, self._forcing.force.tolist(), strict=True)
         given |= {"gain": 1.0, "memory": 0.0, "remember": 0.0}
-        self._kernel(has_stress)(own=0.0, viscous=1.0, span=0.0, growth=self._forcing.growth, **given)
+        self._kernel(has_stress)(own=0.0, viscous=1.0, span=0.0, growth=self._forcing.growth, **given | for_force)
         return found

@@ -9,7 +9,7 @@ import numpy as np
 from solver.case.case import Case
 from solver.grid.backend import Backend
 from solver.grid.fields import Field
-from solver.grid.grid import VELOCITY, Grid
+from solver.grid.grid import AXES, VELOCITY, Grid
 from solver.grid.stencil import field
 from solver.physics.bodies.immersed import Bodies
 from solver.physics.boundaries import Boundaries
@@ -22,6 +22,9 @@ from solver.physics.measures import Measures, measuring
 from solver.physics.momentum import ADVECTION_LIMIT, RK3_STAGES, Momentum, Stage, Terms
 from solver.physics.prescribed import PrescribedVelocity
 from solver.physics.pressure import Pressure
+from solver.physics.scalars import EULER_STEPS, Scalars, scalar_fields
+from solver.physics.source_limits import SourceLimits
+from solver.physics.sources import Sources
 from solver.physics.walls import Walls
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import ZERO
@@ -36,7 +39,7 @@ def implicit_axis(case: Case, grid: Grid) -> int | None:
 
 
 def needed_fields(case: Case, grid: Grid, closure: Closure) -> list[str]:
-    names = ["phi", "nu_t", *VELOCITY, *PREDICTED, *RATES, *closure.fields(case.closure.update)]
+    names = ["phi", "nu_t", *VELOCITY, *PREDICTED, *RATES, *closure.fields(case.closure.update), *scalar_fields(case)]
     if case.bodies or implicit_axis(case, grid) is not None:
         names.append("p")
     return names
@@ -57,7 +60,11 @@ class Flow:
         self.context = ClosureContext(case, backend, self.bodies, self.boundaries.prescribed)
         self.use_closure(closure, case.closure.mode)
         self.nu_t = ZERO if self.closure.is_absent else field("nu_t")
-        terms = Terms(self.nu_t, self.forcing, implicit_axis(case, self.grid), "p" in self.state)
+        self.sources, implicit = Sources(case, self.stencils), implicit_axis(case, self.grid)
+        self.scalars = Scalars(case, backend, self.sources, self.bodies, self.nu_t / 0.7, implicit)
+        force = [self.sources.force(i, self.scalars.in_force) for i in AXES]
+        self.limits = SourceLimits(backend, self.sources, self.scalars) if self.scalars or case.forcing.force else None
+        terms = Terms(self.nu_t, self.forcing, implicit, "p" in self.state, force)
         self.momentum, self.pressure = Momentum(backend, terms), Pressure(backend, self.forcing)
         self._measuring = cache(partial(measuring, backend, terms))
 
@@ -69,17 +76,29 @@ class Flow:
 
     def take_stage(self, stage: Stage, dt: float) -> None:
         """Afterwards the velocity is divergence-free, and the closure's fields belong to it."""
-        span = stage.fraction * dt
+        span, time = stage.fraction * dt, self.time
         self.boundaries.advance(self.time + stage.end * dt, span)
-        self.momentum.predict(stage, dt, self.closure.has_stress)
+        if self.limits and stage.is_first:
+            self.scalars.steepness = self.limits.steepness(dt)
+        if self.scalars and not stage.is_last:
+            self.scalars.take(EULER_STEPS[RK3_STAGES.index(stage)], time, dt)
+        self.momentum.predict(stage, dt, self.closure.has_stress, **self._for_force(stage.start, dt))
         self.bodies.hold(span, dt, restart=stage.is_first)
         self.pressure.project(span)
         if stage.is_last:
             self.time, self.steps = self.time + dt, self.steps + 1
             self.update_slow_models()
             self.closure.update()
+            if self.scalars:
+                self.scalars.take(EULER_STEPS[-1], time, dt)
         else:
             self.closure.update_within_step()
+
+    def _for_force(self, start: float | None = None, dt: float = 0.0) -> dict[str, Field | float]:
+        """What a force takes for the stage that starts at that share of a step, or else between steps."""
+        if not self.sources.has_force:
+            return {}
+        return self.scalars.for_force(start) | self.sources.at(self.time + (start or 0) * dt)
 
     def update_slow_models(self) -> None:
         """The wall model and the dynamic coefficient change slowly enough to be worked out once a step."""
@@ -94,10 +113,14 @@ class Flow:
     def measure(self) -> Measures:
         reduction, prescribed = self._measuring(self.closure.has_stress), self.boundaries.prescribed
         reduction.start()
+        if self.limits:
+            self.limits.start(self.time)
         measures = Measures(*reduction.results())
         self.forcing.speed = math.sqrt(2 * measures.kinetic_energy)
         cfl_rate = max(measures.advective_cfl_rate, prescribed.cfl_rate(self.time))
         measures = measures._replace(advective_cfl_rate=cfl_rate, driving_rate=self.forcing.rate)
+        if self.limits:
+            measures = self.limits.added_to(measures)
         if prescribed.unsteady and not self.case.time.dt and measures.stable_step > 0:
             step = prescribed.longest_step(self.time, measures.stable_step, ADVECTION_LIMIT)
             return measures._replace(driving_rate=1 / step)
@@ -109,6 +132,11 @@ class Flow:
             target.put(values)
         self.boundaries.start()
         self.restart_pressure()
+
+    def set_scalars(self, values: Iterable[Array]) -> None:
+        """In the order of their names, each indexed [x, y, z]."""
+        for scalar, cells in zip(self.scalars, values, strict=True):
+            scalar.put(cells, self.time)
 
     def restart_pressure(self) -> None:
         """Project the velocity, and forget the pressure that is carried from stage to stage."""
@@ -133,7 +161,8 @@ class Flow:
 
     def acceleration(self) -> list[Field]:
         """∂u/∂t without the pressure gradient, in fields that the next step overwrites."""
-        return self.momentum.acceleration(self.boundaries.accelerations(self.time), self.closure.has_stress)
+        halos = self.boundaries.accelerations(self.time)
+        return self.momentum.acceleration(halos, self.closure.has_stress, **self._for_force())
 
     def _solved_pressure(self) -> Field:
         return self.pressure.solve(self.acceleration())

@@ -16,6 +16,7 @@ _MORE_FIELDS = 10  # the pressure solve's pivots, the distance to bodies, a copy
 # and the fluxes that each thread keeps.
 _PLANES, _PLANES_PER_THREAD = 32, 10
 _SUMS, _MEANS = 22, 34  # arrays of float64 for statistics: with a field's padding, and without it
+_SCALAR_SUMS = 8
 _PROFILES = 5000  # that the batches of all the profiles take, while their sampling errors are estimated
 _MATRICES = 8  # of float64, while the eigenvectors of an axis are found
 # For each cell along a transformed axis, if that goes by a convolution: the weights, and each thread's buffers.
@@ -27,7 +28,8 @@ def _statistics_bytes(case: Case, grid: Grid) -> int:
         return 0
     planes, rows, columns, _, pitch, _ = grid.layout.tolist()
     kept = sorted(set(AXES) - set(homogeneous_axes(case)))
-    sums = planes * (rows if grid.order[1] in kept else 1) * (_SUMS * pitch + _MEANS * columns)
+    more = _SCALAR_SUMS * len(case.scalars)
+    sums = planes * (rows if grid.order[1] in kept else 1) * ((_SUMS + more) * pitch + (_MEANS + 2 * more) * columns)
     return 8 * (sums + (_PROFILES * grid.whole.cells[kept[0]] if len(kept) == 1 else 0))
 
 
@@ -43,6 +45,7 @@ def needed_bytes(case: Case, grid: Grid, closure: Closure, device: Device) -> in
     fields = len(needed_fields(case, grid, closure)) + _MORE_FIELDS + device.working_fields
     own = closure.fields(case.closure.update)
     fields += 2 * sum(FIELDS[name].is_saved for name in own)  # in that copy, and in the output
+    fields += 3 * len(case.scalars)  # likewise, with any wall diffusivity
     threads = min(default_threads(grid.count, grid.ranks.on_cores), grid.shape[0])
     planes = 8 * (_PLANES + _PLANES_PER_THREAD * threads) * int(grid.layout[3])
     return fields * grid.field_bytes + planes + _statistics_bytes(case, grid) + _transform_bytes(grid, threads, device)

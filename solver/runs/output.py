@@ -53,9 +53,9 @@ def dataset(simulation: Simulation, file_hashes: Mapping[str, str] | None = None
     """The fields now, each on its own staggered coordinates, indexed [z, y, x]. The next step changes them."""
     fields = {
         name: (
-            _dimensions(FIELDS[name].on_faces if name in FIELDS else None),
+            _dimensions(FIELDS[name].on_faces if name in WRITTEN else None),
             values.T,
-            {"long_name": _LONG_NAMES[name]},
+            {"long_name": _LONG_NAMES.get(name, name)},
         )
         for name, values in simulation.borrow_fields().items()
     }

@@ -59,8 +59,10 @@ class CpuBackend(Backend):
     def poisson(self, potential: Field) -> Callable[[], bool]:
         return Poisson(self.queue, potential)
 
-    def implicit_diffusion(self, velocity: Sequence[Field]) -> Callable[[Sequence[Field], float], None]:
-        return ImplicitDiffusion(self.queue, velocity, self.stencils.settings["viscosity"])
+    def implicit_diffusion(
+        self, fields: Sequence[Field], diffusivity: float
+    ) -> Callable[[Sequence[Field], float], None]:
+        return ImplicitDiffusion(self.queue, fields, diffusivity)
 
     def point_drag(self, velocity: Sequence[Field], points: Sequence[Sequence[Points]]) -> PointDrag:
         return CpuPointDrag(velocity, points)

@@ -30,21 +30,22 @@ def _solve(
 
 
 class ImplicitDiffusion:
-    def __init__(self, queue: Queue, velocity: Sequence[Field], viscosity: float) -> None:
-        self._queue, grid = queue, velocity[0].grid
+    def __init__(self, queue: Queue, fields: Sequence[Field], diffusivity: float) -> None:
+        self._queue, grid = queue, fields[0].grid
         self._lines = Transposition(grid, queue.pool.finish, grid.order[0], ends=True)
         layout = self._lines.grid.layout
         fixed: dict[str, Any] = {"work": list(np.zeros((queue.pool.size, 4 * layout[0]), grid.precision))}
         count, self._solves = -(-int(layout[1] * layout[4]) // strips.STRIP), []
-        for i, u in enumerate(velocity):
-            fixed |= {"couplings": diffusion_couplings(grid, viscosity, i), "signs": u.boundary.signs(grid.order[0])}
+        for u in fields:
+            signs = u.boundary.signs(grid.order[0])
+            fixed |= {"couplings": diffusion_couplings(grid, diffusivity, signs), "signs": signs}
             self._solves.append(Routine.of(_solve, count, laplacian, tridiagonal, strips, layout=layout, **fixed))
-        self._fills = [Routine.of(fill_planes, grid.shape[0], layout=grid.layout) for _ in velocity]
+        self._fills = [Routine.of(fill_planes, grid.shape[0], layout=grid.layout) for _ in fields]
 
-    def __call__(self, velocity: Sequence[Field], weight: float) -> None:
-        for u, routine in zip(velocity, self._solves, strict=True):
+    def __call__(self, fields: Sequence[Field], weight: float) -> None:
+        for u, routine in zip(fields, self._solves, strict=True):
             self._queue.pool.run(routine, self._lines.there(u.memory), weight, reach=None)
             self._lines.back(u.memory)
-        for u, routine in zip(velocity, self._fills, strict=True):
+        for u, routine in zip(fields, self._fills, strict=True):
             self._queue.pool.run(routine, u.memory, *halo_arguments([u]), reach=0)
-        self._queue.exchange_halos(velocity)
+        self._queue.exchange_halos(fields)

@@ -28,7 +28,7 @@ class CpuKernel(Kernel):
             store = [f"store({target}, n, {target}_value)"]
             lines += block(f"if {only_if[target]}", store) if target in only_if else store
         body = sharing.loops(source.over_row(lines), list(map(fill_halo, self.filled)))
-        parameters = [*self.field_names, *self.number_names, *halo_parameters(self.filled)]
+        parameters = [*self.parameters, *halo_parameters(self.filled)]
         self.routine = source.routine(name, {"shared": buffers}, parameters, body)
 
     def __call__(self, **given: Field | float) -> None:
@@ -58,10 +58,10 @@ class CpuReduction(Reduction):
         ]
         body = block("for k in range(first, last)", body)
         self._totals = np.zeros((len(names), self._grid.shape[0] * lanes))
-        self.routine = source.routine(name, {"totals": self._totals.ravel()}, self.field_names, body)
+        self.routine = source.routine(name, {"totals": self._totals.ravel()}, self.parameters, body)
 
-    def start(self) -> None:
-        self._pool.run(self.routine, *self._arguments({}), reach=self.reach)
+    def start(self, **numbers: float) -> None:
+        self._pool.run(self.routine, *self._arguments(numbers), reach=self.reach)
 
     def results(self) -> list[float]:
         self._pool.finish()
@@ -81,8 +81,8 @@ class CpuAccumulation(Accumulation):
             place = f"sums, m + {n} * pitch"
             lines.append(f"store({place}, load({place}, {source.lanes}) + convert({text}, weight) * weight)")
         body = block("for k in range(first, last)", source.over_plane(lines))
-        self._routine = source.routine("averages", {"sums": self.sums.ravel()}, ["weight", *self.field_names], body)
+        self._routine = source.routine("averages", {"sums": self.sums.ravel()}, ["weight", *self.parameters], body)
 
-    def add(self, weight: float, **given: Field) -> None:
+    def add(self, weight: float, **given: Field | float) -> None:
         self._pool.run(self._routine, weight, *self._arguments(given), reach=self.reach)
         self._pool.finish()  # or a step's time would include it

@@ -12,7 +12,7 @@ from solver.grid.grid import MAX_LANES
 from solver.grid.stencil import Argument, Cell, Stencils
 from surrogate_net.codegen.python import NumbaPrinter, block
 from surrogate_net.codegen.runtime import register_lanes
-from surrogate_net.symbolic.expr import Expr, substitute, variable, variables
+from surrogate_net.symbolic.expr import Expr, call, rewrite, substitute, variable, variables
 
 _FETCHED_AHEAD = 1024  # bytes
 
@@ -44,6 +44,15 @@ class CpuSource(KernelSource):
             return key if isinstance(key, str) else key.name
         return f"load({key.field}, {self._index(key)}, {self.lanes})"
 
+    def _on_vectors(self, node: Expr) -> Expr | None:
+        """A choice needs a mask, which the comparison of a constant with a single number would not give."""
+        if node.op != "less" or not node.args[0].is_constant:
+            return None
+        key = node.args[1].value
+        if isinstance(key, Argument) or (isinstance(key, str) and key.isidentifier()):
+            return call("less", node.args[0], variable(self._printer.broadcast(self._leaf(key), self.lanes)))
+        return None
+
     def _fetching(self, keys: Iterable[object]) -> list[str]:
         """Ask early for each field's foremost row. A processor follows too few streams by itself."""
         (slow, middle, _), foremost = self._stencils.grid.order, {}
@@ -58,7 +67,7 @@ class CpuSource(KernelSource):
         self, roots: Sequence[Expr], written: Iterable[str] = (), names: Mapping[Expr, str] | None = None
     ) -> tuple[list[str], list[str]]:
         """The lines that must come first, and the text of each root as a vector. Parts in `names` get a line each."""
-        folded, names = self._fold(roots), names or {}
+        folded, names = rewrite(self._fold(roots), self._on_vectors), names or {}
         labels = {variable(key): cell_name(key) for key in variables(folded) if isinstance(key, Cell)}
         labels |= zip(substitute(list(names), self._folded), names.values(), strict=True)
         lines, values = self._printer.vectors(folded, self._leaf, self.lanes, labels)

@@ -67,8 +67,10 @@ class CudaBackend(Backend):
     def poisson(self, potential: Field) -> Callable[[], bool]:
         return CudaPoisson(self._gpu, potential)
 
-    def implicit_diffusion(self, velocity: Sequence[Field]) -> Callable[[Sequence[Field], float], None]:
-        return CudaDiffusion(self._gpu, velocity, self.stencils.settings["viscosity"])
+    def implicit_diffusion(
+        self, fields: Sequence[Field], diffusivity: float
+    ) -> Callable[[Sequence[Field], float], None]:
+        return CudaDiffusion(self._gpu, fields, diffusivity)
 
     def point_drag(self, velocity: Sequence[Field], points: Sequence[Sequence[Points]]) -> PointDrag:
         return CudaPointDrag(self._gpu, velocity, points)

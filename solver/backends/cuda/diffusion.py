@@ -12,22 +12,26 @@ from solver.grid.fields import Field
 
 
 class CudaDiffusion:
-    def __init__(self, gpu: Gpu, velocity: Sequence[Field], viscosity: float) -> None:
-        self._grid = grid = velocity[0].grid
-        self._couplings = [diffusion_couplings(grid, viscosity, i) for i in range(3)]
-        self._signs, (planes, rows, columns) = [u.boundary.signs(grid.order[0]) for u in velocity], grid.shape
-        # For each component: the links below and above, the source's factors, and the inverse pivots.
-        self._host, self._fill, self._kernels = np.zeros((3, 4 * planes), grid.precision), Filling(gpu, grid, 3), []
+    def __init__(self, gpu: Gpu, fields: Sequence[Field], diffusivity: float) -> None:
+        self._grid = grid = fields[0].grid
+        self._signs, (planes, rows, columns) = [u.boundary.signs(grid.order[0]) for u in fields], grid.shape
+        self._couplings, count = [diffusion_couplings(grid, diffusivity, signs) for signs in self._signs], len(fields)
+        # For each field: the links below and above, the source's factors, and the inverse pivots.
+        self._host, self._fill, self._kernels = (
+            np.zeros((count, 4 * planes), grid.precision),
+            Filling(gpu, grid, count),
+            [],
+        )
         self._tables = gpu.array(self._host)
-        for tables, signs in zip(self._tables.memory.reshape(3, -1), self._signs, strict=True):
+        for tables, signs in zip(self._tables.memory.reshape(count, -1), self._signs, strict=True):
             factors, pivots = DeviceArray(gpu, tables), DeviceArray(gpu, tables[3 * planes :])
             first = signs[0] == 0
             self._kernels.append(Launch(gpu, thomas, (rows * columns,), *grid.layout, first, factors, pivots, 1, 0))
 
-    def __call__(self, velocity: Sequence[Field], weight: float) -> None:
+    def __call__(self, fields: Sequence[Field], weight: float) -> None:
         for tables, couplings, signs in zip(self._host, self._couplings, self._signs, strict=True):
             factorise_diffusion(couplings, weight, signs, tables)
         self._tables[:] = self._host
-        for kernel, u in zip(self._kernels, velocity, strict=True):
+        for kernel, u in zip(self._kernels, fields, strict=True):
             kernel(u.memory)
-        self._fill.fields(velocity)
+        self._fill.fields(fields)

@@ -25,7 +25,7 @@ class CudaKernel(Kernel):
         for target, value in zip(results, values, strict=True):
             store = [f"{target}[n] = {value}"]
             lines += block(f"if {only_if[target]}", store) if target in only_if else store
-        self._launch = source.kernel(name, {}, self.field_names + self.number_names, [CELL_INDEX, *lines])
+        self._launch = source.kernel(name, {}, self.parameters, [CELL_INDEX, *lines])
         self._fill = Filling(gpu, backend.grid, len(self.filled))
 
     def __call__(self, **given: Field | float) -> None:
@@ -52,10 +52,10 @@ class CudaReduction(Reduction):
             *block("for k in range(share * planes // deep, (share + 1) * planes // deep)", [CELL_INDEX, *lines]),
             *(f"totals[(({n} * deep + share) * rows + j) * columns + i] = {total}" for n, total in enumerate(names)),
         ]
-        self._launch = source.kernel(name, {"totals": self._rows.parts}, self.field_names, body, (columns, rows, deep))
+        self._launch = source.kernel(name, {"totals": self._rows.parts}, self.parameters, body, (columns, rows, deep))
 
-    def start(self) -> None:
-        self._launch(*self._arguments({}))
+    def start(self, **numbers: float) -> None:
+        self._launch(*self._arguments(numbers))
 
     def results(self) -> list[float]:
         sums, maxima = self._rows()
@@ -75,7 +75,7 @@ class CudaAccumulation(Accumulation):
             *(f"sums[m + {n} * pitch] += weight * total{n}" for n in range(len(values))),
         ]
         extents = self._grid.shape[2], self.sums.shape[1], self._grid.shape[0]
-        self._launch = source.kernel("averages", {"sums": self.sums}, ["weight", *self.field_names], body, extents)
+        self._launch = source.kernel("averages", {"sums": self.sums}, ["weight", *self.parameters], body, extents)
 
-    def add(self, weight: float, **given: Field) -> None:
+    def add(self, weight: float, **given: Field | float) -> None:
         self._launch(weight, *self._arguments(given))

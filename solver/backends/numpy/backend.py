@@ -86,8 +86,8 @@ class NumpyReduction(Reduction):
         super().__init__(backend, [*means, *maxima])
         self._backend, self._means, self._maxima = backend, means, maxima
 
-    def start(self) -> None:
-        means, maxima = (self._backend.evaluate(values, {}) for values in (self._means, self._maxima))
+    def start(self, **numbers: float) -> None:
+        means, maxima = (self._backend.evaluate(values, numbers) for values in (self._means, self._maxima))
         with np.errstate(all="ignore"):
             self._results = [*(float(values.mean()) for values in means), *(float(values.max()) for values in maxima)]
 
@@ -100,7 +100,7 @@ class NumpyAccumulation(Accumulation):
         super().__init__(backend, values, over_rows)
         self._backend, self._values, self._over_rows = backend, values, over_rows
 
-    def add(self, weight: float, **given: Field) -> None:
+    def add(self, weight: float, **given: Field | float) -> None:
         for n, values in enumerate(self._backend.evaluate(self._values, given)):
             cells = weight * values.transpose(self._grid.order)
             self.sums[:, :, n, : cells.shape[2]] += cells.sum(axis=1, keepdims=True) if self._over_rows else cells
@@ -151,8 +151,10 @@ class NumpyBackend(Backend):
     def poisson(self, potential: Field) -> Callable[[], bool]:
         return Poisson(potential)
 
-    def implicit_diffusion(self, velocity: Sequence[Field]) -> Callable[[Sequence[Field], float], None]:
-        return partial(implicit_diffusion, self.stencils.settings["viscosity"])
+    def implicit_diffusion(
+        self, fields: Sequence[Field], diffusivity: float
+    ) -> Callable[[Sequence[Field], float], None]:
+        return partial(implicit_diffusion, diffusivity)
 
     def point_drag(self, velocity: Sequence[Field], points: Sequence[Sequence[Points]]) -> PointDrag:
         return NumpyPointDrag(velocity, points)

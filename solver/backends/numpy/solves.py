@@ -48,17 +48,18 @@ class Poisson:
         return True
 
 
-def implicit_diffusion(viscosity: float, velocity: Sequence[Field], weight: float) -> None:
+def implicit_diffusion(diffusivity: float, fields: Sequence[Field], weight: float) -> None:
     """Solves for the change δ of each field f: (1 − weight · ν ∂²) δ = weight · ν ∂²f, where δ is 0 on fixed faces."""
-    grid = velocity[0].grid
+    grid = fields[0].grid
     axis, count = grid.order[0], grid.shape[0]
-    for component, u in enumerate(velocity):
+    for u in fields:
+        on_faces = u.boundary.sign(axis, 0) == 0
         # From the cells of a line, and one halo cell at each end, to the second derivative at those cells.
         widths, gaps = grid.widths(axis, halo=True), grid.gaps(axis)
-        steps, sizes = (widths[:-1], gaps[:-1]) if component == axis else (gaps, widths[1:-1])
+        steps, sizes = (widths[:-1], gaps[:-1]) if on_faces else (gaps, widths[1:-1])
         second = np.diff(np.diff(np.eye(count + 2), axis=0) / steps[:, None], axis=0) / sizes[:, None]
-        second *= weight * viscosity
-        if component == axis:
+        second *= weight * diffusivity
+        if on_faces:
             second[0] = 0  # this value lies on the face
         extension = np.eye(count + 2, count, -1)
         extension[0, 0], extension[-1, -1] = u.boundary.sign(axis, 0), u.boundary.sign(axis, 1)
