@@ -132,7 +132,7 @@ class Simulation(Flow):
         return float(self.ranks.max(max(values.max(), -values.min())))
 
     def borrow_fields(self) -> dict[str, Array]:
-        """u, v, w, p, ν_t, any stress and scalars, and the velocity at the centres, in arrays that the next step changes.
+        """u, v, w, p, ν_t, any stress and scalars, and the centred velocity, in arrays that the next step changes.
 
         They are indexed [x, y, z]. The pressure has mean 0.
         """
