@@ -163,15 +163,14 @@ class Stencils:
         `fields` holds each field and argument that they use.
         """
         if nodes is None or not self.grid.block_of:
-            return self.evaluate_in_block(roots, fields, nodes)
+            return self._evaluate(roots, fields, nodes)
         (own, local), found = self.grid.own_nodes(nodes), np.zeros((len(roots), len(nodes[0])))
-        found[:, own] = self.evaluate_in_block(roots, fields, local)
+        found[:, own] = self._evaluate(roots, fields, local)
         return list(self.grid.ranks.sum(found))
 
-    def evaluate_in_block(
+    def _evaluate(
         self, roots: Sequence[Expr], fields: Mapping[str, Any], nodes: tuple[Array, ...] | None
     ) -> list[Array]:
-        """The same with `nodes` among the block's own cells, so that no other rank takes part."""
         where = nodes or np.ix_(*map(np.arange, self.grid.cells))
         cells = self._read([key for key in variables(roots) if isinstance(key, Cell)], fields, nodes)
 

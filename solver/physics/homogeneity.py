@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from solver.case.case import Case
+from solver.case.scalars import formula_of_flow
 from solver.case.values import formula_in
 from solver.grid.grid import AXES, AXIS_NAMES, Grid
 from solver.grid.meshing import grid_of
@@ -17,6 +18,7 @@ from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
 from surrogate_net.symbolic.evaluate import evaluate
+from surrogate_net.symbolic.expr import variables
 
 # Primes, so that no wave of a round wavenumber is sampled at one phase only.
 _POINTS_PER_AXIS, _TIMES = {2: 1009, 3: 101}, 257
@@ -34,6 +36,7 @@ def homogeneous_axes(case: Case, earlier: Collection[Path] = ()) -> tuple[int, .
     grid = _sampling_grid(case)
     with np.errstate(all="ignore"):  # the simulation refuses formulas that are not finite
         axes = [a for a in grid.active_axes if a in geometric_axes(case) and not _boundaries_vary(case, grid, a)]
+        axes = [axis for axis in axes if not _sources_vary(case, grid, axis)]
         axes = axes and _axes_of_start(case, grid, axes, earlier)
     return tuple(axis for axis in AXES if axis in axes or grid.is_flat(axis))
 
@@ -95,6 +98,18 @@ def _boundaries_vary(case: Case, grid: Grid, axis: int) -> bool:
         ):
             return True
     return False
+
+
+def _sources_vary(case: Case, grid: Grid, axis: int) -> bool:
+    """A force, a source or a condition does if it names the coordinate. A scalar's start must vary strongly."""
+    texts = [*(case.forcing.force or ()), *(keys.source for keys in case.scalars.values())]
+    acting = [formula_of_flow(text, case.scalars) for text in texts]
+    for keys in case.scalars.values():
+        acting += [one.formula for one in (*keys.on_faces(case.boundaries).values(), *keys.bodies)]
+        start = _finite(evaluate([formula_in(keys.initial, "xyz")], np.ix_(*grid.positions(None)).__getitem__)[0], 3)
+        if np.ptp(start, axis).max() > _PERTURBATION * np.ptp(start) and not case.initial.run:
+            return True
+    return axis in variables(acting)
 
 
 def _axes_of_start(case: Case, grid: Grid, axes: list[int], earlier: Collection[Path]) -> list[int]:

@@ -31,11 +31,6 @@ class Links(NamedTuple):
     distances: Array
     bodies: Array
 
-    @property
-    def outwards(self) -> int:
-        """The direction along the axis from the body into the fluid."""
-        return 1 - 2 * self.side
-
 
 def finite_values(formula: Expr, arguments: list[Array], place: str) -> Array:
     with np.errstate(all="ignore"):
@@ -47,7 +42,7 @@ def finite_values(formula: Expr, arguments: list[Array], place: str) -> Array:
 
 class BodySurfaces:
     def __init__(self, grid: Grid, bodies: BodyUnion) -> None:
-        self._grid, self._bodies = grid, bodies
+        self._grid, self._bodies, self.count = grid, bodies, len(bodies.shapes)
         self.solid = bodies.solid(None)
         self.links = [self._links(axis, side) for axis in grid.active_axes for side in (0, 1)]
 
@@ -62,7 +57,7 @@ class BodySurfaces:
     def _owners(self, points: Array) -> Array:
         """The first body that contains each."""
         owners, points = np.zeros(len(points), int), self._wrapped(points)
-        for number, shape in list(enumerate(self._bodies.shapes))[::-1] if len(self._bodies.shapes) > 1 else ():
+        for number, shape in list(enumerate(self._bodies.shapes))[::-1] if self.count > 1 else ():
             owners[shape.contains(points)] = number
         return owners
 
@@ -104,12 +99,12 @@ class BodySurfaces:
             normals += np.outer(self._contains(points + radius * direction), direction)
         return np.abs(normals[:, links.axis]) / (np.linalg.norm(normals, axis=1) + 1e-300)
 
-    def exchange(self, links: Links, keys: ScalarKeys, place: str) -> tuple[Array, Array]:
+    def exchange(self, links: Links, keys: ScalarKeys) -> tuple[Array, Array]:
         """For each link, the flux into the fluid as supply − uptake · c, per unit area of the cell's face."""
         supply, uptake = np.zeros((2, len(links.bodies)))
-        for number in range(len(self._bodies.shapes)):
+        for number in range(self.count):
             condition, own = keys.on_body(number), links.bodies == number
-            values = finite_values(condition.formula, list(links.points[own].T), place)
+            values = finite_values(condition.formula, list(links.points[own].T), "the formula")
             if condition.is_value:
                 uptake[own] = keys.diffusivity / links.distances[own]
                 supply[own] = uptake[own] * values
@@ -117,17 +112,17 @@ class BodySurfaces:
                 supply[own] = values * self._normal_shares(links, own)
         return supply, uptake
 
-    def per_cell(self, keys: ScalarKeys, place: str) -> Array:
+    def per_cell(self, exchanges: list[tuple[Array, Array]], keys: ScalarKeys) -> Array:
         """The supply and the uptake per unit volume: [2, x, y, z]. Solid cells keep the value of their body."""
         grid = self._grid
         found = np.zeros((2, *grid.cells))
-        for links in self.links:
+        for links, exchange in zip(self.links, exchanges, strict=True):
             widths = grid.widths(links.axis)[links.cells[links.axis]]
-            for total, part in zip(found, self.exchange(links, keys, place), strict=True):
+            for total, part in zip(found, exchange, strict=True):
                 total[links.cells] += part / widths
         cells = np.nonzero(self.solid)
         owners = self._owners(centres := self._centres(cells))
-        for number in (n for n in range(len(self._bodies.shapes)) if keys.on_body(n).is_value):
+        for number in (n for n in range(self.count) if keys.on_body(n).is_value):
             own = tuple(line[owners == number] for line in cells)
             with np.errstate(all="ignore"):  # a formula for the surface may be singular within
                 values = evaluate([keys.on_body(number).formula], list(centres[owners == number].T).__getitem__)[0]

@@ -9,13 +9,16 @@ They take the velocity as it is at the start, after the first stage, and at the 
 second-order with those times. Across an implicit axis, each also takes a backward Euler step of molecular diffusion.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from solver.case.case import Case
+from solver.grid.at_cells import AtCells
 from solver.grid.backend import Assignments, Backend
 from solver.grid.fields import Field
+from solver.grid.grid import AXES
 from solver.grid.stencil import Setting, argument, field
 from solver.physics.bodies.union import BodyUnion
 from solver.physics.fields import ScalarFields
@@ -23,7 +26,8 @@ from solver.physics.scalar_surfaces import BodySurfaces, finite_values
 from solver.physics.sources import TIME, Sources
 from solver.physics.transport import Transport
 from surrogate_net.arrays import Array
-from surrogate_net.symbolic.expr import ONE, ZERO, Expr, total, variable, variables
+from surrogate_net.files import reading
+from surrogate_net.symbolic.expr import ONE, ZERO, Expr, as_expr, substitute, total, variable, variables
 
 Face = tuple[int, int]  # its axis and side
 
@@ -43,6 +47,16 @@ _FIRST, _SECOND, _THIRD = (_WEIGHTS / _MEAN).tolist()
 EULER_STEPS = (EulerStep(_FIRST, 0, 8 / 15), EulerStep(_SECOND, 8 / 15, 1), EulerStep(_THIRD, 1, 1, _MEAN))
 LEAST_STEEPNESS = 0.5  # that an adaptive step leaves to the limiter
 _LENGTH, _WEIGHT, _PROGRESS = map(argument, ("length", "weight", "progress"))
+
+
+class _Linked(NamedTuple):
+    """The fluid cells that have a body on one side."""
+
+    at_cells: AtCells  # the scalar, and what the flow carries from the solid cell
+    bodies: Array
+    areas: Array
+    supply: Array
+    uptake: Array
 
 
 def _towards(start: str, end: Expr, share: Expr) -> Expr:
@@ -93,6 +107,7 @@ class Scalar:
             backend.stencils, field(self.names.value), diffusivity, eddy, fluid, self._held, kinds, axis
         )
         self._euler = backend.kernel(self._euler_step(sources))
+        self._fluxes_on, self._links, self._body_count = cache(self._on_face), list[_Linked](), 0
         self._solve = None
         if axis is not None:
             self._solve = backend.implicit_diffusion([self.field], self.keys.diffusivity)
@@ -118,6 +133,16 @@ class Scalar:
         if transport.implicit_axis is None:
             result = _towards(self.names.start, result, _WEIGHT)
         return Assignments("scalar", {self.names.new: result}, shared=list(fluxes.values()))
+
+    @property
+    def on_faces(self) -> list[Expr]:
+        """The formulas of its conditions, each on its own face."""
+        edges = self._grid.whole.edges
+        return [
+            substitute([one.formula], {variable(axis): as_expr(edges(axis)[-side])})[0]
+            for (axis, side), one in self.conditions.items()
+            if TIME in variables([one.formula])
+        ]
 
     def given_on(self, face: Face, time: float) -> Array:
         """The value or the flux on the block's part of a face, broadcast over [x, y, z]."""
@@ -145,6 +170,15 @@ class Scalar:
             if step.weight < 1:
                 self._mean(weight=step.weight)
 
+    def implicit_error(self) -> list[Expr]:
+        """If diffusion is implicit: the scalar, its change in the last step `dt`, and backward Euler's error in it."""
+        s, c, axis = self.transport.s, self.transport.c, self.transport.implicit_axis
+        if axis is None:
+            return []
+        change = c - field(self.names.start)
+        diffusion = self.transport.diffusivity * s.slope_at_centre(s.slope_at_face(change, axis), axis)
+        return [c, change, 0.5 * argument("dt") * diffusion]
+
     def compile(self, numbers: dict[str, float]) -> None:
         """Call each kernel once, which changes only a field that holds nothing between steps."""
         self._euler(length=0.0, weight=1.0, **numbers)
@@ -157,18 +191,45 @@ class Scalar:
             self.start.swap(self.field)
         self.field.swap(self._new)
 
-    def flux_through(self, face: Face, time: float) -> Array:
-        """Into the fluid, with what the flow carries, on the part of a face that this block has: [x, y, z]."""
-        (axis, side), grid, transport = face, self._grid, self.transport
-        lines = [np.array([-side % n]) if a == axis else np.arange(n) for a, n in enumerate(grid.cells)]
-        s, cells = transport.s, tuple(line.ravel() for line in np.meshgrid(*lines, indexing="ij"))
+    def _on_face(self, face: Face) -> AtCells:
+        (axis, side), transport = face, self.transport
+        lines = [np.array([-side % n]) if a == axis else np.arange(n) for a, n in enumerate(self._grid.cells)]
         flux = transport.eddy_flux(axis) + transport.molecular_flux(axis)
         if transport.kinds[face] in ("inflow", "outflow"):
             flux += transport.advective_flux(axis)
-        known = {**self._backend.fields, "steepness": LEAST_STEEPNESS}
-        roots = [(1 - 2 * side) * s.shift(flux, axis, side), transport.fluid]
-        found, fluid = (v.reshape(list(map(len, lines))) for v in s.evaluate_in_block(roots, known, cells))
+        roots = [(1 - 2 * side) * transport.s.shift(flux, axis, side), transport.fluid]
+        return AtCells(transport.s, roots, self._backend.fields, np.ix_(*lines))
+
+    def flux_through(self, face: Face, time: float) -> Array:
+        """Into the fluid, with what the flow carries, on the part of a face that this block has: [x, y, z]."""
+        found, fluid = self._fluxes_on(face)(steepness=LEAST_STEEPNESS)
         return found if self.conditions[face].is_value else found + fluid * self.given_on(face, time)
+
+    def meet(self, surfaces: BodySurfaces) -> None:
+        """Set up what the bodies give and take."""
+        grid, s, fields = self._grid, self.transport.s, self._backend.fields
+        with reading(f"scalars.{self.name}.bodies"):
+            exchanges = [surfaces.exchange(links, self.keys) for links in surfaces.links]
+        supply, uptake = surfaces.per_cell(exchanges, self.keys)
+        fields[self.names.supply].put(supply)
+        fields[self.names.uptake].put(uptake)
+        self._body_count = surfaces.count
+        for links, (supply, uptake) in zip(surfaces.links, exchanges, strict=True):
+            carried = (1 - 2 * links.side) * s.shift(self.transport.advective_flux(links.axis), links.axis, links.side)
+            first, second = (grid.widths(axis)[links.cells[axis]] for axis in AXES if axis != links.axis)
+            at_cells = AtCells(s, [self.transport.c, carried], fields, links.cells)
+            self._links.append(_Linked(at_cells, links.bodies, first * second, supply, uptake))
+
+    def from_bodies(self, steepness: float) -> Array:
+        """What each body gives to this block's fluid in unit time.
+
+        The flow crosses the corners of the cells that hold a body's value, and what it takes from them counts too.
+        """
+        found = np.zeros(self._body_count)
+        for at_cells, bodies, areas, supply, uptake in self._links:
+            values, carried = at_cells(steepness=steepness)
+            found += np.bincount(bodies, areas * (supply - uptake * values + (uptake > 0) * carried), len(found))
+        return found
 
 
 class Scalars(list[Scalar]):
@@ -188,9 +249,7 @@ class Scalars(list[Scalar]):
             backend.fields["fluid"].put(~self.surfaces.solid)
             backend.fields["fluid"].fill_halo()
             for scalar in (scalar for scalar in self if scalar.exchanges):
-                supply, uptake = self.surfaces.per_cell(scalar.keys, f"scalars.{scalar.name}.bodies")
-                backend.fields[scalar.names.supply].put(supply)
-                backend.fields[scalar.names.uptake].put(uptake)
+                scalar.meet(self.surfaces)
 
     def numbers(self, time: float) -> dict[str, float]:
         """That their expressions take."""

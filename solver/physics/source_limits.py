@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from solver.grid.backend import Backend
+from solver.grid.grid import AXES
 from solver.physics import equations
 from solver.physics.measures import Measures
 from solver.physics.scalars import EULER_STEPS, LEAST_STEEPNESS, Scalars
 from solver.physics.sources import Sources, largest
+from solver.physics.unsteady import Unsteady, changing_parts
 from surrogate_net.arrays import Array
 
 _LONGEST = max(step.length for step in EULER_STEPS)
@@ -18,7 +20,8 @@ _REACTION_IN_A_STEP = 0.5
 
 
 class SourceLimits:
-    def __init__(self, backend: Backend, sources: Sources, scalars: Scalars) -> None:
+    def __init__(self, backend: Backend, sources: Sources, scalars: Scalars, duration: float) -> None:
+        """`duration` is that of the run."""
         s, self._sources, self._scalars = backend.stencils, sources, scalars
         means = [equations.volume_weighted(s, one.transport.fluid * one.transport.c) for one in scalars]
         advection, reaction = equations.advective_cfl_rate(s), sources.reaction_rate()
@@ -29,6 +32,9 @@ class SourceLimits:
         self._rates = {name: rate for name, rate in rates.items() if not rate.is_constant}
         self._constants = {name: rate.value for name, rate in rates.items() if rate.is_constant}
         self._reduction = backend.reduction("source_limits", means, list(self._rates.values()))
+        formulas = [*sources.given_force, *sources.of_scalars, *(one for scalar in scalars for one in scalar.on_faces)]
+        self._unsteady = Unsteady(parts, s.grid, duration) if (parts := changing_parts(formulas)) else None
+        self._driving, self._smallest_cell = 0.0, min(float(s.grid.whole.widths(axis).min()) for axis in AXES)
         # The rates of advection and of the bound now, that of advection a step ago, and that step.
         self._history, self.means = np.zeros(4), dict[str, float]()
 
@@ -44,6 +50,7 @@ class SourceLimits:
         means = [mean / self._scalars.fluid_fraction for mean in results[:count]]
         self.means = dict(zip((scalar.name for scalar in self._scalars), means, strict=True))
         rates = {"bound": 0.0} | self._constants | dict(zip(self._rates, results[count:], strict=True))
+        self._driving = rates["driving"]
         self._history[:2] = measures.advective_cfl_rate, rates["bound"]
         return measures._replace(
             force_rate=rates["force"],
@@ -52,6 +59,16 @@ class SourceLimits:
                 measures.driving_rate, math.sqrt(rates["driving"]), rates["reaction"] / _REACTION_IN_A_STEP
             ),
         )
+
+    def driven_speed(self, dt: float) -> float:
+        """About what the force and buoyancy could give to the smallest cell in a step, if no pressure opposed them."""
+        return dt * self._driving * self._smallest_cell
+
+    def following(self, measures: Measures, time: float) -> Measures:
+        """With a step that follows the formulas in t."""
+        if not (self._unsteady and measures.stable_step > 0):
+            return measures
+        return measures._replace(driving_rate=1 / self._unsteady.longest_step(time, measures.stable_step))
 
     def steepness(self, dt: float) -> float:
         """The largest θ with which the coming step keeps the scalars bounded, if the flow speeds up as it just has."""

@@ -63,7 +63,9 @@ class Flow:
         self.sources, implicit = Sources(case, self.stencils), implicit_axis(case, self.grid)
         self.scalars = Scalars(case, backend, self.sources, self.bodies, self.nu_t / 0.7, implicit)
         force = [self.sources.force(i, self.scalars.in_force) for i in AXES]
-        self.limits = SourceLimits(backend, self.sources, self.scalars) if self.scalars or case.forcing.force else None
+        self.limits = None
+        if self.scalars or case.forcing.force:
+            self.limits = SourceLimits(backend, self.sources, self.scalars, self.boundaries.prescribed.duration)
         terms = Terms(self.nu_t, self.forcing, implicit, "p" in self.state, force)
         self.momentum, self.pressure = Momentum(backend, terms), Pressure(backend, self.forcing)
         self._measuring = cache(partial(measuring, backend, terms))
@@ -121,6 +123,8 @@ class Flow:
         measures = measures._replace(advective_cfl_rate=cfl_rate, driving_rate=self.forcing.rate)
         if self.limits:
             measures = self.limits.added_to(measures)
+            if not self.case.time.dt:
+                measures = self.limits.following(measures, self.time)
         if prescribed.unsteady and not self.case.time.dt and measures.stable_step > 0:
             step = prescribed.longest_step(self.time, measures.stable_step, ADVECTION_LIMIT)
             return measures._replace(driving_rate=1 / step)

@@ -8,6 +8,8 @@ from solver.physics.measures import Measures
 from solver.runs.simulation import Simulation
 from surrogate_net.arrays import Array
 
+_LARGEST_SCALAR = 1e15
+
 
 def _largest(grid: Grid, values: Array) -> tuple[float, list[int]]:
     """The first NaN, or else the value of the largest size, and its cell in the whole grid."""
@@ -19,6 +21,7 @@ def _largest(grid: Grid, values: Array) -> tuple[float, list[int]]:
 def blow_up(simulation: Simulation, step: int, last: Measures | None) -> RunError:
     """`last` holds the measures from before the step that went wrong, if there was one."""
     grid, time = simulation.grid, simulation.case.time
+    scalars = {scalar.name: _largest(grid, grid.view(scalar.field)) for scalar in simulation.scalars}
     largest = {
         name: _largest(grid, grid.view(simulation.state[name])) for name in (*VELOCITY, *simulation.closure.results)
     }
@@ -31,6 +34,13 @@ def blow_up(simulation: Simulation, step: int, last: Measures | None) -> RunErro
     elif broken := [name for name in simulation.closure.results if not np.isfinite(largest[name][0])]:
         what, cell = f"{broken[0]} is {largest[broken[0]][0]}", largest[broken[0]][1]
         cause = f"{closure} divides by zero, overflows, or takes the root or log of a negative number"
+    elif broken := [name for name, (value, _) in scalars.items() if not abs(value) < _LARGEST_SCALAR]:
+        what, cell = f"{broken[0]} is {scalars[broken[0]][0]:.3g}", scalars[broken[0]][1]
+        cause = (
+            f"scalars.{broken[0]} has a source or a flux that is not finite there, or that makes it grow without end"
+        )
+    elif simulation.case.forcing.force and not (last and last.model_dissipation < 0):
+        cause = "forcing.force is not finite there, or speeds the flow up without end, or time.safety is too high"
     elif last and last.model_dissipation < 0:
         cause = f"{closure} feeds energy into the flow; add an eddy viscosity, or raise it"
     else:

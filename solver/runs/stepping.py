@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from solver.grid.at_cells import AtCells
 from solver.physics.measures import Measures
 from solver.physics.momentum import DIFFUSION_LIMIT, RK3_STAGES
 from solver.physics.pressure import NotFiniteError
@@ -28,6 +29,7 @@ _TOO_LONG = 1.25  # times the stability limit of the flow that the step ends wit
 _TOO_LARGE = 2  # times the tolerance
 _GROWTH, _SHRINKING = 2, 0.2  # the most that one estimate changes the step
 _BODY_STEP = 6  # times the tolerance and the time of diffusion into a body
+_LEAST_SPREAD = 1e-4  # of a scalar's mean, below which rounding may be all that varies
 _ABRUPT = 5  # times the last step
 _SHORTEST = 0.05  # of the stable step with all diffusion explicit, below which every mode is resolved in time
 _LARGEST_COPIED = 2**20  # cells. A larger flow is copied only if something can speed it up.
@@ -67,12 +69,18 @@ class StepControl:
         self.history = StepHistory(self._keys.tolerance)
         grid, case = simulation.grid, simulation.case
         cells = np.random.default_rng(0).choice(grid.whole.count, min(_SAMPLED_CELLS, grid.whole.count), replace=False)
-        self._indices = np.sort(grid.indices(grid.own_nodes(np.unravel_index(cells, grid.whole.cells))[1]))
+        own = grid.own_nodes(np.unravel_index(cells, grid.whole.cells))[1]
+        self._indices = np.sort(grid.indices(own))
+        self._implicit_scalars = [
+            AtCells(simulation.stencils, roots, simulation.state, own)
+            for scalar in simulation.scalars
+            if (roots := scalar.implicit_error())
+        ]
         self._count, self._prescribed = len(cells), simulation.boundaries.prescribed
         rate = case.fluid.viscosity * sum(4 / grid.whole.widths(axis).min() ** 2 for axis in grid.active_axes)
         self._explicit_step = DIFFUSION_LIMIT / rate if rate else math.inf
         self._body_time = _body_diffusion_time(simulation)
-        driven = grid.bounded or case.bodies or simulation.forcing.axes
+        driven = grid.bounded or case.bodies or simulation.forcing.axes or simulation.limits
         self._can_retake = bool(driven) or grid.whole.count <= _LARGEST_COPIED
 
     def _shortest(self, measures: Measures) -> float:
@@ -141,4 +149,19 @@ class StepControl:
         error, speed = np.sqrt(simulation.ranks.sum(squares) / self._count).tolist()
         # A flow that is nearly at rest is measured against what drives it, or what it once was.
         driving = 0.01 * max(self._prescribed.peak_speed, dt * float(np.abs(simulation.forcing.force).max()))
-        return after, error and error / max(speed, driving, 1e-3 * history.peak_speed)
+        if simulation.limits:
+            driving = max(driving, 0.01 * simulation.limits.driven_speed(dt))
+        error = error and error / max(speed, driving, 1e-3 * history.peak_speed)
+        return after, max(error, self._scalar_error(dt))
+
+    def _scalar_error(self, dt: float) -> float:
+        """That of implicit diffusion, over the scalar's spread; scaled to go as Δt³ near the tolerance."""
+        ranks, worst, tolerance = self._simulation.ranks, 0.0, self.history.tolerance
+        for at_cells in self._implicit_scalars:
+            values, change, errors = at_cells(dt=dt)
+            # The thinnest cells are in balance, and no error there is larger than their change.
+            squares = ranks.sum([np.sum(np.minimum(errors**2, change**2)), np.sum(change**2), np.sum(values)])
+            error, change, mean = squares / self._count
+            spread = max(float(ranks.sum(np.sum((values - mean) ** 2))) / self._count, (_LEAST_SPREAD * mean) ** 2)
+            worst = max(worst, error and math.sqrt(error / max(spread, change)))
+        return tolerance * (worst / tolerance) ** 1.5

@@ -1,6 +1,7 @@
 """`diff`: how far the fields of two runs are apart, or their statistics."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -52,14 +53,14 @@ class Difference(Shown):
         return "\n".join([*lines, f"{'OK' if self.passed else 'FAILED'}: the figures are {self.measure}"])
 
 
-def _tolerances(tolerance: Tolerance) -> dict[str, float]:
+def _tolerances(tolerance: Tolerance, names: Sequence[str] = WRITTEN) -> dict[str, float]:
     given = dict(tolerance) if isinstance(tolerance, Mapping) else {"default": tolerance}
     for name, value in given.items():
-        if name not in (*WRITTEN, "default"):
-            raise unknown("field", name, (*WRITTEN, "default"))
+        if name not in (*names, "default"):
+            raise unknown("field", name, (*names, "default"))
         if not value >= 0:
             raise InputError(f"the tolerance must be 0 or more, not {value}")
-    return {name: given.get(name, given.get("default", TOLERANCE)) for name in WRITTEN}
+    return {name: given.get(name, given.get("default", TOLERANCE)) for name in names}
 
 
 def diff(a: Fields, b: Fields, tolerance: Tolerance = TOLERANCE) -> Difference:
@@ -67,8 +68,10 @@ def diff(a: Fields, b: Fields, tolerance: Tolerance = TOLERANCE) -> Difference:
 
     `tolerance` may be one for each field, as in {"nu_t": 1e-3, "default": 1e-6}.
     """
-    tolerances, runs, measure = _tolerances(tolerance), (open_fields(a), open_fields(b)), "largest differences over RMS"
-    names = [name for name in WRITTEN if name in runs[0] or name in runs[1]]
+    runs, measure = (open_fields(a), open_fields(b)), "largest differences over RMS"
+    scalars = [name for run in runs for name in json.loads(run.attrs.get("case", "{}")).get("scalars", {})]
+    tolerances = _tolerances(tolerance, [*WRITTEN, *scalars])
+    names = [name for name in tolerances if name in runs[0] or name in runs[1]]
     if problem := _mismatch(*runs, names):
         return Difference(measure, problem=problem)
     pairs = {name: [run[name].to_numpy().astype(np.float64) for run in runs] for name in names}
@@ -158,7 +161,7 @@ def _rms(values: Array) -> float:
 def _mismatch(a: xarray.Dataset, b: xarray.Dataset, names: list[str]) -> str | None:
     for name in names:
         if name not in a or name not in b:
-            return f"only one run has {name}: their closures differ"
+            return f"only one run has {name}: their {'closures' if name in WRITTEN else 'scalars'} differ"
         if a[name].shape != b[name].shape:
             return f"the grids differ: {list(a[name].shape[::-1])} and {list(b[name].shape[::-1])} cells"
         for axis in a[name].dims:

@@ -18,6 +18,7 @@ from solver.physics.homogeneity import has_shell_spectra
 from solver.runs.simulation import Simulation
 from solver.runs.statistics.drift import bulk_drift
 from solver.runs.statistics.sampling import SamplingError, sampling_error, series_error
+from solver.runs.statistics.scalars import about_the_means, scalar_expressions, scalar_size
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import Expr
 
@@ -41,7 +42,7 @@ def _expressions(simulation: Simulation) -> dict[str, Expr]:
             found[name] = s.to_centre(s.to_centre(equations.advective_flux(s, i, j), i), j)
             stress = s.to_centre(s.to_centre(stress, i), j)
         found[f"{name}_model"] = stress
-    return found
+    return found | scalar_expressions(simulation)
 
 
 def natural_size(profiles: Mapping[Any, Any], name: str) -> float:
@@ -49,6 +50,8 @@ def natural_size(profiles: Mapping[Any, Any], name: str) -> float:
     if name == "nu_t":
         return float(abs(profiles[name]).max())
     speed = max(float(np.sqrt(profiles[u] ** 2 + abs(profiles[u + u])).max()) for u in VELOCITY)
+    if (size := scalar_size(profiles, name, speed)) is not None:
+        return size
     return speed if name in VELOCITY else speed**2
 
 
@@ -111,7 +114,7 @@ class Averages:
             and simulation.time >= (self._keys.start or 0)
             and simulation.steps % self._keys.every == 0
         ):
-            self._sums.add(dt, p=(pressure := simulation.current_pressure()))
+            self._sums.add(dt, p=(pressure := simulation.current_pressure()), steepness=simulation.scalars.steepness)
             with_spectra = weights[2] % _SPECTRA_EVERY == 0
             for name, values in self._spectra().items() if with_spectra else ():
                 self._state[name] = self._state.get(name, 0) + dt * values
@@ -167,7 +170,7 @@ class Averages:
             means[name] = means[name] - means[name[0]] * means[name[1]]
             if i == j:  # the mean differs between the cell's two faces, and that is no fluctuation
                 means[name] -= (means.pop(f"{name[0]}_lower") - means[name[0]]) ** 2
-        return means | {"p": means["p"] - grid.mean(means["p"])}
+        return means | about_the_means(self._simulation.case, means) | {"p": means["p"] - grid.mean(means["p"])}
 
     def dataset(self) -> xarray.Dataset | None:
         """On the cells' centres, along the axes that were not averaged over; None if nothing was gathered."""
