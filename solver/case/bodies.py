@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from solver.case.values import Positive, Real
+from solver.case.values import Flag, Positive, Real
 from surrogate_net.errors import InputError
 from surrogate_net.schema import Schema
 from surrogate_net.symbolic.expr import Expr, variable, variables
@@ -20,6 +20,7 @@ _SHAPES = {
     "stl": ({"file"}, {"scale", "angle", "position"}),
     "formula": ({"inside"}, set()),
 }
+_OF_ANY_SHAPE = {"shape", "model", "model_height", "roughness"}
 Point = Annotated[tuple[Real, ...], Field(min_length=2, max_length=3)]
 
 
@@ -43,6 +44,9 @@ class BodyKeys(Schema):
     digits: Annotated[str, Field(pattern=r"^[0-9]{4}$")] | None = None
     file: str | None = None
     inside: Annotated[str, AfterValidator(lambda text: inside_formula(text) and text)] | None = None
+    model: Flag | None = None
+    model_height: Positive | None = None
+    roughness: Positive | None = None
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -53,8 +57,10 @@ class BodyKeys(Schema):
 
     @model_validator(mode="after")
     def _keys_suit_the_shape(self) -> Self:
-        (needed, optional), given = _SHAPES[self.shape], set(self.model_dump(exclude_none=True)) - {"shape"}
+        (needed, optional), given = _SHAPES[self.shape], set(self.model_dump(exclude_none=True)) - _OF_ANY_SHAPE
         if not needed <= given <= needed | optional:
             others = ", ".join(sorted(optional)) or "no other key of a shape"
             raise InputError(f"a {self.shape} needs {', '.join(needed)}, and may have {others}")
+        if (self.model_height or self.roughness) and not self.model:
+            raise InputError("`model_height` and `roughness` belong to the wall model, so they need `model = true`")
         return self

@@ -14,6 +14,7 @@ from solver.grid.fields import Faces, Field, Fields, FieldSpec
 from solver.grid.grid import Grid
 from solver.grid.halo import Halo
 from solver.grid.point_function import PointFunction
+from solver.grid.row_function import RowFunction
 from solver.grid.stencil import Argument, Cell, Stencils
 from surrogate_net.arrays import Array, aligned_zeros
 from surrogate_net.codegen.compiled import Compiled
@@ -154,11 +155,15 @@ class PointDrag(ABC):
     @abstractmethod
     def clear(self) -> None: ...
 
+    def refresh(self) -> None:  # noqa: B027
+        """Take up changes that were made in place to the points' drag."""
+
 
 class Backend(ABC):
     """For one flow. Unless a subclass says otherwise, memory is NumPy's and no work is put off."""
 
     threads = 1
+    row_function: type[RowFunction] = RowFunction
 
     def __init__(self, stencils: Stencils, specs: Mapping[str, FieldSpec], faces: Faces) -> None:
         self.stencils, self.grid, self.fields = stencils, stencils.grid, Fields(self, specs, faces)

@@ -16,6 +16,7 @@ DIAGONAL = tuple(f"d{u}d{x}" for u, x in zip(VELOCITY, AXIS_NAMES, strict=True))
 CENTRED, TEST_FILTERED = (tuple(f"{u}_{role}" for u in VELOCITY) for role in ("centred", "hat"))
 MODEL_STRESS, GERMANO = tuple(f"model_{pair}" for pair in UPPER.values()), ("lm", "mm")
 DYNAMIC = (*CENTRED, *TEST_FILTERED, *MODEL_STRESS, *GERMANO, "dynamic_coefficient")
+IN_FLUID = tuple(f"{u}_in_fluid" for u in VELOCITY)  # 0 at the points within bodies that have a wall model, else 1
 # For closures, by the axis and side of a wall whose speed is a formula, and the component.
 WALL_VELOCITY = {(a, side, i): f"wall_{a}{side}_{VELOCITY[i]}" for a in AXES for side in (0, 1) for i in AXES}
 
@@ -69,7 +70,7 @@ FIELDS: dict[str, FieldSpec] = {
     **dict.fromkeys(DIAGONAL, FieldSpec(fixed_on={"wall": AXES}, is_saved=True)),  # no fluid is stretched on a wall
     **dict.fromkeys(network_outputs(MAX_NETWORK_OUTPUTS), FieldSpec(is_saved=True)),
     **dict.fromkeys(held_outputs(MAX_NETWORK_OUTPUTS), FieldSpec(has_halo=False, is_saved=True)),
-    **dict.fromkeys((*CENTRED, *MODEL_STRESS, *GERMANO), FieldSpec()),
+    **dict.fromkeys((*CENTRED, *MODEL_STRESS, *GERMANO, *IN_FLUID), FieldSpec()),
     "dynamic_coefficient": FieldSpec(has_halo=False, is_saved=True),
     **dict.fromkeys(("body_distance", *WALL_VELOCITY.values()), FieldSpec(has_halo=False)),
 }

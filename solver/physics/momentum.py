@@ -62,11 +62,13 @@ class Terms(NamedTuple):
     implicit_axis: int | None
     has_pressure: bool  # whether the last stage's is used
     force: Sequence[Expr]  # that formulas and buoyancy give, where each component is stored
+    in_fluid: Sequence[str]  # the fields that mark bodies with a wall model, if there are any
 
 
 def _stage(s: Stencils, terms: Terms, has_stress: bool) -> Assignments:
     own, gain, memory, viscous, span, growth = map(argument, ("own", "gain", "memory", "viscous", "span", "growth"))
-    lower, results = [fluxes(s, VISCOSITY, terms.eddy_viscosity, i, has_stress) for i in AXES], dict[str, Expr]()
+    lower = [fluxes(s, VISCOSITY, terms.eddy_viscosity, i, has_stress, terms.in_fluid) for i in AXES]
+    results: dict[str, Expr] = {}
     for i in AXES:
         rate, change = acceleration(s, lower[i], i) + terms.force[i], memory * field(_OLD_RATES[i])
         if terms.forcing.amplifies:

@@ -16,7 +16,7 @@ from solver.physics.boundaries import Boundaries
 from solver.physics.closures.context import ClosureContext
 from solver.physics.closures.definition import Closure
 from solver.physics.closures.model import ClosureModel
-from solver.physics.fields import PREDICTED, RATES
+from solver.physics.fields import IN_FLUID, PREDICTED, RATES
 from solver.physics.forcing import Forcing
 from solver.physics.measures import Measures, measuring
 from solver.physics.momentum import ADVECTION_LIMIT, RK3_STAGES, Momentum, Stage, Terms
@@ -42,6 +42,8 @@ def needed_fields(case: Case, grid: Grid, closure: Closure) -> list[str]:
     names = ["phi", "nu_t", *VELOCITY, *PREDICTED, *RATES, *closure.fields(case.closure.update), *scalar_fields(case)]
     if case.bodies or implicit_axis(case, grid) is not None:
         names.append("p")
+    if any(body.model for body in case.bodies):
+        names += IN_FLUID
     return names
 
 
@@ -55,7 +57,7 @@ class Flow:
 
         self.bodies = Bodies(case, backend)
         self.boundaries = Boundaries(case, self.velocity, PrescribedVelocity(case, self.grid, self.bodies.contains))
-        self.walls = Walls(case, self.velocity, self.eddy_viscosity, self.bodies.contains)
+        self.walls = Walls(case, backend, self.bodies)
         self.forcing = Forcing(case.forcing, backend, self.bodies)
         self.context = ClosureContext(case, backend, self.bodies, self.boundaries.prescribed)
         self.use_closure(closure, case.closure.mode)
@@ -66,7 +68,8 @@ class Flow:
         self.limits = None
         if self.scalars or case.forcing.force:
             self.limits = SourceLimits(backend, self.sources, self.scalars, self.boundaries.prescribed.duration)
-        terms = Terms(self.nu_t, self.forcing, implicit, "p" in self.state, force)
+        in_fluid = IN_FLUID if self.bodies.modelled else ()
+        terms = Terms(self.nu_t, self.forcing, implicit, "p" in self.state, force, in_fluid)
         self.momentum, self.pressure = Momentum(backend, terms), Pressure(backend, self.forcing)
         self._measuring = cache(partial(measuring, backend, terms))
 
@@ -85,7 +88,7 @@ class Flow:
         if self.scalars and not stage.is_last:
             self.scalars.take(EULER_STEPS[RK3_STAGES.index(stage)], time, dt)
         self.momentum.predict(stage, dt, self.closure.has_stress, **self._for_force(stage.start, dt))
-        self.bodies.hold(span, dt, restart=stage.is_first)
+        self.bodies.hold(span, dt, restart=stage.is_first, force=self.forcing.force)
         self.pressure.project(span)
         if stage.is_last:
             self.time, self.steps = self.time + dt, self.steps + 1

@@ -2,32 +2,31 @@
 
 import math
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from solver.case.case import Case
-from solver.grid.fields import Field
-from solver.grid.grid import AXES, Grid
+from solver.grid.backend import Backend
+from solver.grid.grid import AXES, VELOCITY, Grid
+from solver.physics.bodies.crossings import lattice
+from solver.physics.bodies.immersed import Bodies
+from solver.physics.modelled_bodies import ModelledBodies
 from solver.physics.prescribed import InSolid
-from solver.physics.wall_law import wall_viscosity
+from solver.physics.wall_law import wall_law_of
+from solver.physics.wall_model import (
+    HIGHEST_MATCHING,
+    SLOWEST_FIRST,
+    UNRESOLVED_CELLS,
+    Elements,
+    WallModel,
+    require_roughness,
+)
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 
 Wall = tuple[int, int]  # its axis and side
 
-# Eddies are not resolved within about three cells of a wall, in any direction, so the mean speed is wrong there.
-_UNRESOLVED_CELLS = 3
-# Shares of the depth. A logarithmic profile has its mean speed at 1/e, so friction depends least on the closure there.
-_LOWEST_IN_A_CHANNEL, _HIGHEST = 0.25, 1 / math.e
-
-
-class _Matching(NamedTuple):
-    """Where the wall model reads the velocity, for each of the block's cells along a wall."""
-
-    heights: Array
-    indices: Array  # in a field
-    is_own: Array  # whether that place lies in this block
+_LOWEST_IN_A_CHANNEL = 0.25  # of the depth
 
 
 def heights_above(grid: Grid, axis: int, side: int) -> Array:
@@ -58,37 +57,49 @@ def matching_layer(case: Case, grid: Grid, axis: int, side: int) -> int:
             )
         return int(np.argmin(np.abs(heights - wanted)))
     sizes = [float(np.median(grid.whole.widths(other))) for other in grid.active_axes if other != axis]
-    resolved = _UNRESOLVED_CELLS * math.prod(sizes) ** (1 / len(sizes))
+    resolved = UNRESOLVED_CELLS * math.prod(sizes) ** (1 / len(sizes))
     if (case.forcing.bulk_velocity or case.forcing.pressure_gradient) and channel_axis(case) is not None:
         resolved = max(resolved, _LOWEST_IN_A_CHANNEL * deepest)  # the boundary layer fills the depth
-    layer = max(int(np.searchsorted(heights, resolved * (1 - 1e-9))), _UNRESOLVED_CELLS)
-    return min(layer, max(int(np.searchsorted(heights, _HIGHEST * deepest)) - 1, 0))
+    layer = max(int(np.searchsorted(heights, resolved * (1 - 1e-9))), UNRESOLVED_CELLS)
+    return min(layer, max(int(np.searchsorted(heights, HIGHEST_MATCHING * deepest)) - 1, 0))
 
 
 class Walls:
-    def __init__(self, case: Case, velocity: list[Field], eddy_viscosity: Field, in_solid: InSolid) -> None:
-        self._grid = grid = eddy_viscosity.grid
-        self._velocity, self._viscosity = velocity, case.fluid.viscosity
-        self._eddy_viscosity, self._layer = eddy_viscosity.boundary, cache(grid.layer_indices)
+    def __init__(self, case: Case, backend: Backend, bodies: Bodies) -> None:
+        self._grid = grid = backend.grid
+        self._velocity, self._viscosity = backend.fields.each(VELOCITY), case.fluid.viscosity
+        self._eddy_viscosity, self._layer = backend.fields["nu_t"].boundary, cache(grid.layer_indices)
         self.faces = case.boundaries.of_kind("wall")
         self._areas = {axis: grid.face_areas(axis) / grid.whole.face_areas(axis).sum() for axis, _ in self.faces}
         self.first_heights = {wall: float(heights_above(grid, *wall)[0]) for wall in self.faces}
         self.layers = {
             wall: matching_layer(case, grid, *wall) for wall in self.faces if case.boundaries.face(*wall).model
         }
-        self._matching = {wall: self._matched(*wall, layer, in_solid) for wall, layer in self.layers.items()}
+        self._moving = [wall for wall in self.layers if case.boundaries.face(*wall).velocity != ("0",) * 3]
+        self.on_bodies = ModelledBodies(case, bodies, grid) if bodies.modelled else None
+        self.law: WallModel | None = None
+        self.rows: dict[Wall, slice] = {}  # of each modelled face among the law's elements; the bodies' come last
+        if law := wall_law_of(case):
+            parts = [self._elements(case, *wall, bodies.contains) for wall in self.layers]
+            parts += [self.on_bodies.elements] if self.on_bodies else []
+            self.law = WallModel(law, case.closure.mode, parts, backend, bodies.contains)
+            self.rows = dict(zip(self.layers, self.law.rows, strict=False))
 
-    def _matched(self, axis: int, side: int, layer: int, in_solid: InSolid) -> _Matching:
-        """Under a body, the velocity is read half way across the gap."""
-        grid, lines = self._grid, self._grid.positions(None)
+    def _elements(self, case: Case, axis: int, side: int, in_solid: InSolid) -> Elements:
+        """One for each of the block's cells on a wall. Under a body, the velocity is read half way across the gap."""
+        grid, layer, lines = self._grid, self.layers[axis, side], self._grid.positions(None)
+        heights, roughness = heights_above(grid, axis, side), case.boundaries.face(axis, side).roughness
+        require_roughness(f"boundaries.{case.boundaries.name(axis, side)}", roughness, heights[layer])
         lines[axis] = grid.whole.centres(axis)[:: 1 - 2 * side][: 2 * layer + 1]
-        points = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
+        points = lattice(lines)
         solid = in_solid(points.reshape(-1, 3)).reshape(points.shape[:-1])
-        layers = np.where(solid.any(axis, keepdims=True), solid.argmax(axis, keepdims=True) // 2, layer)
-        cells = (grid.whole.cells[axis] - 1 - layers if side else layers) - grid.window[axis].start
-        is_own = (cells >= 0) & (cells < grid.cells[axis])
-        indices = self._layer(axis, 0) + is_own * cells * grid.strides[axis]
-        return _Matching(heights_above(grid, axis, side)[layers], indices, is_own)
+        layers = np.where(solid.any(axis), solid.argmax(axis) // 2, layer).ravel()
+        ones = np.ones(len(layers) if grid.has_face(axis, side) else 0)
+        firsts, normal = points.take(0, axis).reshape(-1, 3)[: len(ones)], (1 - 2 * side) * np.eye(3)[axis]
+        matching = heights[layers][: len(ones)]
+        return Elements(
+            firsts, np.outer(ones, normal), heights[0] * ones, matching, (roughness or 0) * ones, SLOWEST_FIRST * ones
+        )
 
     def _slip(self, axis: int, side: int, indices: Array) -> Array:
         """The two components along a wall and relative to it, at the centres of those cells."""
@@ -99,14 +110,30 @@ class Walls:
         return slip
 
     def model(self) -> None:
-        """Give each modelled wall the eddy viscosity with which it carries the stress of the law of the wall."""
-        for (axis, side), matching in self._matching.items():
-            first = self._slip(axis, side, self._layer(axis, -side))
-            matched = self._slip(axis, side, matching.indices)
-            if self._grid.is_cut(axis):
-                matched = self._grid.tiling.group([axis]).sum(matched * matching.is_own)
-            values = wall_viscosity(first, self.first_heights[axis, side], matched, matching.heights, self._viscosity)
-            self._eddy_viscosity.set(axis, side, values)
+        """Give each modelled face the eddy viscosity, and each modelled body the drag, that carries the law's stress.
+
+        That viscosity is negative where the first cell is too fast.
+        """
+        if self.law is None:
+            return
+        grid = self._grid
+        self.law.update(
+            (self.rows[wall], np.array([u.boundary.get(*wall).ravel() for u in self._velocity]))
+            for wall in self._moving
+            if grid.has_face(*wall)
+        )
+        for (axis, side), rows in self.rows.items():
+            if grid.has_face(axis, side):
+                values = self.law.factors[rows] * self.first_heights[axis, side] - self._viscosity
+                values = np.maximum(values, -self._viscosity / 2).reshape(self._layer(axis, 0).shape)
+                self._eddy_viscosity.set(axis, side, values)
+        if self.on_bodies:
+            self.on_bodies.apply(self.law.factors[self.law.rows[-1]])
+
+    def follow_restored_state(self) -> None:
+        """A checkpoint holds the faces' viscosity. The bodies' drag follows from its velocity."""
+        if self.on_bodies:
+            self.model()
 
     def stress(self, axis: int, side: int) -> Array:
         """The two components of the stress over the density, on the block's part of a wall."""

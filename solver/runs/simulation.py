@@ -125,6 +125,7 @@ class Simulation(Flow):
             values[:] = state[name]
         self.time, self.steps = state["time"].item(), state["steps"].item()
         self.context.move_walls(self.time)
+        self.walls.follow_restored_state()
         self.bodies.clear_forces()
 
     def max_divergence(self) -> float:

@@ -9,6 +9,7 @@ from solver.backends.cpu.kernels import CpuAccumulation, CpuKernel, CpuReduction
 from solver.backends.cpu.network_kernel import CpuNetworkKernel
 from solver.backends.cpu.poisson import Poisson
 from solver.backends.cpu.queue import Queue
+from solver.backends.cpu.row_function import CompiledRowFunction
 from solver.backends.machine import free_memory
 from solver.grid.backend import (
     Accumulation,
@@ -31,6 +32,8 @@ from surrogate_net.symbolic.expr import Expr
 
 
 class CpuBackend(Backend):
+    row_function = CompiledRowFunction
+
     def __init__(self, stencils: Stencils, specs: Mapping[str, FieldSpec], faces: Faces, threads: int | None) -> None:
         super().__init__(stencils, specs, faces)
         self.queue = Queue(self.grid, threads)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from solver.backends.cpu.row_function import CompiledRowFunction
 from solver.backends.cuda.bodies import CudaPointDrag
 from solver.backends.cuda.closure import CudaNetworkKernel
 from solver.backends.cuda.diffusion import CudaDiffusion
@@ -34,6 +35,8 @@ from surrogate_net.symbolic.expr import Expr
 
 
 class CudaBackend(Backend):
+    row_function = CompiledRowFunction  # on the host
+
     def __init__(self, gpu: Gpu, stencils: Stencils, specs: Mapping[str, FieldSpec], faces: Faces) -> None:
         super().__init__(stencils, specs, faces)
         self._gpu, self._halo_tables = gpu, dict[bytes, Any]()

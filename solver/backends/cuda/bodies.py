@@ -33,12 +33,18 @@ def slow_down(
 class CudaPointDrag(PointDrag):
     def __init__(self, gpu: Gpu, velocity: Sequence[Field], bodies: Sequence[Sequence[Points]]) -> None:
         self._velocity, self._fill, self._kernels, self._totals = velocity, Filling(gpu, velocity[0].grid, 3), [], []
+        self._bodies, self._drags = bodies, []
         for points in bodies:
             counts = [len(found.indices) for found in points]
             *columns, applied = zip(*points, strict=True)
-            tables = map(gpu.array, [np.cumsum([0, *counts]), np.array(applied), *map(np.concatenate, columns)])
+            tables = list(map(gpu.array, [np.cumsum([0, *counts]), np.array(applied), *map(np.concatenate, columns)]))
+            self._drags.append(tables[3])
             self._totals.append(totals := Totals(gpu, 3, 0, longest := max(counts)))
             self._kernels.append(Launch(gpu, slow_down, (longest, 3), longest, *tables, totals.parts))
+
+    def refresh(self) -> None:
+        for drag, points in zip(self._drags, self._bodies, strict=True):
+            drag[:] = np.concatenate([found.drag for found in points])
 
     def removed(self) -> Array:
         return np.reshape([totals()[0] for totals in self._totals], (-1, 3))

@@ -23,6 +23,7 @@ from solver.grid.fields import Faces, Field, FieldSpec
 from solver.grid.grid import Grid
 from solver.grid.halo import Halo
 from solver.grid.point_function import PointFunction
+from solver.grid.row_function import guarded_outputs
 from solver.grid.stencil import Stencils
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.compiled import Compiled
@@ -57,12 +58,8 @@ class NumpyNetworkKernel(NetworkKernel):
     def _outputs(self, inputs: Array) -> Array:
         if self._model is None:
             return np.zeros((len(inputs), len(self._function.outputs)))
-        network, approximation = self._model.network, self._model.approximation
-        outputs = network.predict(inputs)
-        if approximation:
-            trusted = approximation.trusts(inputs)
-            outputs[trusted] = approximation.body.predict(inputs[trusted])
-            self._fallen += int(np.count_nonzero(~trusted))
+        outputs, fallen = guarded_outputs(self._model, inputs)
+        self._fallen += fallen
         return outputs
 
     def __call__(self, **given: Field) -> None:

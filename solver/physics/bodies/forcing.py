@@ -4,6 +4,7 @@ The flow meets the union of the bodies. A point inside several shares its force 
 wall belongs to the body whose surface is nearest that way.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,26 +12,42 @@ import numpy as np
 from solver.grid.backend import Points
 from solver.grid.grid import AXES, Grid
 from solver.physics.bodies.base import Shape
-from solver.physics.bodies.crossings import crossing, lattice
+from solver.physics.bodies.crossings import crossing, lattice, repeating
 from surrogate_net.arrays import Array
 
 _INSIDE = 6  # which follows the six directions in which a wall may lie
 
 
 class Contacts(NamedTuple):
-    """Of one velocity component with one body: an entry for each point inside it, and for each wall beside a point."""
+    """Of one velocity component with bodies: an entry for each point inside one, and for each wall beside a point."""
 
     indices: Array
-    directions: Array
-    drag: Array  # per unit of time; infinite inside
+    directions: Array  # of the wall: twice the axis, and 1 more if it is the upper side
+    fractions: Array  # of the way to the next point, at which the wall lies
+    gaps: Array  # to that point
+    widths: Array  # of the point's control volume, that way
     volumes: Array
 
     @property
     def inside(self) -> Array:
         return self.directions == _INSIDE
 
+    @property
+    def no_slip(self) -> Array:
+        """The drag, over the viscosity, that moves the stencil's 0 from the next point to the wall. Infinite inside."""
+        with np.errstate(divide="ignore"):
+            return (1 / self.fractions - 1) / (self.gaps * self.widths)
+
     def only(self, kept: Array) -> Contacts:
         return Contacts(*(column[kept] for column in self))
+
+
+class Wetted(NamedTuple):
+    """The walls beside one component's points that are nearest in their directions, with the body of each."""
+
+    walls: Contacts
+    bodies: Array
+    shares: Array  # below 1 where the surfaces of several bodies coincide
 
 
 def _with_neighbours(grid: Grid, component: int, axis: int) -> Array:
@@ -41,15 +58,9 @@ def _with_neighbours(grid: Grid, component: int, axis: int) -> Array:
     return np.concatenate([line[-1:] - grid.size[axis], line, line[:1] + grid.size[axis]])
 
 
-def contacts(shape: Shape, block: Grid, component: int, viscosity: float) -> Contacts:
+def contacts(shape: Shape, block: Grid, component: int) -> Contacts:
     grid, cut = block.whole, shape.axes
-    period = np.array([0 if axis in grid.bounded else grid.size[axis] for axis in AXES])
-
-    def contains(points: Array) -> Array:
-        rows = points.reshape(-1, 3)
-        rows = rows + period * (rows < grid.origin) - period * (rows >= np.add(grid.origin, grid.size))
-        return shape.contains(rows).reshape(points.shape[:-1])
-
+    contains = repeating(shape.contains, grid)
     window, lines = [], []
     for axis, own in enumerate(block.window):
         line, nodes = _with_neighbours(grid, component, axis), np.arange(own.start - 1, own.stop + 1)
@@ -58,32 +69,35 @@ def contacts(shape: Shape, block: Grid, component: int, viscosity: float) -> Con
             nodes = nodes[(nodes >= first - 2) & (nodes < last + 2)]
         window.append(nodes)
         lines.append(line[nodes + 1] if axis in cut else line[1:2])
-    solid = contains(places := lattice(lines))
+    places = lattice(lines)
+    solid = contains(places.reshape(-1, 3)).reshape(places.shape[:-1])
     sizes = [(grid.gaps(a)[:-1] if a == component else grid.widths(a)).take(window[a], mode="wrap") for a in AXES]
 
-    def entries(direction: int, drag: Array) -> Contacts:
-        drag = np.broadcast_to(drag, [len(nodes) for nodes in window])
-        cells = np.nonzero(drag)
+    def entries(direction: int, gaps: Array, fractions: Array) -> Contacts:
+        """For the points where `gaps` is not 0."""
+        gaps, fractions = (np.broadcast_to(values, list(map(len, window))) for values in (gaps, fractions))
+        cells = np.nonzero(gaps)
         own, nodes = block.own_nodes([window[a][cells[a]] for a in AXES])
-        volumes = np.prod([sizes[a][cells[a]] for a in AXES], axis=0)
-        found = Contacts(block.indices(nodes), np.full(len(own), direction, np.int8), drag[cells][own], volumes[own])
+        cells = tuple(line[own] for line in cells)
+        widths = [sizes[a][cells[a]] for a in AXES]
+        measures = fractions[cells], gaps[cells], widths[direction // 2 % 3], np.prod(widths, axis=0)
+        found = Contacts(block.indices(nodes), np.full(len(own), direction, np.int8), *measures)
         # The boundary sets the velocity on a face of the box.
         return found.only(nodes[component] > 0) if block.has_face(component, 0) else found
 
-    found = [entries(_INSIDE, np.where(solid, np.inf, 0.0))]
+    found = [entries(_INSIDE, solid.astype(float), np.zeros(1))]
     for axis in cut:
         for side, (near, far) in enumerate([(slice(1, None), slice(-1)), (slice(-1), slice(1, None))]):
             here, there = ((slice(None),) * axis + (part,) for part in (near, far))
-            links, drag = ~solid[here] & solid[there], np.zeros(solid.shape)
-            start, step = places[here][links], (places[there] - places[here])[links]
-            share = crossing(contains, start, step)
-            size = np.broadcast_to(grid.along(axis, sizes[axis]), solid.shape)[here][links]
-            drag[here][links] = viscosity * (1 / share - 1) / (np.abs(step[:, axis]) * size)
-            found.append(entries(2 * axis + side, drag))
+            links, gaps, fractions = ~solid[here] & solid[there], np.zeros(solid.shape), np.zeros(solid.shape)
+            start = places[here][links]
+            step = places[there][links] - start
+            gaps[here][links], fractions[here][links] = np.abs(step[:, axis]), crossing(contains, start, step)
+            found.append(entries(2 * axis + side, gaps, fractions))
     return _joined(found)
 
 
-def _joined(parts: list[Contacts]) -> Contacts:
+def _joined(parts: Sequence[Contacts]) -> Contacts:
     return Contacts(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -96,20 +110,30 @@ def _shares(keys: Array, claims: Array) -> Array:
     return wins / np.bincount(groups, wins)[groups]
 
 
-def united(bodies: list[Contacts], grid: Grid) -> list[Points]:
-    """Each body's points, from each body's contacts with one component."""
+def united(
+    bodies: Sequence[Contacts], grid: Grid, viscosity: float, modelled: Sequence[int]
+) -> tuple[list[Points], Wetted]:
+    """Each body's points, from its contacts with one component; and the walls whose drag is left to the wall model."""
     owners = np.repeat(np.arange(len(bodies)), [len(body.indices) for body in bodies])
     every = _joined(bodies)
     kept = every.inside | ~np.isin(every.indices, every.indices[every.inside])
     every, owners = every.only(kept), owners[kept]
-    keys, inside = every.indices * (_INSIDE + 1) + every.directions, every.inside
-    shares = _shares(keys, every.drag)  # the nearest wall has the largest drag
+    keys, inside, no_slip = every.indices * (_INSIDE + 1) + every.directions, every.inside, every.no_slip
+    shares = _shares(keys, no_slip)  # the nearest wall has the largest drag
     wetted = grid.ranks.sum(np.bincount(owners[~inside], shares[~inside], len(bodies))) > 0
     shares[inside] = _shares(keys[inside], wetted[owners[inside]])  # a buried body leaves the force to those around it
 
     indices, points = np.unique(every.indices, return_inverse=True)
-    drag = np.bincount(points[shares > 0], shares[shares > 0] * every.drag[shares > 0], len(indices))
-    shares[~inside] *= every.drag[~inside] / drag[points[~inside]]
+    is_wall = ~inside & (shares > 0)
+    is_modelled = is_wall & np.isin(owners, modelled)
+    left = Wetted(every.only(is_modelled), owners[is_modelled], shares[is_modelled])
+    drag, total = (
+        np.bincount(points[some], shares[some] * no_slip[some], len(indices)).astype(float)
+        for some in (is_wall & ~is_modelled, is_wall)
+    )
+    drag *= viscosity
+    drag[points[inside]] = np.inf
+    shares[is_wall] *= no_slip[is_wall] / total[points[is_wall]]
     last = np.zeros(len(indices), int)
     np.maximum.at(last, points, owners)
     found = []
@@ -117,5 +141,5 @@ def united(bodies: list[Contacts], grid: Grid) -> list[Points]:
         used, places = np.unique(points[own], return_inverse=True)
         volumes = np.bincount(places, shares[own] * every.volumes[own]).astype(float)
         order, applied = np.argsort(last[used] != number, kind="stable"), int(np.sum(last[used] == number))
-        found.append(Points(indices[used][order], drag[used][order].astype(float), volumes[order], applied))
-    return found
+        found.append(Points(indices[used][order], drag[used][order], volumes[order], applied))
+    return found, left

@@ -1,5 +1,7 @@
 """The space that the bodies fill, on a grid."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from solver.grid.grid import AXES, Grid
@@ -18,8 +20,8 @@ def distances(surface: Array, points: Array, period: Array | None = None) -> Arr
 
 
 class BodyUnion:
-    def __init__(self, grid: Grid) -> None:
-        self._grid, self.shapes = grid, list[Shape]()
+    def __init__(self, grid: Grid, shapes: Iterable[Shape] = ()) -> None:
+        self._grid, self.shapes = grid, list(shapes)
 
     @property
     def area(self) -> float:

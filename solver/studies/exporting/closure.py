@@ -10,7 +10,7 @@ import numpy as np
 
 from solver.case.case import Case, load_case
 from solver.physics.closures.definition import Closure, load_closure
-from solver.physics.closures.formulas import Scales
+from solver.physics.closures.learned import Scales
 from solver.runs.progress import Bars
 from solver.runs.surrogates import ready_closure
 from solver.studies.exporting.pointwise import Pointwise
