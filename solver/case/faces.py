@@ -1,9 +1,11 @@
 """The keys of the boundary conditions on the faces of the box."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from solver.case.inflow import TurbulenceKeys
 from solver.case.values import Flag, OfPlaceAndTime, Positive
 from surrogate_net.errors import InputError
 from surrogate_net.schema import Schema
@@ -17,6 +19,7 @@ class Face(Schema):
     model: Flag = False
     model_height: Positive | None = None
     roughness: Positive | None = None
+    turbulence: TurbulenceKeys | None = None
 
     @property
     def velocity(self) -> tuple[str, str, str]:
@@ -30,6 +33,8 @@ class Face(Schema):
             raise InputError("`model` is for a wall, and `model_height` needs it")
         if self.roughness and not self.model:
             raise InputError("`roughness` acts through the wall model, so it needs `model = true`")
+        if self.turbulence and self.kind != "inflow":
+            raise InputError("`turbulence` is for an inflow")
         return self
 
 
@@ -62,6 +67,12 @@ class BoundaryKeys(Schema):
     def bounded_faces(self) -> dict[tuple[int, int], str]:
         """The kind of each, by its axis and side."""
         return {face: self.face(*face).kind for face in self.of_kind("wall", "slip", "inflow", "outflow")}
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """Those that the inflows read, by their dotted keys."""
+        named = ((name, face.turbulence.file) for name, face in self if face and face.turbulence)
+        return {f"boundaries.{name}.turbulence.{file[0]}": file[1] for name, file in named if file}
 
     def of_kind(self, *kinds: str) -> list[tuple[int, int]]:
         """(axis, side) of each such face."""

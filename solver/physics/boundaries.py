@@ -28,6 +28,12 @@ class Boundaries:
         for axis, side in self.walls:
             if prescribed.formulas[axis, side, axis] is not ZERO:
                 raise InputError(f"boundaries.{self._keys.name(axis, side)}: a wall can only move along itself")
+        self._steady = {
+            key: prescribed.at(key, 0.0)[0] for key in prescribed.formulas if key not in prescribed.unsteady
+        }
+        self._changing = [
+            key for key in prescribed.formulas if key not in self._steady or key[:2] in prescribed.turbulence
+        ]
         self._impose(list(prescribed.formulas), 0.0)
 
     def _total(self, faces: list[tuple[int, int]], part: Callable[[int, int], float]) -> float:
@@ -39,8 +45,14 @@ class Boundaries:
         return self._total(faces, lambda a, s: (2 * s - 1) * halos[a].integral(a, s, self._areas[a]))
 
     def _impose(self, keys: list[Component], time: float) -> None:
-        for axis, side, i in keys:
-            (values,) = self.prescribed.at((axis, side, i), time)
+        fluctuations = {face: own.fluctuations(time) for face, own in self.prescribed.turbulence.items()}
+        for key in keys:
+            (axis, side, i), values = (
+                key,
+                self._steady[key] if key in self._steady else self.prescribed.at(key, time)[0],
+            )
+            if (axis, side) in fluctuations:
+                values = values + fluctuations[axis, side][i]
             if not np.all(np.abs(values) < 1e15):
                 raise InputError(
                     f"boundaries.{self._keys.name(axis, side)}.{VELOCITY[i]} is not finite at t = {time:g}"
@@ -62,7 +74,7 @@ class Boundaries:
         self._fill_halos()
 
     def adopt(self, lower: list[Array], centres: list[Array], time: float) -> None:
-        self._impose(self.prescribed.unsteady, time)
+        self._impose(self._changing, time)
         for axis, side in self._outflows:
             face, centre = (values[axis].take([-side], axis) for values in (lower, centres))
             self._halos[axis].set(axis, side, 2 * centre - face if side else face)
@@ -78,7 +90,7 @@ class Boundaries:
 
     def advance(self, time: float, span: float) -> None:
         """Set the values for the end of a stage."""
-        self._impose(self.prescribed.unsteady, time)
+        self._impose(self._changing, time)
         for axis, side in self._outflows:
             self._halos[axis].relax(axis, side, self._velocity[axis], min(span * self._convection_rate(axis, side), 1))
         self._balance(self._halos)
@@ -86,8 +98,11 @@ class Boundaries:
     def accelerations(self, time: float) -> list[Halo]:
         """The halo rules of ∂u/∂t."""
         halos = [halo.with_zeros() for halo in self._halos]
-        for axis, side, i in self.prescribed.unsteady:
-            halos[i].set(axis, side, self._grid.own_part(self.prescribed.rate((axis, side, i), time)))
+        rates = {key: self.prescribed.rate(key, time) for key in self.prescribed.unsteady}
+        for face, turbulence in self.prescribed.turbulence.items():
+            rates |= {(*face, i): rates.get((*face, i), 0) + rate for i, rate in enumerate(turbulence.rates(time))}
+        for (axis, side, i), rate in rates.items():
+            halos[i].set(axis, side, self._grid.own_part(rate))
         for axis, side in self._outflows:
             slope = self._velocity[axis].layer(axis, next_layer(side)) - self._halos[axis].get(axis, side)
             halos[axis].set(axis, side, self._convection_rate(axis, side) * slope)

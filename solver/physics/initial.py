@@ -101,11 +101,18 @@ def stored_velocity(path: str, grid: Grid) -> list[Array]:
     return found
 
 
+def _on_faces(formula: str, grid: Grid, component: int) -> Array:
+    with np.errstate(all="ignore"):
+        return evaluate([formula_in(formula, "xyz")], np.ix_(*grid.positions(component)).__getitem__)[0]
+
+
+def noise_amplitude(keys: InitialKeys, grid: Grid, component: int) -> Array:
+    return _on_faces(str(keys.noise), grid, component)
+
+
 def formula_velocity(keys: InitialKeys, grid: Grid) -> list[Array]:
     """Values that broadcast over [x, y, z]."""
-    formulas = [formula_in(getattr(keys, name), "xyz") for name in VELOCITY]
-    with np.errstate(all="ignore"):
-        return [evaluate([formulas[i]], np.ix_(*grid.positions(i)).__getitem__)[0] for i in AXES]
+    return [_on_faces(getattr(keys, name), grid, i) for i, name in enumerate(VELOCITY)]
 
 
 def initial_velocity(case: Case, grid: Grid) -> list[Array]:
@@ -117,7 +124,9 @@ def initial_velocity(case: Case, grid: Grid) -> list[Array]:
     else:
         velocity = formula_velocity(keys, grid)
         for i in AXES if keys.noise else ():
-            velocity[i] = velocity[i] + keys.noise * _noise(case, grid, i)
+            if not np.isfinite(amplitude := noise_amplitude(keys, grid, i)).all():
+                raise InputError("initial.noise is not finite somewhere on the grid")
+            velocity[i] = velocity[i] + amplitude * _noise(case, grid, i)
     if keys.spectrum and not keys.run:
         velocity = [u + more for u, more in zip(velocity, _from_spectrum(keys.spectrum, grid, case.seed), strict=True)]
     for name, values in zip(VELOCITY, velocity, strict=True):

@@ -1,7 +1,7 @@
 """The velocity that a case prescribes on its walls and inflows, as a function of place and time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +9,13 @@ import numpy as np
 from solver.case.case import Case
 from solver.case.values import formula_in
 from solver.grid.grid import AXES, Grid
+from solver.physics.inflow.face import InSolid as InSolid
+from solver.physics.inflow.turbulence import inflow_turbulence
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.evaluate import evaluate
 from surrogate_net.symbolic.expr import ZERO, variables
 
 Component = tuple[int, int, int]  # the axis and side of a face, and the component of its velocity
-InSolid = Callable[[Array], Array]  # whether each row of x, y and z lies in a body
 
 _TIME = 3  # its place among a formula's variables
 _TIMES_IN_A_RUN, _TIMES_IN_A_STEP, _TIMES_FOR_A_MEAN = 10_000, 9, 1000
@@ -24,7 +25,10 @@ _LEAST_STEP = 1e-7  # of the run, with which a jump is passed
 
 
 class PrescribedVelocity:
-    """Values cover the whole of a face on every rank. They are zero where a body covers the face."""
+    """Values cover the whole of a face on every rank. They are zero where a body covers the face.
+
+    They are the mean of a turbulent inflow, whose fluctuations are in `turbulence`.
+    """
 
     def __init__(self, case: Case, grid: Grid, in_solid: InSolid | None = None) -> None:
         self._case, self._grid, faces = case, grid.whole, case.boundaries
@@ -36,6 +40,8 @@ class PrescribedVelocity:
         self.unsteady = [key for key, formula in self.formulas.items() if _TIME in variables([formula])]
         self._places = {key: np.ix_(*self._grid.face_positions(*key)) for key in self.formulas}
         self._widths = {key: self._widths_crossed(*key) for key in self.formulas}
+        self.turbulence = inflow_turbulence(case, self._grid, in_solid)
+        self._from_files = {(*face, i): own.mean[i] for face, own in self.turbulence.items() if own.mean for i in AXES}
         self._covered: dict[Component, Array] = {}
         for key, places in self._places.items():
             if in_solid and self.formulas[key] is not ZERO:
@@ -49,6 +55,8 @@ class PrescribedVelocity:
 
     def at(self, key: Component, times: Array | float) -> Array:
         """Indexed [time, x, y, z], with one entry along each axis on which the value does not depend."""
+        if key in self._from_files:
+            return self._from_files[key][None]
         arguments = [*self._places[key], np.reshape(np.float64(times), (-1, 1, 1, 1))]
         with np.errstate(all="ignore"):
             values = np.array(evaluate([self.formulas[key]], arguments.__getitem__)[0], ndmin=4)

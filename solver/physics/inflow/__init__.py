@@ -1,0 +1,1 @@
+"""Turbulence on an inflow face: synthetic, or recorded from another run."""
