@@ -13,6 +13,7 @@ from solver.physics.bodies.immersed import Bodies
 from surrogate_net.arrays import Array
 
 _BISECTIONS = 16
+_CHUNK = 1_000_000  # coordinates at a time, to spare memory
 _CIRCLE = 0.1  # the radius, in cells, of the circle on which the surface's direction is found
 
 
@@ -45,15 +46,17 @@ def _bisected(is_solid_at: Callable[[Array], Array], count: int) -> Array:
 
 
 class BodySurface:
-    """Every rank has all the points. If no body varies along z, they lie in one plane, in order along each outline.
+    """Every rank has all the points. If there is a `span`, an axis along which no body varies, they lie in one plane
+    across that, in order along each outline. `axes` are the others.
 
     An outline that is closed, or crosses a periodic face, repeats a point, and the repeat has no area.
     """
 
     def __init__(self, bodies: Bodies, block: Grid) -> None:
         self._bodies, self.grid = bodies, block.whole
-        self.dimensions = max(shape.dimensions for shape in bodies.shapes)
-        links = self._links_in_plane() if self.dimensions == 2 else self._links_in_space(block)
+        self.span = max({*AXES} - {axis for shape in bodies.shapes for axis in shape.axes}, default=None)
+        self.axes = [axis for axis in AXES if axis != self.span]
+        links = self._links_in_space(block) if self.span is None else self._links_in_plane(self.span)
         grid, along = self.grid, np.eye(3, dtype=int)[links.axes]
         low, high = coordinates(grid, links.cells), coordinates(grid, links.cells + along)
         is_low_solid = self.is_solid(low)[:, None]
@@ -64,7 +67,7 @@ class BodySurface:
         self.normals = self._normals(-np.sign(inwards), links.axes)  # into the fluid
         self.owners = np.argmax([shape.contains(wrapped(grid, self.points)) for shape in bodies.shapes], axis=0)
         # Lines along axis a cross a unit of surface |n_a| / A_a times, with A_a a cell's section, and Σ n_a² = 1.
-        sections = np.where(along, 1, self.cell_sizes)[:, : self.dimensions].prod(axis=1)
+        sections = np.where(along, 1, self.cell_sizes)[:, self.axes].prod(axis=1)
         first = np.unique(np.column_stack([links.cells % grid.cells, links.axes]), axis=0, return_index=True)[1]
         self.areas = np.zeros(len(fluid))
         self.areas[first] = (sections * np.abs(self.normals * along).sum(axis=1))[first]
@@ -73,24 +76,25 @@ class BodySurface:
         return self._bodies.contains(wrapped(self.grid, points).reshape(-1, 3)).reshape(points.shape[:-1])
 
     def _solid_centres(self, window: tuple[slice, ...]) -> Array:
-        """With one more cell along each axis on which the bodies vary, unless the box ends there."""
+        """With one more cell along each of the `axes`, unless the box ends there."""
         grid, lines = self.grid, [np.zeros(1, int)] * 3
-        for axis, side in enumerate(window[: self.dimensions]):
-            is_last = axis in grid.bounded and side.stop == grid.cells[axis]
-            lines[axis] = np.arange(side.start, side.stop + (not is_last))
+        for axis in self.axes:
+            is_last = axis in grid.bounded and window[axis].stop == grid.cells[axis]
+            lines[axis] = np.arange(window[axis].start, window[axis].stop + (not is_last))
         cells = np.stack(np.meshgrid(0, *lines[1:], indexing="ij"), axis=-1)
-        slabs = np.array_split(lines[0], -(-len(lines[0]) * cells.size // 1_000_000))  # to spare memory
+        slabs = np.array_split(lines[0], min(len(lines[0]), len(lines[0]) * cells.size // _CHUNK + 1))
         steps = (np.multiply.outer(slab, [1, 0, 0])[:, None, None] for slab in slabs)
         return np.concatenate([self.is_solid(coordinates(grid, cells + step)) for step in steps])
 
-    def _links_in_plane(self) -> _Links:
+    def _links_in_plane(self, span: int) -> _Links:
         from contourpy import LineType, contour_generator
 
-        solid = self._solid_centres(self.grid.window)[..., 0]
+        solid = self._solid_centres(self.grid.window).squeeze(span)
         lines = contour_generator(z=solid.T.astype(float), line_type=LineType.Separate).lines(0.5)
         middles = np.vstack([np.zeros((0, 2)), *lines]).round(1)  # of the links, in cells
         outlines = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
-        return _Links(np.pad(middles.astype(int), [(0, 0), (0, 1)]), (middles % 1).argmax(axis=1), outlines)
+        middles = np.insert(middles, span, 0, axis=1)
+        return _Links(middles.astype(int), (middles % 1).argmax(axis=1), outlines)
 
     def _links_in_space(self, block: Grid) -> _Links:
         solid, corner = self._solid_centres(block.window), [side.start for side in block.window]
@@ -110,8 +114,8 @@ class BodySurface:
 
             return np.pi * _bisected(is_solid_at, len(axes))
 
-        for shift in range(1, self.dimensions):
-            across = np.eye(3)[(axes + shift) % self.dimensions]
+        for shift in range(1, len(self.axes)):
+            across = np.eye(3)[np.roll(self.axes, shift)[np.searchsorted(self.axes, axes)]]
             slopes += across * np.tan((angle(across) - angle(-across)) / 2)[:, None]
         normals = slopes / self.cell_sizes
         return normals / np.linalg.norm(normals, axis=1, keepdims=True)

@@ -29,11 +29,12 @@ class SurfaceFit:
     ) -> None:
         self._surface, self._component, self._is_slope = surface, component, slope
         self._places = surface.points + surface.normals * np.reshape(height, (-1, 1))
-        count, rows, cells, weights = len(surface.points), [], [], []
+        count, span, rows, cells, weights = len(surface.points), surface.span, [], [], []
         for chunk in np.array_split(np.arange(count), count // _CHUNK + 1):
             near, found = self._weights(chunk)
             near = near.reshape(-1, 3) % block.whole.cells
-            near[:, surface.dimensions :] = block.window[2].start
+            if span is not None:
+                near[:, span] = block.window[span].start
             used = np.flatnonzero(found)
             own, nodes = block.own_nodes(list(near[used].T))
             rows.append(chunk[used[own] // found.shape[1]])
@@ -43,39 +44,41 @@ class SurfaceFit:
         self._matrix = sparse.csr_array(
             (np.concatenate(weights), (np.concatenate(rows), columns)), (count, len(indices))
         )
-        # An outline's weights serve every plane along z. There w lies between the centres, so it has one more.
-        self._is_staggered = component == surface.dimensions == 2
-        planes = block.cells[2] + self._is_staggered if surface.dimensions == 2 else 1
-        self._indices = np.add.outer(indices, block.strides[2] * np.arange(planes))
+        # An outline's weights serve every plane along the span. The velocity along it lies between the planes.
+        self._is_staggered = span is not None and component == span
+        steps = [0] if span is None else block.strides[span] * np.arange(block.cells[span] + self._is_staggered)
+        self._indices = np.add.outer(indices, steps)
 
     def __call__(self, field: Field, offset: float = 0.0) -> Array:
-        """This block's share for the field less `offset`, indexed [point, plane along z]."""
+        """This block's share for the field less `offset`, indexed [point, plane along the span]."""
         values = self._matrix @ (field[self._indices] - np.float64(offset))
         return (values[:, 1:] + values[:, :-1]) / 2 if self._is_staggered else values
 
     def _weights(self, chunk: Array) -> tuple[Array, Array]:
         """The cells near each of these surface points, and their weights."""
-        surface, grid, count = self._surface, self._surface.grid, self._surface.dimensions
+        surface, grid, count = self._surface, self._surface.grid, len(self._surface.axes)
         points, places, sizes = surface.points[chunk], self._places[chunk], surface.cell_sizes[chunk]
         normals = surface.normals[chunk] * sizes
         normals /= np.linalg.norm(normals, axis=1, keepdims=True)
         lowest = np.maximum(1 - ((places - points) / sizes * normals).sum(axis=1, keepdims=True), 0)
         middles = places + lowest * normals * sizes
         cells = np.zeros((len(chunk), _WIDTH**count, 3), int)
-        cells[..., :count] = list(product(range(-_WIDTH // 2, _WIDTH // 2), repeat=count))
+        cells[..., surface.axes] = list(product(range(-_WIDTH // 2, _WIDTH // 2), repeat=count))
         is_usable = np.ones(cells.shape[:2], bool)
-        for axis, line in enumerate(grid.positions(self._component)[:count]):
+        for axis in surface.axes:
+            line = grid.positions(self._component)[axis]
             laps = 0 if axis in grid.bounded else (middles[:, axis] - grid.origin[axis]) // grid.size[axis]
             above = np.searchsorted(line, middles[:, axis] - laps * grid.size[axis]) + laps * len(line)
             cells[..., axis] += above.astype(int)[:, None]
             if axis in grid.bounded:
                 is_usable &= (cells[..., axis] >= 0) & (cells[..., axis] < len(line))
         near = coordinates(grid, cells, self._component)
-        near[..., count:] = points[:, None, count:]
+        if surface.span is not None:
+            near[..., surface.span] = points[:, None, surface.span]
         first, same = np.unique(np.ravel_multi_index(cells.T, grid.cells, "wrap").T, True, True)[1:]
         is_usable &= ~surface.is_solid(near.reshape(-1, 3)[first])[same]
 
-        offsets = ((near - places[:, None]) / sizes[:, None])[..., :count]
+        offsets = ((near - places[:, None]) / sizes[:, None])[..., surface.axes]
         heights = np.einsum("pca,pa->pc", (near - points[:, None]) / sizes[:, None], normals)
         weights = np.exp(-(offsets**2).sum(axis=-1) / 2) * (is_usable & (heights > 0))
         if self._is_slope:

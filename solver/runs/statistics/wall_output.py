@@ -36,7 +36,8 @@ class WallOutput:
     @cached_property
     def _samplers(self) -> dict[str, Sampler]:
         simulation, name = self._simulation, self._simulation.case.boundaries.name
-        faces: dict[str, Sampler] = {name(*face): FaceSampler(simulation, *face) for face in simulation.walls.faces}
+        wetted = [face for face in simulation.walls.faces if simulation.ranks.any(open_cells(simulation, *face).any())]
+        faces: dict[str, Sampler] = {name(*face): FaceSampler(simulation, *face) for face in wetted}
         return faces | {_BODIES: BodySampler(simulation)} if simulation.case.bodies else faces
 
     @cached_property
@@ -83,8 +84,8 @@ class WallOutput:
         points = self._separation(means or self._samples(pressure, self._homogeneous))
         return dataset, points | {"separation_from": "mean" if means else "end"}
 
-    def _walls_of(self, name: str) -> dict[str, Array | slice]:
-        """The walls in a sampler's values, and where each lies along their first axis."""
+    def _walls_of(self, name: str) -> dict[str, Any]:
+        """The walls in a sampler's values, and which of its points each body has."""
         if not isinstance(sampler := self._samplers[name], BodySampler):
             return {name: slice(None)}
         return {f"body_{number}": sampler.surface.owners == number for number in np.unique(sampler.surface.owners)}
@@ -106,9 +107,11 @@ class WallOutput:
         kept = [a for a in sampler.axes if not (grid.is_flat(a) or (is_mean and a in self._homogeneous))]
         data = {}
         for wall, points in self._walls_of(name).items():
-            dimensions = {a: AXIS_NAMES[a] for a in reversed(kept)} | ({0: f"{wall}_point"} if name == _BODIES else {})
+            dimensions, own = {a: AXIS_NAMES[a] for a in reversed(kept)}, [slice(None)] * 3
+            if isinstance(sampler, BodySampler):
+                dimensions[sampler.along], own[sampler.along] = f"{wall}_point", points
             for quantity, array in found.items():
-                array = array[points].squeeze(tuple(a for a in AXES if a not in dimensions)).T
+                array = np.einsum(array[*own], AXES, list(dimensions))  # the axes that it drops have one entry
                 about = {"long_name": ("mean " if is_mean else "") + _LONG_NAMES[quantity]}
                 data[f"{wall}_{quantity}{'_mean' if is_mean else ''}"] = list(dimensions.values()), array, about
         return data
@@ -117,9 +120,9 @@ class WallOutput:
         if not isinstance(sampler := self._samplers.get(_BODIES), BodySampler):
             return {}
         surface, columns = sampler.surface, {"area": sampler.surface.areas}
-        for axis, x in enumerate(AXIS_NAMES[: surface.dimensions]):
+        for axis, x in ((axis, AXIS_NAMES[axis]) for axis in surface.axes):
             columns |= {x: surface.points[:, axis], f"normal_{x}": surface.normals[:, axis]}
-        if surface.dimensions == 2:  # another body may interrupt an outline
+        if surface.span is not None:  # another body may interrupt an outline
             columns["outline"] = np.cumsum(np.diff([surface.outlines, surface.owners], prepend=0).any(axis=0))
         walls = self._walls_of(_BODIES).items()
         return {f"{wall}_{key}": (f"{wall}_point", line[own]) for wall, own in walls for key, line in columns.items()}
@@ -139,7 +142,7 @@ class WallOutput:
             surface = sampler.surface
             for own in (surface.outlines == number for number in np.unique(surface.outlines)):
                 points, normals = surface.points[own], surface.normals[own]
-                tangents = np.cross(normals, [0, 0, 1])
+                tangents = np.cross(normals, np.eye(3)[sampler.axes[0]])
                 tangents *= np.sign(np.sum(tangents[1:] * np.diff(points, axis=0)))
                 stress, is_closed = (values[STRESS, own].T * tangents).sum(axis=1), (points[0] == points[-1]).all()
                 line = WallLine(points[:, stream], stress, normals[:, stream], values[PRESSURE, own], is_closed)

@@ -81,21 +81,23 @@ class FaceSampler(Sampler):
 
 
 class BodySampler(Sampler):
-    """The points of all the bodies take the place of x."""
+    """The points of all the bodies take the place of the axis `along`."""
 
     def __init__(self, simulation: Simulation) -> None:
         super().__init__(simulation)
         grid = self._grid
         self.surface = surface = BodySurface(simulation.bodies, grid)
-        self.axes = AXES[surface.dimensions :]
-        self.shape = [len(surface.points), 1, grid.whole.cells[2] if self.axes else 1]
-        self.normals = surface.normals.T[..., None, None]
-        self.first_heights = np.linalg.norm(surface.normals * surface.cell_sizes, axis=1)[:, None, None] / 2
+        self.axes, self.along = [] if surface.span is None else [surface.span], surface.axes[0]
+        self.shape = [count if axis in self.axes else 1 for axis, count in enumerate(grid.whole.cells)]
+        self.shape[self.along] = len(surface.points)
+        self.normals = np.array([grid.along(self.along, part) for part in surface.normals.T])
+        self.first_heights = grid.along(self.along, np.linalg.norm(surface.normals * surface.cell_sizes, axis=1) / 2)
         self._slopes = [SurfaceFit(surface, grid, i, slope=True) for i in AXES]
         self._value = SurfaceFit(surface, grid, None, slope=False)
 
     def _own_part(self, pressure: Field, far_pressure: float) -> Array:
-        simulation, normals = self._simulation, self.normals[..., 0]
+        simulation, normals = self._simulation, self.surface.normals.T[..., None]
         slopes = np.array([fit(u) for fit, u in zip(self._slopes, simulation.velocity, strict=True)])
         stress = simulation.case.fluid.viscosity * (slopes - normals * (slopes * normals).sum(axis=0))
-        return np.array([*stress, self._value(pressure, far_pressure)])[:, :, None]
+        part = np.array([*stress, self._value(pressure, far_pressure)])[..., None]
+        return np.moveaxis(part, (1, 2), (1 + self.along, 1 + [*self.axes, 2][0]))

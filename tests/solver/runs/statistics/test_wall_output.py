@@ -129,3 +129,31 @@ def test_a_cylinder_at_re_40_separates_at_126_degrees(tmp_path):
     pressure = -(walls["body_0_area"] * walls["body_0_cp_mean"] * walls["body_0_normal_x"]).sum()
     assert friction == pytest.approx(0.53, rel=0.02)
     assert friction + pressure == pytest.approx(summary["drag_coefficient"], rel=0.02)
+
+
+@pytest.mark.parametrize(("normal", "stream"), ["yx", "zx", "xy"])
+def test_an_immersed_channel_between_the_grid_lines_balances_its_pressure_gradient(case, normal, stream):
+    cells, size = ([own if x == normal else other for x in "xyz"] for own, other in ((40, 2), (2.5, 50)))
+    keys = {"grid.cells": cells, "grid.size": size, "forcing.pressure_gradient": [-0.2 * (x == stream) for x in "xyz"]}
+    keys |= {f"initial.{'uvw'['xyz'.index(stream)]}": f"max(1 - ({normal} - 1.233)**2, 0)", "fluid.viscosity": 0.1}
+    walls = run(
+        case(bodies=[{"shape": "formula", "inside": f"1 - abs({normal} - 1.233)"}], **keys, time__steps=30)
+    ).walls
+    np.testing.assert_allclose(np.unique(walls[f"body_0_{normal}"].round(4)), [0.233, 2.233])
+    np.testing.assert_allclose(walls["body_0_tau_w"], 0.2, rtol=0.01)
+    assert walls["body_0_area"].sum() == pytest.approx(2 * 50, rel=1e-4)
+
+
+def test_a_wavy_wall_separates_at_the_same_places_whichever_axis_is_up_and_wherever_the_box_starts(case):
+    def points(up, shift):
+        cells, size = ([32, 24, 1], [3, 2, 1]) if up == "y" else ([32, 1, 24], [3, 1, 2])
+        hill = {"shape": "formula", "inside": f"{up} - 0.6 - 0.4 * cos(2 * pi * (x + {shift}) / 3)"}
+        keys = {"grid": {"cells": cells, "size": size}, f"boundaries.{up}": "wall", "forcing.bulk_velocity": [1, 0, 0]}
+        result = run(case(bodies=[hill], **keys, time={"steps": 40}))
+        assert result.walls.attrs["walls"] == f"{up}_high body_0"
+        return (np.add(result.summary["separation"] + result.summary["reattachment"], shift) % 3).tolist()
+
+    separation, reattachment = expected = points("y", 0)
+    assert 0 < separation < 1.5 < reattachment < 3
+    assert points("z", 0) == pytest.approx(expected, abs=1e-3)
+    assert points("y", 0.375) == pytest.approx(expected, abs=1e-3)
