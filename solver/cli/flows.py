@@ -95,13 +95,16 @@ def kernel(case: CaseName, mode: Mode = None, closure: ClosureName = None, setti
 
 
 def validate(
-    cases: Annotated[list[str] | None, typer.Argument(metavar="[CASE]...", help="By default, all of them.")] = None,
-    reference: Annotated[Path | None, typer.Option(metavar="DIR", help="Published curves, for the plots.")] = None,
+    cases: Annotated[
+        list[str] | None, typer.Argument(metavar="[CASE]...", help="By default, all but the long.")
+    ] = None,
+    reference: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of published data.")] = None,
     threads: Threads = None,
     device: DeviceName = "cpu",
     out: Folder = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
+    long: Annotated[bool, typer.Option("--all", help="The long cases too.")] = False,
 ) -> None:
     """Run shipped cases, and print our figures beside the published ones. Exits with 1 outside a tolerance."""
     from solver.runs.folders import chosen_folder
@@ -116,6 +119,7 @@ def validate(
             overwrite=overwrite,
             resume=resume,
             progress=True,
+            long=long,
         )
     print(found, f"The plots and each run's report are in {out}", sep="\n")
     raise typer.Exit(0 if found.passed else 1)

@@ -33,10 +33,10 @@ def plot(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs' folders.")],
     output: Output,
     references: Annotated[
-        list[Path] | None, typer.Option("--reference", metavar="FILE", help="Published curves.")
+        list[Path] | None, typer.Option("--reference", metavar="FILE", help="Published curves, or your own.")
     ] = None,
     panels: Annotated[
-        list[str] | None, typer.Option("--panel", metavar="NAME", help="By default, all that apply.")
+        list[str] | None, typer.Option("--panel", metavar="NAME", help="Such as u_plus, cf, u@x=1,2 or vorticity@end.")
     ] = None,
     labels: Annotated[
         list[str] | None, typer.Option("--label", metavar="TEXT", help="For runs, then references.")

@@ -1,6 +1,6 @@
-"""The panels that `plot` can draw, and the curves that a run has for them."""
+"""The standard panels of `plot`, and the curves that a run has for them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,18 +17,24 @@ class Panel(NamedTuple):
     y_label: str
     x_scale: str = "linear"
     y_scale: str = "linear"
+    quantity: str = ""  # its column in a reference file, if that is not the panel's name
+    title: str = ""
+    up: str = ""  # a picture's vertical axis
+    across: str = ""  # the coordinate of its stations
+    stations: Sequence[float] = ()
+    views: Mapping[str, Sequence[float]] = {}  # the ends that are shown, by coordinate
 
 
-_WALL, _TIME = ("y_plus", "$y^+$"), ("time", "time")
+_WALL, _TIME = ("y_plus", "$y^+$"), ("time", "$t$")
 PANELS = {
     "u_plus": Panel(*_WALL, "$U^+$", "log"),
     **{f"{u}_rms_plus": Panel(*_WALL, f"${u}_\\mathrm{{rms}}^+$") for u in "uvw"},
     "uv_plus": Panel(*_WALL, "$\\langle u'v' \\rangle^+$"),
     "spectrum": Panel("k", "$k$", "$E(k)$", "log", "log"),
     **{f"spectrum_{x}": Panel("k", f"$k_{x}$", "$E_{uu}$, a tenth of the way across", "log", "log") for x in "xyz"},
-    "kinetic_energy": Panel(*_TIME, "kinetic energy"),
-    "dissipation": Panel(*_TIME, "dissipation"),
-    "wall_shear": Panel(*_TIME, "mean wall stress"),
+    "kinetic_energy": Panel(*_TIME, "kinetic energy $E$"),
+    "dissipation": Panel(*_TIME, r"dissipation $\varepsilon$"),
+    "wall_shear": Panel(*_TIME, r"mean wall stress $\bar{\tau}_w$"),
     "drag_coefficient": Panel(*_TIME, "$C_d$"),
     "lift_coefficient": Panel(*_TIME, "$C_l$"),
     "ns_per_cell_step": Panel("", "", "ns per cell per step"),
@@ -41,6 +47,7 @@ class Curve(NamedTuple):
     y: Array
     error: Array | None = None  # one standard error
     part: str = ""  # tells a source's curves in one panel apart
+    station: float | None = None
 
 
 def run_curves(run: Record) -> Iterator[Curve]:

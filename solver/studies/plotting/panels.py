@@ -4,6 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 START_UP = 0.02  # the share of a run that is left out of view: an impulsive start's spike would flatten the rest
 
@@ -19,6 +20,17 @@ def panels(*titles: str, **shared: Any) -> Figure:
     for place, title in enumerate(titles, 1):
         new_panel(figure, 1, len(titles), place, title=title, **shared)
     return figure
+
+
+def tidy_ticks(axes: Axes) -> None:
+    """Call it after drawing. Matplotlib labels the minor ticks of a short logarithmic axis, where they overprint."""
+    if axes.get_xscale() != "log":
+        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+        return
+    axes.xaxis.set_minor_formatter("")
+    if (low := axes.get_xlim()[0]) * 100 > (high := axes.get_xlim()[1]):
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high > 30 * low else (1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
 
 
 def plain(label: str) -> str:

@@ -10,8 +10,7 @@ from solver.physics.wall_law import speed_in_wall_units
 from solver.physics.walls import channel_axis
 from solver.runs.simulation import Simulation
 from solver.runs.statistics.channel import wall_units
-from solver.studies.plotting.panels import START_UP, panels
-from solver.studies.reports.slices import Plane
+from solver.studies.plotting.panels import START_UP, panels, tidy_ticks
 from surrogate_net.arrays import Array
 
 if TYPE_CHECKING:
@@ -39,16 +38,6 @@ def history(result: Result, simulation: Simulation) -> Figure:
     return figure
 
 
-def fields(result: Result, simulation: Simulation) -> Figure:
-    """The flow at the end"""
-    plane, final = Plane(simulation), result.fields
-    nu_t, pressure = (plane.of(final, name) for name in ("nu_t", "p"))
-    shown = [(plane.speed(final), "Speed", False), (plane.vorticity(final), "Vorticity across the plane", True)]
-    shown += [(pressure, "Pressure", True)] * (plane.aspect <= 0.7 or not nu_t.any())
-    shown += [(nu_t, "Eddy viscosity", False)] * bool(nu_t.any())
-    return plane.figure([(*panel, None) for panel in shown])
-
-
 def profiles(result: Result, simulation: Simulation) -> Figure | None:
     """Mean profiles in wall units"""
     if result.statistics is None or "peak_u_rms_plus" not in result.summary:
@@ -66,11 +55,12 @@ def profiles(result: Result, simulation: Simulation) -> Figure | None:
         shear.plot(y, values, label=label)
     for axes in figure.axes:
         axes.legend(fontsize=9, frameon=False)
+        tidy_ticks(axes)
     return figure
 
 
 def centre_lines(result: Result, simulation: Simulation) -> Figure | None:
-    """Velocity along the centre lines"""
+    """Instantaneous velocity along the centre lines, at the end"""
     grid = simulation.grid.whole
     if not grid.walled or "peak_u_rms_plus" in result.summary:
         return None
@@ -100,7 +90,7 @@ def spectra(result: Result, simulation: Simulation) -> Figure | None:
         lines = statistics[name].sel(place, method="nearest")
         lines = lines.mean([letter for letter in AXIS_NAMES if letter in lines.dims])
         axes.loglog(lines[f"k_{name[-1]}"], np.maximum(lines.to_numpy().T, 1e-30), label=list(VELOCITY))
-        axes.xaxis.set_minor_formatter("")
+        tidy_ticks(axes)
         axes.legend(frameon=False)
     return figure
 
@@ -126,17 +116,8 @@ def shell_spectra(result: Result, simulation: Simulation, k: Array, final: Array
             *np.array([table.wavenumbers, table.energy])[:, near], "ko", ms=3, label=None if number else "given"
         )
     axes.legend(frameon=False)
+    tidy_ticks(axes)
     return figure
 
 
-def surface(result: Result, simulation: Simulation) -> Figure | None:
-    """Mean pressure on the surface"""
-    if (statistics := result.statistics) is None or "surface_pressure" not in statistics:
-        return None
-    figure = panels("Pressure coefficient", xlabel="x", ylabel="$C_p$")
-    figure.axes[0].plot(statistics["surface_x"].T, statistics["surface_pressure"].T, ".-", markersize=3)
-    figure.axes[0].invert_yaxis()
-    return figure
-
-
-FIGURES = (history, fields, profiles, centre_lines, spectra, surface)
+FIGURES = (profiles, centre_lines, spectra)

@@ -1,15 +1,14 @@
-"""The keys of a validation file: runs of a shipped case, and published figures to compare them with."""
+"""The keys of a validation file: runs of shipped cases, and published figures to compare them with."""
 
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import model_validator
 
-from solver.case.case import Case
-from solver.case.values import Positive, Real
-from solver.runs.statistics.channel import wall_units
-from solver.runs.stored import Result
+from solver.case.values import Flag, Positive, Real
 from surrogate_net.arrays import Array
+from surrogate_net.errors import InputError
 from surrogate_net.files import reading
 from surrogate_net.schema import Schema
 
@@ -28,74 +27,64 @@ class Table(Schema):
 
 
 class Check(Schema):
-    """A figure of the summary or, with `along`, a curve. One without a tolerance is only shown."""
+    """A figure of the summary, or a curve. One without a tolerance is only shown."""
 
-    quantity: str
+    quantity: str = ""
+    # Of a figure that is a list, such as `reattachment`: this entry among those on the wall and `between`.
+    wall: str | None = None
+    entry: int = 0
+    # A curve is the quantity `along` a coordinate, or any `panel` of `plot`.
     along: Literal["x", "y", "time", "y_plus", "k"] | None = None
     station: int = 0
+    panel: str | None = None
+    log: Flag = False  # whether its horizontal axis is logarithmic
+    between: tuple[Real, Real] | None = None
+    # What it is held to: numbers, a formula in its coordinate, "RUN.FIGURE" of an earlier run, or a headed file.
     at: list[Real] = []
     published: list[Real] = []
+    formula: str | None = None
+    like: str | None = None
+    file: str | None = None  # in the folder of reference data; without that, the check is skipped
+    table: Table | None = None  # which is only drawn
     relative: Positive | None = None
     absolute: Positive | None = None
-    table: Table | None = None
+    norm: Literal["max", "rms"] = "max"
 
-    def points(self, case: Case) -> tuple[Array, Array]:
-        if self.along == "k" and (measured := case.statistics.stations[self.station].measured):
-            return np.array(measured.wavenumbers), np.array(measured.energy)
-        return np.array(self.at), np.array(self.published)
-
-    def curve(self, case: Case, result: Result) -> tuple[Array, Array]:
-        """Along x or y, it is the final field on the box's centre line."""
-        if self.along == "time":
-            return result.series["time"], result.series[self.quantity]
-        if self.along in ("x", "y"):
-            values, across = result.fields[self.quantity].mean("z"), "yx"[self.along == "y"]
-            middle = case.grid.origin["xy".index(across)] + case.grid.size["xy".index(across)] / 2
-            line = values.interp({name: middle for name in values.dims if str(name).startswith(across)})
-            return line[line.dims[0]].to_numpy(), line.to_numpy()
-        assert result.statistics is not None
-        if self.along == "k":
-            return result.statistics["k"].to_numpy(), result.statistics["station_spectrum"][self.station].to_numpy()
-        profiles = wall_units(case, result.statistics, result.summary["re_tau"])
-        return profiles["y_plus"], profiles[self.quantity]
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if bool(self.quantity) == bool(self.panel):
+            raise InputError("a check needs a `quantity` or a `panel`, and not both")
+        targets = sum(map(bool, (self.published, self.formula, self.like, self.file)))
+        if targets > 1 or ((self.relative or self.absolute) and not targets):
+            raise InputError("a tolerance needs one of `published`, `formula`, `like` and `file`")
+        return self
 
 
 class Run(Schema):
+    """In a setting, "{LABEL}" stands for the folder of an earlier run."""
+
     label: str
+    case: str | None = None  # by default, the one that the file is named after
     settings: dict[str, Any] = {}
+    parameter: Real | None = None  # for an onset
     checks: list[Check] = []
+
+
+class Onset(Schema):
+    """The runs' `parameter` at which a column of the series neither grows nor decays."""
+
+    name: str
+    growth_of: str
+    published: Real
+    relative: Positive
 
 
 class Plan(Schema):
-    """`checks` apply to every run."""
+    """`checks` apply to every run, and `panels` are drawn for each. A `long` plan runs only when it is asked for."""
 
     source: str
+    long: Flag = False
     runs: list[Run]
     checks: list[Check] = []
-
-
-class Verdict(NamedTuple):
-    case: str
-    run: str
-    quantity: str  # with the place, if it is the worst point of a curve
-    ours: float | None
-    sampling_error: float | None
-    published: float | None
-    tolerance: float | None
-
-    @property
-    def passed(self) -> bool:
-        if self.ours is None or self.tolerance is None or self.published is None:
-            return self.ours is not None and bool(np.isfinite(self.ours))
-        return abs(self.ours - self.published) <= self.tolerance
-
-
-def judge(check: Check, case: Case, label: str, result: Result) -> Verdict:
-    name, ours, published = check.quantity, result.summary.get(check.quantity), next(iter(check.published), None)
-    if check.along:
-        found = np.interp(check.at, *check.curve(case, result))
-        worst = int(np.argmax(np.abs(found - check.published) / (np.abs(check.published) if check.relative else 1)))
-        name = f"{name} at {check.along} = {check.at[worst]:g}"
-        ours, published = float(found[worst]), check.published[worst]
-    tolerance = check.relative * abs(published) if check.relative and published else check.absolute
-    return Verdict(case.name, label, name, ours, result.summary["sampling_errors"].get(name), published, tolerance)
+    panels: list[str] = []
+    onset: Onset | None = None

@@ -1,0 +1,121 @@
+"""A quantity on a plane, in colours, with streamlines and the bodies."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.integrate import cumulative_trapezoid
+from scipy.interpolate import RegularGridInterpolator
+
+from solver.studies.plotting.labels import label_of
+from solver.studies.plotting.scene import Scene
+from surrogate_net.arrays import Array
+
+_SMOOTH_CELLS = 100_000  # up to so many, colours are blended between the centres
+_SAMPLES = 300  # along each side, for streamlines
+_STREAMLINES, _REVERSED_STREAMLINES = 16, 5
+_LINE: dict[str, Any] = {"linewidths": 0.5, "linestyles": "-"}
+
+
+class Picture(NamedTuple):
+    """Mappings have the horizontal axis and then the vertical one, by name, and arrays are indexed in that order."""
+
+    lines: Mapping[str, Array]
+    views: Mapping[str, Array]  # the ends that are shown
+    values: Array
+    title: str
+    scene: Scene | None = None  # if the bodies are to be drawn
+    fixed: Mapping[str, float] = {}  # the plane's place
+    velocity: Sequence[Array] = ()  # along the two axes, if there are streamlines
+    is_plane_flow: bool = False  # whether that has no divergence
+
+    @property
+    def aspect(self) -> float:
+        """Height over width. It is to scale, within limits, unless one axis is time."""
+        width, height = map(np.ptp, self.views.values())
+        return 0.4 if "time" in self.views else float(np.clip(height / width, 0.12, 1.2))
+
+    @property
+    def shown(self) -> Array:
+        """The values that are in view and in the fluid."""
+        places = dict(zip(self.lines, np.ix_(*self.lines.values()), strict=True))
+        kept = np.isfinite(self.values)
+        for name, (low, high) in self.views.items():
+            kept &= (places[name] >= low) & (places[name] <= high)
+        if self.scene:
+            kept &= ~self.scene.is_solid({**self.fixed, **places})
+        return self.values[kept] if kept.any() else np.zeros(1)
+
+
+def colour_limits(pictures: Sequence[Picture]) -> tuple[float, float]:
+    """They leave out the rare extremes, and are equal and opposite where both signs matter."""
+    values = np.concatenate([picture.shown for picture in pictures])
+    low, high = np.quantile(values, [0.001, 0.999])
+    if low < 0 < high and (min(-low, high) > 0.02 * max(-low, high)):
+        top = float(np.quantile(np.abs(values), 0.98) or high)
+        return -top, top
+    return (float(low), float(high)) if low < high else (low - 1, low + 1)
+
+
+def to_the_edges(values: Array) -> Array:
+    """As the image holds them: the outermost are repeated on the edges."""
+    return np.pad(values, 1, "edge").T
+
+
+def draw_picture(axes: Axes, picture: Picture, limits: tuple[float, float], has_bar: bool = True) -> Any:
+    lines = []
+    for name, line in picture.lines.items():
+        low, high = picture.views[name]
+        lines.append(np.concatenate([[min(low, line[0])], line, [max(high, line[-1])]]))
+    is_signed = limits[0] == -limits[1]
+    image = axes.pcolormesh(
+        *lines,
+        to_the_edges(picture.values),
+        shading="gouraud" if picture.values.size < _SMOOTH_CELLS else "nearest",
+        cmap="RdBu_r" if is_signed else "viridis",
+        clim=limits,
+        rasterized=True,
+    )
+    if picture.velocity:
+        _draw_streamlines(axes, picture, "black" if is_signed else "white")
+    if picture.scene:
+        picture.scene.draw_bodies(axes, picture.views, picture.fixed)
+    (first, across), (second, up) = picture.views.items()
+    axes.set(xlabel=label_of(first), ylabel=label_of(second), xlim=across, ylim=up, box_aspect=picture.aspect)
+    axes.set_title(picture.title, size="medium")
+    if has_bar:
+        width = min(0.04 * picture.aspect**0.5, 0.04)
+        bar = axes.figure.colorbar(image, cax=axes.inset_axes((1 + width, 0, width, 1)))
+        bar.formatter.set_powerlimits((-2, 3))  # type: ignore[attr-defined]
+    return image
+
+
+def _draw_streamlines(axes: Axes, picture: Picture, colour: str) -> None:
+    """In a plane flow they are contours of the stream function, which close exactly around a bubble."""
+    (x, y), (u, v) = picture.lines.values(), picture.velocity
+    views = zip(picture.views.values(), (x, y), strict=True)
+    even = [np.linspace(*np.clip(ends, line[0], line[-1]), _SAMPLES) for ends, line in views]
+    places = np.meshgrid(*even)
+    fluid = np.ones(places[0].shape, bool)
+    if picture.scene:
+        fluid &= ~picture.scene.is_solid({**picture.fixed, **dict(zip(picture.lines, places, strict=True))})
+
+    def sampled(values: Array) -> Array:
+        return RegularGridInterpolator((x, y), values.astype(float))(tuple(places))
+
+    if not fluid.any() or not np.hypot(u, v).max() > 0:
+        return
+    if not picture.is_plane_flow:
+        along, up = (np.ma.masked_array(sampled(part), ~fluid) for part in (u, v))
+        density = 1.2, max(1.2 * picture.aspect**0.5, 0.5)
+        axes.streamplot(*even, along, up, density=density, color=colour, linewidth=0.5, arrowsize=0.6)
+        return
+    function = cumulative_trapezoid(u, y, initial=0) - cumulative_trapezoid(v[:, 0], x, initial=0)[:, None]
+    # Lines part the fluid into equal areas. Reversed flow, which is slow and takes little room, gets more.
+    values, speeds = sampled(function)[fluid], sampled(u)[fluid]
+    back = values[speeds * np.sign(speeds.mean()) < 0]
+    levels = list(np.quantile(values, (np.arange(_STREAMLINES) + 0.5) / _STREAMLINES))
+    if 0 < len(back) < 0.25 * len(values):
+        levels += list(np.quantile(back, (np.arange(_REVERSED_STREAMLINES) + 0.5) / _REVERSED_STREAMLINES))
+    axes.contour(x, y, function.T, np.unique(levels), colors=colour, **_LINE)
