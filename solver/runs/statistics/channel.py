@@ -79,6 +79,9 @@ def channel_figures(simulation: Simulation, shear: Estimate, statistics: xarray.
     if normal is None or not case.fluid.viscosity or shear.value <= 0:
         return {}
     walls, relative = _wall_velocities(case), (shear.error or 0) / shear.value
+    is_driven = simulation.forcing.axes or case.forcing.force or np.any(list(walls.values()))
+    if not is_driven and any(keys.buoyancy[normal] for keys in case.scalars.values()):
+        return {}  # a convecting layer has no mean flow, and what stress it has is chance
     re_tau = math.sqrt(shear.value) * depth(case, normal, min(walls)) / case.fluid.viscosity
     found = {"re_tau": Estimate(re_tau, re_tau * relative / 2)}
     bulk = _bulk_velocity(simulation, statistics)

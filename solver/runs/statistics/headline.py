@@ -12,6 +12,7 @@ from solver.runs.simulation import Simulation
 from solver.runs.statistics.channel import channel_figures
 from solver.runs.statistics.monitors import FORCE_COEFFICIENTS, reference_length, reference_speed, stream_axis
 from solver.runs.statistics.sampling import Estimate, time_mean
+from solver.runs.statistics.scalars import ScalarMonitors
 from surrogate_net.arrays import Array
 
 _LEAST_STEPS = 16
@@ -126,7 +127,7 @@ def headline(
     late = {name: values[series["time"] > start] for name, values in series.items()}
     if len(late["time"]) < _LEAST_STEPS:
         return found
-    means = ["wall_shear", *FORCE_COEFFICIENTS]
+    means = ["wall_shear", *FORCE_COEFFICIENTS, *ScalarMonitors(simulation).figures]
     found |= {name: time_mean(late[name], late["dt"]) for name in means if name in late}
     if case.forcing.power and "dissipation" in late:
         found["kinetic_energy"] = time_mean(late["kinetic_energy"], late["dt"])

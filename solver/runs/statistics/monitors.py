@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY, Grid
+from solver.grid.grid import AXIS_NAMES, VELOCITY, Grid
 from solver.runs.simulation import Simulation
+from solver.runs.statistics.scalars import ScalarMonitors
 from surrogate_net.arrays import Array
 
 FORCE_COEFFICIENTS = ("drag_coefficient", "lift_coefficient", "side_force_coefficient")  # along x, y and z
@@ -31,8 +32,8 @@ def reference_length(simulation: Simulation) -> float:
     return simulation.case.reference.length or simulation.bodies.shapes[0].length
 
 
-def _around(grid: Grid, point: tuple[float, ...], component: int) -> tuple[Array, Array]:
-    """The indices and weights that interpolate a component at a point, with the halo's help.
+def _around(grid: Grid, point: tuple[float, ...], component: int | None) -> tuple[Array, Array]:
+    """The indices and weights that interpolate a component, or a centred field, at a point, with the halo's help.
 
     There are none in all blocks but one.
     """
@@ -52,10 +53,16 @@ def _around(grid: Grid, point: tuple[float, ...], component: int) -> tuple[Array
 class Monitors:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation, case, bodies = simulation, simulation.case, simulation.bodies
+        self._scalars = ScalarMonitors(simulation)
         self._probes = {
-            f"probe_{number}_{VELOCITY[i]}": (i, *_around(simulation.grid, point, i))
+            f"probe_{number}_{name}": (simulation.velocity[i], *_around(simulation.grid, point, i))
             for number, point in enumerate(case.statistics.probes)
-            for i in AXES
+            for i, name in enumerate(VELOCITY)
+        }
+        self._probes |= {
+            f"probe_{number}_{scalar.name}": (scalar.field, *_around(simulation.grid, point, None))
+            for number, point in enumerate(case.statistics.probes)
+            for scalar in simulation.scalars
         }
         if bodies.shapes:
             self._speed = reference_speed(simulation)
@@ -72,6 +79,6 @@ class Monitors:
         if len(forces):
             row["reference_speed"] = self._speed
         if self._probes:
-            speeds = [simulation.velocity[i][indices] @ weights for i, indices, weights in self._probes.values()]
+            speeds = [field[indices] @ weights for field, indices, weights in self._probes.values()]
             row |= zip(self._probes, simulation.ranks.sum(speeds).tolist(), strict=True)
-        return row
+        return row | self._scalars()
