@@ -82,7 +82,11 @@ def _name_parts(axes: Axes, found: list[Drawn]) -> None:
 
 def _lines(axes: Axes, name: str, panel: Panel, found: list[Drawn]) -> dict[str, Line2D]:
     lines, ours = {}, [curve for _, source, curve in found if source.is_run]
-    for number, source, curve in found:
+    # The parts of a lone run, such as its walls, have styles of their own.
+    by_part = len({id(source) for _, source, _ in found if source.is_run}) == 1 < len(ours) and all(
+        c.part for c in ours
+    )
+    for place, (number, source, curve) in enumerate(found):
         shown = np.ones(len(curve.x), bool)
         if panel.x_scale == "log":  # a reference may reach decades further than any run
             low, high = (min(c.x[0] for c in ours) / 2, 2 * max(c.x[-1] for c in ours)) if ours else (0, np.inf)
@@ -90,14 +94,20 @@ def _lines(axes: Axes, name: str, panel: Panel, found: list[Drawn]) -> dict[str,
         if panel.along in panel.views:
             shown &= ~((curve.x < panel.views[panel.along][0]) | (curve.x > panel.views[panel.along][1]))
         x, y = curve.x[shown], curve.y[shown]
-        (lines[source.shown],) = axes.plot(x, y, **_style(number, source, curve))
+        is_part = by_part and source.is_run
+        style = _style(place if is_part else number, source, curve)
+        (line,) = axes.plot(x, y, **style, label=plain(curve.part) if is_part else None)
+        lines |= {} if is_part else {source.shown: line}
         if curve.error is not None:
             band = _BAND * curve.error[shown]
-            axes.fill_between(x, y - band, y + band, color=lines[source.shown].get_color(), alpha=0.25, linewidth=0)
+            axes.fill_between(x, y - band, y + band, color=line.get_color(), alpha=0.25, linewidth=0)
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xscale=panel.x_scale, yscale=panel.y_scale)
     axes.set_xlim(*panel.views.get(panel.along, (None, None)), auto=None)
     tidy_ticks(axes)
-    _name_parts(axes, found)
+    if by_part:
+        axes.legend(fontsize="small", frameon=False)
+    else:
+        _name_parts(axes, found)
     if panel.quantity in ("cf", "tau_w") and axes.dataLim.y0 < 0 < axes.dataLim.y1:
         axes.axhline(0, color="grey", linewidth=0.5, zorder=0)
     if ours and name in ("wall_shear", "drag_coefficient", "lift_coefficient"):
@@ -117,7 +127,7 @@ def _staggered(axes: Axes, panel: Panel, found: list[Drawn]) -> dict[str, Line2D
     largest = float(np.nanmax(np.abs(np.concatenate([curve.y for _, _, curve in found])), initial=0))
     room = float(np.median(np.diff(np.unique(panel.stations)))) if len({*panel.stations}) > 1 else 1.0
     steps = np.outer(10.0 ** (np.floor(np.log10(ratio := room / (largest or room))) + np.arange(2)), [1, 2, 5]).ravel()
-    scale, lines = steps[steps <= 1.3 * ratio][-1], {}
+    scale, lines = float(steps[steps <= 1.3 * ratio][-1]), {}
     for number, source, curve in found:
         (lines[source.shown],) = axes.plot(curve.station + scale * curve.y, curve.x, **_style(number, source, curve))
     for station in panel.stations:
@@ -125,7 +135,7 @@ def _staggered(axes: Axes, panel: Panel, found: list[Drawn]) -> dict[str, Line2D
     views = {panel.across: np.array(axes.get_xlim()), panel.along: np.array(axes.get_ylim())}
     if scene := found[0][1].scene:
         views[panel.along] = scene.view(panel.along)
-        ends = [*scene.view(panel.across), *axes.dataLim.intervalx]
+        ends = [*scene.view(panel.across), *(axes.dataLim.intervalx + np.array([0, 0.1 * room]))]
         views[panel.across] = np.array([min(ends), max(ends)])
     views |= {x: np.array(ends) for x, ends in panel.views.items() if x in views}
     if scene:
@@ -178,8 +188,11 @@ def figure_of(panels: Mapping[str, Panel], sources: Sequence[Source], has_letter
     figure = Figure((width, sum(heights) + 0.4), layout="constrained")
     places = figure.add_gridspec(len(rows), columns, height_ratios=[height - 0.8 for height in heights])
     letters = cycle(ascii_lowercase)
+    wide = [cell.picture.views for cell in cells if cell.picture and cell.is_wide and "x" in cell.picture.views]
+    shared_view = {"x": wide[0]["x"].tolist()} if wide else {}
     for r, c, (name, picture, is_wide) in ((r, c, cell) for r, row in enumerate(rows) for c, cell in enumerate(row)):
         axes, panel = figure.add_subplot(places[r, :] if is_wide else places[r, c]), panels[name]
+        panel = panel._replace(views={**shared_view, **panel.views})
         if picture:
             draw_picture(
                 axes, picture, colour_limits([cell.picture for cell in cells if cell.picture and cell.name == name])

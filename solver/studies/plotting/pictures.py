@@ -14,8 +14,7 @@ from surrogate_net.arrays import Array
 
 _SMOOTH_CELLS = 100_000  # up to so many, colours are blended between the centres
 _SAMPLES = 300  # along each side, for streamlines
-_STREAMLINES, _REVERSED_STREAMLINES = 16, 5
-_LINE: dict[str, Any] = {"linewidths": 0.5, "linestyles": "-"}
+_STREAMLINES = 18
 
 
 class Picture(NamedTuple):
@@ -48,13 +47,16 @@ class Picture(NamedTuple):
         return self.values[kept] if kept.any() else np.zeros(1)
 
 
+def _is_signed(low: float, high: float) -> bool:
+    return min(-low, high) > 0.02 * max(-low, high)
+
+
 def colour_limits(pictures: Sequence[Picture]) -> tuple[float, float]:
-    """They leave out the rare extremes, and are equal and opposite where both signs matter."""
+    """They leave out the rare extremes, which are the larger for a quantity of both signs, such as vorticity."""
     values = np.concatenate([picture.shown for picture in pictures])
     low, high = np.quantile(values, [0.001, 0.999])
-    if low < 0 < high and (min(-low, high) > 0.02 * max(-low, high)):
-        top = float(np.quantile(np.abs(values), 0.98) or high)
-        return -top, top
+    if _is_signed(low, high) and (top := np.quantile(np.abs(values), 0.98)):
+        low, high = np.clip([low, high], -top, top)
     return (float(low), float(high)) if low < high else (low - 1, low + 1)
 
 
@@ -68,13 +70,13 @@ def draw_picture(axes: Axes, picture: Picture, limits: tuple[float, float], has_
     for name, line in picture.lines.items():
         low, high = picture.views[name]
         lines.append(np.concatenate([[min(low, line[0])], line, [max(high, line[-1])]]))
-    is_signed = limits[0] == -limits[1]
+    is_signed, top = _is_signed(*limits), max(map(abs, limits))
     image = axes.pcolormesh(
         *lines,
         to_the_edges(picture.values),
         shading="gouraud" if picture.values.size < _SMOOTH_CELLS else "nearest",
         cmap="RdBu_r" if is_signed else "viridis",
-        clim=limits,
+        clim=(-top, top) if is_signed else limits,  # so that white is zero
         rasterized=True,
     )
     if picture.velocity:
@@ -85,8 +87,9 @@ def draw_picture(axes: Axes, picture: Picture, limits: tuple[float, float], has_
     axes.set(xlabel=label_of(first), ylabel=label_of(second), xlim=across, ylim=up, box_aspect=picture.aspect)
     axes.set_title(picture.title, size="medium")
     if has_bar:
-        width = min(0.04 * picture.aspect**0.5, 0.04)
+        width = 0.04 * min(picture.aspect**0.5, 1)
         bar = axes.figure.colorbar(image, cax=axes.inset_axes((1 + width, 0, width, 1)))
+        bar.ax.set_ylim(*limits)
         bar.formatter.set_powerlimits((-2, 3))  # type: ignore[attr-defined]
     return image
 
@@ -112,10 +115,9 @@ def _draw_streamlines(axes: Axes, picture: Picture, colour: str) -> None:
         axes.streamplot(*even, along, up, density=density, color=colour, linewidth=0.5, arrowsize=0.6)
         return
     function = cumulative_trapezoid(u, y, initial=0) - cumulative_trapezoid(v[:, 0], x, initial=0)[:, None]
-    # Lines part the fluid into equal areas. Reversed flow, which is slow and takes little room, gets more.
+    # The lines part the fluid into equal areas. Reversed flow, which takes little room, counts for more.
     values, speeds = sampled(function)[fluid], sampled(u)[fluid]
-    back = values[speeds * np.sign(speeds.mean()) < 0]
-    levels = list(np.quantile(values, (np.arange(_STREAMLINES) + 0.5) / _STREAMLINES))
-    if 0 < len(back) < 0.25 * len(values):
-        levels += list(np.quantile(back, (np.arange(_REVERSED_STREAMLINES) + 0.5) / _REVERSED_STREAMLINES))
-    axes.contour(x, y, function.T, np.unique(levels), colors=colour, **_LINE)
+    is_reversed = speeds * np.sign(speeds.mean()) < 0
+    weights = np.where(is_reversed, np.clip(0.2 / max(is_reversed.mean(), 1e-9), 1, 20), 1)
+    levels = np.quantile(values, (np.arange(_STREAMLINES) + 0.5) / _STREAMLINES, method="inverted_cdf", weights=weights)
+    axes.contour(x, y, function.T, np.unique(levels), colors=colour, linewidths=0.5, linestyles="-")

@@ -53,7 +53,8 @@ class Scene:
         corners = np.vstack([shape.bounds[:, :2] for shape in shapes])
         margins = np.ptp(corners, axis=0).max() * np.array([-1, 7] if letter == "x" else [-2, 2])
         along = corners[:, AXIS_NAMES.index(letter)]
-        return np.clip(margins + np.array([along.min(), along.max()]), *self.ends(letter))
+        near = np.clip(margins + np.array([along.min(), along.max()]), *self.ends(letter))
+        return near if np.ptp(near) < 0.7 * np.ptp(self.ends(letter)) else self.ends(letter)
 
     def is_solid(self, places: Mapping[str, Array | float]) -> Array:
         """At places that broadcast together. A body that varies along an axis which is left out does not count."""

@@ -28,7 +28,8 @@ def _curves(selector: Selector, names: Iterable[str]) -> Figure | None:
     selections, panels = {}, dict[str, Panel]()
     for name in names:
         with suppress(InputError):
-            if any((abs(curve.y) > 0).any() for curve in (found := selector(name)).curves):
+            found = selector(name)
+            if any((abs(curve.y) > 0).any() for curve in found.curves):
                 selections[name] = found
     source = with_selections(Source("", "", [], True), selections, panels)
     return figure_of(panels, [source], has_letters=False) if panels else None
