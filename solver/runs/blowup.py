@@ -36,9 +36,7 @@ def blow_up(simulation: Simulation, step: int, last: Measures | None) -> RunErro
         cause = f"{closure} divides by zero, overflows, or takes the root or log of a negative number"
     elif broken := [name for name, (value, _) in scalars.items() if not abs(value) < _LARGEST_SCALAR]:
         what, cell = f"{broken[0]} is {scalars[broken[0]][0]:.3g}", scalars[broken[0]][1]
-        cause = (
-            f"scalars.{broken[0]} has a source or a flux that is not finite there, or makes it grow without end"
-        )
+        cause = f"scalars.{broken[0]} has a source or a flux that is not finite there, or makes it grow without end"
     elif simulation.case.forcing.force and not (last and last.model_dissipation < 0):
         cause = "forcing.force is not finite there, or speeds the flow up without end, or time.safety is too high"
     elif last and last.model_dissipation < 0:

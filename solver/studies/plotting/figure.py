@@ -81,7 +81,7 @@ def _name_parts(axes: Axes, found: list[Drawn]) -> None:
 
 
 def _lines(axes: Axes, name: str, panel: Panel, found: list[Drawn]) -> dict[str, Line2D]:
-    lines, ours = {}, [curve for _, source, curve in found if source.is_run]
+    lines, ours = dict[str, Line2D](), [curve for _, source, curve in found if source.is_run]
     # The parts of a lone run, such as its walls, have styles of their own.
     by_part = len({id(source) for _, source, _ in found if source.is_run}) == 1 < len(ours) and all(
         c.part for c in ours
@@ -129,7 +129,8 @@ def _staggered(axes: Axes, panel: Panel, found: list[Drawn]) -> dict[str, Line2D
     steps = np.outer(10.0 ** (np.floor(np.log10(ratio := room / (largest or room))) + np.arange(2)), [1, 2, 5]).ravel()
     scale, lines = float(steps[steps <= 1.3 * ratio][-1]), {}
     for number, source, curve in found:
-        (lines[source.shown],) = axes.plot(curve.station + scale * curve.y, curve.x, **_style(number, source, curve))
+        shifted = (curve.station or 0) + scale * curve.y
+        (lines[source.shown],) = axes.plot(shifted, curve.x, **_style(number, source, curve))
     for station in panel.stations:
         axes.axvline(station, color="lightgrey", linewidth=0.5, zorder=0)
     views = {panel.across: np.array(axes.get_xlim()), panel.along: np.array(axes.get_ylim())}

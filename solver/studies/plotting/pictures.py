@@ -98,7 +98,7 @@ def _draw_streamlines(axes: Axes, picture: Picture, colour: str) -> None:
     """In a plane flow they are contours of the stream function, which close exactly around a bubble."""
     (x, y), (u, v) = picture.lines.values(), picture.velocity
     views = zip(picture.views.values(), (x, y), strict=True)
-    even = [np.linspace(*np.clip(ends, line[0], line[-1]), _SAMPLES) for ends, line in views]
+    even = [np.linspace(max(low, line[0]), min(high, line[-1]), _SAMPLES) for (low, high), line in views]
     places = np.meshgrid(*even)
     fluid = np.ones(places[0].shape, bool)
     if picture.scene:
@@ -112,7 +112,7 @@ def _draw_streamlines(axes: Axes, picture: Picture, colour: str) -> None:
     if not picture.is_plane_flow:
         along, up = (np.ma.masked_array(sampled(part), ~fluid) for part in (u, v))
         density = 1.2, max(1.2 * picture.aspect**0.5, 0.5)
-        axes.streamplot(*even, along, up, density=density, color=colour, linewidth=0.5, arrowsize=0.6)
+        axes.streamplot(even[0], even[1], along, up, density=density, color=colour, linewidth=0.5, arrowsize=0.6)
         return
     function = cumulative_trapezoid(u, y, initial=0) - cumulative_trapezoid(v[:, 0], x, initial=0)[:, None]
     # The lines part the fluid into equal areas. Reversed flow, which takes little room, counts for more.

@@ -23,7 +23,7 @@ class Request:
     def parse(cls, text: str) -> Request:
         quantity, *parts = (part.strip() for part in text.split("@"))
         named = re.fullmatch(r"(\w+)\s*=(?!=)\s*(.*)", quantity)
-        request = cls(*named.groups()) if named else cls(quantity, quantity)
+        request = cls(named[1], named[2]) if named else cls(quantity, quantity)
         for part in map(str.lower, parts):
             request._take(part)
         if sum(len(values) > 1 for values in request.places.values()) > 1:

@@ -69,7 +69,7 @@ class Scene:
         for section in sections:
             axes.fill(*section.outline.T, color=_SOLID, linewidth=0, zorder=3)
         if others := [shape for shape in self._bodies.shapes if shape not in sections]:
-            lines = [np.linspace(*ends, _SAMPLES) for ends in views.values()]
+            lines = [np.linspace(low, high, _SAMPLES) for low, high in views.values()]
             places = dict(zip(views, np.meshgrid(*lines), strict=True))
             solid = Scene(self.grid, others).is_solid({**fixed, **places})
             axes.contourf(*lines, solid.astype(float), [0.5, 1.5], colors=_SOLID, zorder=3)

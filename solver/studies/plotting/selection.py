@@ -185,7 +185,7 @@ class Selector:
             is_speed = request.formula in ("speed", *VELOCITY) and (is_mean or is_plane_flow)
             if (request.has_streamlines or is_speed) and not data.wall and "time" not in free:
                 formulas += [VELOCITY[AXIS_NAMES.index(x)] for x in free]
-            values, *velocity = (
+            colours, *velocity = (
                 one.transpose(*free).to_numpy() for one in sampled(variables, formulas, fixed, grid, self._numbers)
             )
             lines = {x: variables[x].to_numpy() for x in free}
@@ -195,7 +195,7 @@ class Selector:
             words = [panel.y_label, "mean flow" if is_unmarked else "", data.wall, _in_words(fixed | when)]
             scene = None if data.wall or "time" in free else self.scene
             title = ", ".join(filter(None, words))
-            picture = Picture(lines, views, values, title, scene, fixed, velocity, is_plane_flow)
+            picture = Picture(lines, views, colours, title, scene, fixed, velocity, is_plane_flow)
             return Selection(panel._replace(along=free[0], up=free[1]), [], [picture])
         formulas += [name for name in [f"{request.formula}_error"] if name in variables]
         values, *errors = sampled(variables, formulas, fixed, grid, self._numbers)
@@ -206,7 +206,7 @@ class Selector:
         else:
             along, line = free[0], values[free[0]].to_numpy()
             is_solid = not data.wall and along != "time" and self.scene.is_solid({**fixed, along: line})
-            curve = Curve("", line, np.where(is_solid, np.nan, values), *map(np.asarray, errors))
+            curve = Curve("", line, np.where(is_solid, np.nan, values), errors[0].to_numpy() if errors else None)
         shared = {x: value for x, value in (fixed | when).items() if len(request.places.get(x, ())) < 2}
         panel = panel._replace(along=along, x_label=label_of(along), title=_in_words(shared))
         return Selection(panel, [curve._replace(panel=text, part=part, station=place)], [])
