@@ -186,7 +186,7 @@ class Case(Schema):
     def _scalars_agree(self) -> Self:
         for name, keys in self.scalars.items():
             with reading(f"scalars.{name}"):
-                keys.check(self.boundaries, len(self.bodies))
+                keys.check(self.boundaries, self.bodies)
             with reading(f"scalars.{name}.source"):
                 formula_of_flow(keys.source, self.scalars)
         for text in self.forcing.force or ():

@@ -2,11 +2,12 @@
 
 import keyword
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from pydantic import model_validator
 
+from solver.case.bodies import BodyKeys
 from solver.case.faces import BoundaryKeys
 from solver.case.values import FormulaText, NotNegative, OfPlace, OfPlaceAndTime, Real, Vector, formula_in
 from surrogate_net.errors import InputError
@@ -18,7 +19,7 @@ from surrogate_net.symbolic.parse import parse
 # A force or a source has these variables, in this order, and then the scalars.
 PLACE_TIME_AND_VELOCITY = "xyztuvw"
 # What formulas and the files of a run use already, and the endings that those add to a name.
-_TAKEN = {*PLACE_TIME_AND_VELOCITY, *FUNCTIONS, "select", "power", "pi", "p", "k", "nu_t", "time", "default"}
+_TAKEN = {*PLACE_TIME_AND_VELOCITY, *FUNCTIONS, "select", "power", "pi", "p", "k", "nu_t", "kappa_t", "time", "default"}
 _TAKEN |= {"uu", "vv", "ww", "uv", "uw", "vw", "component", "station", "spectrum", "vorticity", "speed"}
 _TAKEN_FORMS = re.compile(
     r"(tau|spectrum|k|vorticity|station|surface)_.*|.*_(face|centre|lower|model|error|variance|mean|flux(_.*)?)"
@@ -98,18 +99,21 @@ class ScalarKeys(Schema):
     def on_body(self, number: int) -> Condition:
         return self.bodies[number if len(self.bodies) > 1 else 0] if self.bodies else INSULATED
 
-    def check(self, faces: BoundaryKeys, bodies: int) -> None:
+    def check(self, faces: BoundaryKeys, bodies: Sequence[BodyKeys]) -> None:
         """Against the rest of the case."""
         for face in faces.of_kind("periodic"):
             if self.boundaries.given(*face):
                 raise InputError(f"boundaries: {faces.name(*face)} is periodic, and takes no value or flux")
-        for face, condition in self.on_faces(faces).items():
-            if condition.is_value and faces.face(*face).model:
-                raise InputError(f"boundaries: {faces.name(*face)} has a wall model, so give a flux there, not a value")
-        if len(self.bodies) not in (0, min(bodies, 1), bodies):
+        if len(self.bodies) not in (0, min(len(bodies), 1), len(bodies)):
             raise InputError(
-                f"bodies: the case has {bodies}; give one condition for all of them, or a list with one for each"
+                f"bodies: the case has {len(bodies)}; give one condition for all of them, or a list with one for each"
             )
+        for number, body in enumerate(bodies):
+            if body.model and self.on_body(number).is_value:
+                raise InputError(
+                    f"bodies: body {number} has a wall model, which sets a scalar's flux only on the faces of the box; "
+                    "give it a flux, or resolve its wall"
+                )
         if any(PLACE_TIME_AND_VELOCITY.index("t") in variables([one.formula]) for one in self.bodies):
             raise InputError("bodies: a value or a flux on a body may depend on x, y and z, but not on t")
 

@@ -64,6 +64,7 @@ FIELDS: dict[str, FieldSpec] = {
     "nu_t": FieldSpec(fixed_on={"wall": AXES}, is_saved=True, saves_faces=True, long_name="eddy viscosity"),
     **{name: _stress(*place) for place, name in STRESS.items()},
     "fluid": FieldSpec(),  # 0 in a cell whose centre lies in a body, and else 1
+    "kappa_t": FieldSpec(is_saved=True, long_name="eddy diffusivity"),  # only if a closure has a formula for it
     "phi": FieldSpec(),  # the potential that a projection removes
     **{names[i]: FieldSpec(i, halo_of=VELOCITY[i]) for names in (PREDICTED, TEST_FILTERED) for i in AXES},
     **{RATES[i]: FieldSpec(i, has_halo=False) for i in AXES},

@@ -47,8 +47,10 @@ def _viscosity_like_stress(s: Stencils) -> Expr:
     return size / (call("max", rate, call("sqrt", size) / length) + 1e-30)
 
 
-def measuring(backend: Backend, terms: Terms, has_stress: bool) -> Reduction:
-    """From the velocity and the closure's fields to the values of `Measures`."""
+def measuring(
+    backend: Backend, terms: Terms, more_means: list[Expr], more_maxima: list[Expr], has_stress: bool
+) -> Reduction:
+    """From the velocity and the closure's fields to the values of `Measures`, with any more in the same pass."""
     s, nu_t = backend.stencils, terms.eddy_viscosity
     modelled, like_stress = equations.dissipation(s, nu_t), ZERO
     if has_stress:
@@ -62,5 +64,11 @@ def measuring(backend: Backend, terms: Terms, has_stress: bool) -> Reduction:
         diffusion += (equations.shear_viscosity(s, nu_t, thin) + like_stress) * equations.shortest_wave(s, [thin])
         # Cell by cell, since the thin cells are the slow ones. The stable region holds the ellipse between its limits.
         maxima.append(call("sqrt", (advection / ADVECTION_LIMIT) ** 2 + (diffusion / DIFFUSION_LIMIT) ** 2))
-    means = [equations.volume_weighted(s, mean) for mean in means]
-    return backend.reduction("measures", means, maxima)
+    means = [equations.volume_weighted(s, mean) for mean in (*more_means, *means)]
+    return backend.reduction("measures", means, maxima + more_maxima)
+
+
+def parted(results: list[float], more_means: int, more_maxima: int) -> tuple[Measures, list[float]]:
+    """That reduction's `Measures`, and the further means and maxima."""
+    end = len(results) - more_maxima
+    return Measures(*results[more_means:end]), results[:more_means] + results[end:]

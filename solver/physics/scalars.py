@@ -24,7 +24,7 @@ from solver.physics.bodies.union import BodyUnion
 from solver.physics.fields import ScalarFields
 from solver.physics.scalar_surfaces import BodySurfaces, finite_values
 from solver.physics.sources import TIME, Sources
-from solver.physics.transport import Transport
+from solver.physics.transport import EddyDiffusivity, Transport
 from surrogate_net.arrays import Array
 from surrogate_net.files import reading
 from surrogate_net.symbolic.expr import ONE, ZERO, Expr, as_expr, substitute, total, variable, variables
@@ -88,7 +88,13 @@ class Scalar:
     """One of them: its conditions, its fields and the kernel of an Euler step."""
 
     def __init__(
-        self, case: Case, name: str, backend: Backend, sources: Sources, eddy: Expr, implicit_axis: int | None
+        self,
+        case: Case,
+        name: str,
+        backend: Backend,
+        sources: Sources,
+        eddy: EddyDiffusivity,
+        implicit_axis: int | None,
     ) -> None:
         self.name, self.keys, self._backend, self._grid = name, case.scalars[name], backend, backend.grid
         self._number = list(case.scalars).index(name)
@@ -100,11 +106,14 @@ class Scalar:
         self._faces = case.boundaries
         for face in self._held:
             self.field.boundary.fix(*face, on_face=False)
+        for face in self.modelled:
+            self.wall_diffusivity.boundary.fix(*face, on_face=False)
         diffusivity = variable(Setting("diffusivity", self.keys.diffusivity))
         fluid, kinds = field("fluid") if case.bodies else ONE, case.boundaries.bounded_faces
         axis = implicit_axis if self.keys.diffusivity else None
+        modelled = {across: field(self.names.wall_diffusivity) for across, _ in self.modelled}
         self.transport = Transport(
-            backend.stencils, field(self.names.value), diffusivity, eddy, fluid, self._held, kinds, axis
+            backend.stencils, field(self.names.value), diffusivity, eddy, modelled, fluid, self._held, kinds, axis
         )
         self._euler = backend.kernel(self._euler_step(sources))
         self._fluxes_on, self._links, self._body_count = cache(self._on_face), list[_Linked](), 0
@@ -113,6 +122,10 @@ class Scalar:
             self._solve = backend.implicit_diffusion([self.field], self.keys.diffusivity)
             mean = _towards(self.names.start, field(self.names.new), _WEIGHT)
             self._mean = backend.kernel(Assignments("scalar_mean", {self.names.new: mean}))
+
+    @property
+    def wall_diffusivity(self) -> Field:
+        return self._backend.fields[self.names.wall_diffusivity]
 
     def _source(self, sources: Sources) -> Expr:
         """With the fluxes that are given on the faces of the box."""
@@ -194,7 +207,7 @@ class Scalar:
     def _on_face(self, face: Face) -> AtCells:
         (axis, side), transport = face, self.transport
         lines = [np.array([-side % n]) if a == axis else np.arange(n) for a, n in enumerate(self._grid.cells)]
-        flux = transport.eddy_flux(axis) + transport.molecular_flux(axis)
+        flux = transport.diffusive_flux(axis)
         if transport.kinds[face] in ("inflow", "outflow"):
             flux += transport.advective_flux(axis)
         roots = [(1 - 2 * side) * transport.s.shift(flux, axis, side), transport.fluid]
@@ -236,7 +249,13 @@ class Scalars(list[Scalar]):
     """In the order of their names."""
 
     def __init__(
-        self, case: Case, backend: Backend, sources: Sources, bodies: BodyUnion, eddy: Expr, implicit_axis: int | None
+        self,
+        case: Case,
+        backend: Backend,
+        sources: Sources,
+        bodies: BodyUnion,
+        eddy: EddyDiffusivity,
+        implicit_axis: int | None,
     ) -> None:
         # The solve would let a scalar diffuse through a body.
         axis = None if case.bodies else implicit_axis

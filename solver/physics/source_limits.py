@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from solver.grid.backend import Backend
 from solver.grid.grid import AXES
+from solver.grid.stencil import Stencils
 from solver.physics import equations
 from solver.physics.measures import Measures
 from solver.physics.scalars import EULER_STEPS, LEAST_STEEPNESS, Scalars
@@ -20,10 +20,10 @@ _REACTION_IN_A_STEP = 0.5
 
 
 class SourceLimits:
-    def __init__(self, backend: Backend, sources: Sources, scalars: Scalars, duration: float) -> None:
+    def __init__(self, s: Stencils, sources: Sources, scalars: Scalars, duration: float) -> None:
         """`duration` is that of the run."""
-        s, self._sources, self._scalars = backend.stencils, sources, scalars
-        means = [equations.volume_weighted(s, one.transport.fluid * one.transport.c) for one in scalars]
+        self._scalars = scalars
+        means = [one.transport.fluid * one.transport.c for one in scalars]
         advection, reaction = equations.advective_cfl_rate(s), sources.reaction_rate()
         bound = (1 + LEAST_STEEPNESS) * advection + largest([one.transport.diffusion_rate() for one in scalars])
         rates = {"force": sources.force_rate(), "reaction": reaction, "driving": sources.squared_driving_rate()}
@@ -31,7 +31,7 @@ class SourceLimits:
             rates["bound"] = bound + reaction
         self._rates = {name: rate for name, rate in rates.items() if not rate.is_constant}
         self._constants = {name: rate.value for name, rate in rates.items() if rate.is_constant}
-        self._reduction = backend.reduction("source_limits", means, list(self._rates.values()))
+        self.expressions, self.maxima = (means, list(self._rates.values())), len(self._rates)
         formulas = [*sources.given_force, *sources.of_scalars, *(one for scalar in scalars for one in scalar.on_faces)]
         self._unsteady = Unsteady(parts, s.grid, duration) if (parts := changing_parts(formulas)) else None
         self._driving, self._smallest_cell = 0.0, min(float(s.grid.whole.widths(axis).min()) for axis in AXES)
@@ -42,11 +42,9 @@ class SourceLimits:
     def state(self) -> dict[str, Array]:
         return {"scalar_rates": self._history} if self._scalars else {}
 
-    def start(self, time: float) -> None:
-        self._reduction.start(**self._sources.at(time))
-
-    def added_to(self, measures: Measures) -> Measures:
-        results, count = self._reduction.results(), len(self._scalars)
+    def added_to(self, measures: Measures, results: list[float]) -> Measures:
+        """`results` are the means and the maxima of the `expressions`."""
+        count = len(self._scalars)
         means = [mean / self._scalars.fluid_fraction for mean in results[:count]]
         self.means = dict(zip((scalar.name for scalar in self._scalars), means, strict=True))
         rates = {"bound": 0.0} | self._constants | dict(zip(self._rates, results[count:], strict=True))

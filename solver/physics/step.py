@@ -10,7 +10,7 @@ from solver.case.case import Case
 from solver.grid.backend import Backend
 from solver.grid.fields import Field
 from solver.grid.grid import AXES, VELOCITY, Grid
-from solver.grid.stencil import field
+from solver.grid.stencil import Setting, field
 from solver.physics.bodies.immersed import Bodies
 from solver.physics.boundaries import Boundaries
 from solver.physics.closures.context import ClosureContext
@@ -18,16 +18,18 @@ from solver.physics.closures.definition import Closure
 from solver.physics.closures.model import ClosureModel
 from solver.physics.fields import IN_FLUID, PREDICTED, RATES
 from solver.physics.forcing import Forcing
-from solver.physics.measures import Measures, measuring
+from solver.physics.measures import Measures, measuring, parted
 from solver.physics.momentum import ADVECTION_LIMIT, RK3_STAGES, Momentum, Stage, Terms
 from solver.physics.prescribed import PrescribedVelocity
 from solver.physics.pressure import Pressure
 from solver.physics.scalars import EULER_STEPS, Scalars, scalar_fields
 from solver.physics.source_limits import SourceLimits
 from solver.physics.sources import Sources
+from solver.physics.transport import EddyDiffusivity
+from solver.physics.wall_transfer import WallTransfer
 from solver.physics.walls import Walls
 from surrogate_net.arrays import Array
-from surrogate_net.symbolic.expr import ZERO
+from surrogate_net.symbolic.expr import ZERO, call, variable
 
 _PROJECTIONS_AROUND_BODIES = 10  # at the start, since each puts a little flow back into them
 
@@ -63,15 +65,27 @@ class Flow:
         self.use_closure(closure, case.closure.mode)
         self.nu_t = ZERO if self.closure.is_absent else field("nu_t")
         self.sources, implicit = Sources(case, self.stencils), implicit_axis(case, self.grid)
-        self.scalars = Scalars(case, backend, self.sources, self.bodies, self.nu_t / 0.7, implicit)
+        self.scalars = Scalars(case, backend, self.sources, self.bodies, self._eddy_diffusivity(), implicit)
+        self._wall_transfers = [
+            WallTransfer(scalar, self.walls, case.fluid.viscosity) for scalar in self.scalars if scalar.modelled
+        ]
         force = [self.sources.force(i, self.scalars.in_force) for i in AXES]
         self.limits = None
         if self.scalars or case.forcing.force:
-            self.limits = SourceLimits(backend, self.sources, self.scalars, self.boundaries.prescribed.duration)
+            self.limits = SourceLimits(self.stencils, self.sources, self.scalars, self.boundaries.prescribed.duration)
         in_fluid = IN_FLUID if self.bodies.modelled else ()
         terms = Terms(self.nu_t, self.forcing, implicit, "p" in self.state, force, in_fluid)
         self.momentum, self.pressure = Momentum(backend, terms), Pressure(backend, self.forcing)
-        self._measuring = cache(partial(measuring, backend, terms))
+        self._measuring = cache(
+            partial(measuring, backend, terms, *(self.limits.expressions if self.limits else ([], [])))
+        )
+
+    def _eddy_diffusivity(self) -> EddyDiffusivity:
+        formulas = self.closure.closure.formulas
+        if formulas.diffusivity is not None:
+            return EddyDiffusivity(field("kappa_t"))
+        values = call("max_or_first", self.nu_t, ZERO) if formulas.backscatter else self.nu_t
+        return EddyDiffusivity(values, 1 / variable(Setting("prandtl", formulas.prandtl)))
 
     def advance(self, dt: float) -> Measures:
         """One RK3 step."""
@@ -108,6 +122,8 @@ class Flow:
     def update_slow_models(self) -> None:
         """The wall model and the dynamic coefficient change slowly enough to be worked out once a step."""
         self.walls.model()
+        for transfer in self._wall_transfers:
+            transfer.update(self.time)
         self.context.move_walls(self.time)
         self.closure.prepare()
 
@@ -117,15 +133,13 @@ class Flow:
 
     def measure(self) -> Measures:
         reduction, prescribed = self._measuring(self.closure.has_stress), self.boundaries.prescribed
-        reduction.start()
-        if self.limits:
-            self.limits.start(self.time)
-        measures = Measures(*reduction.results())
+        reduction.start(**self.sources.at(self.time))
+        measures, more = parted(reduction.results(), len(self.scalars), self.limits.maxima if self.limits else 0)
         self.forcing.speed = math.sqrt(2 * measures.kinetic_energy)
         cfl_rate = max(measures.advective_cfl_rate, prescribed.cfl_rate(self.time))
         measures = measures._replace(advective_cfl_rate=cfl_rate, driving_rate=self.forcing.rate)
         if self.limits:
-            measures = self.limits.added_to(measures)
+            measures = self.limits.added_to(measures, more)
             if not self.case.time.dt:
                 measures = self.limits.following(measures, self.time)
         if prescribed.unsteady and not self.case.time.dt and measures.stable_step > 0:

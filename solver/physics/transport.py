@@ -2,12 +2,12 @@
 
     ∂c/∂t = −∂(u_j c)/∂x_j + ∂[(κ + κ_t) ∂c/∂x_j]/∂x_j + S
 
-The scalar lies at the centres. Along the flow, with `behind` and `ahead` the jumps of c across the two faces of the
-upwind cell, the value on the face is Koren's (1993): that cell's, plus
+The scalar lies at the centres. Its value on a face is Koren's (1993): the upwind cell's, plus the share
 
-    minmod(ahead / 3 + behind / 6,   ahead,   θ · behind + ahead / Pe),
+    max(0, min(1/3 + r/6,  1,  θ r + 1/Pe))
 
-where Pe is the cell's Péclet number. Its term lets diffusion pay for what it can, so a resolved extremum is not
+of the jump across the face. r is the jump across the upwind cell's other face over this one, and Pe the cell's Péclet
+number. Its term lets diffusion pay for what it can, so a resolved extremum is not
 clipped. A forward Euler step h makes each cell a convex combination of its neighbours as long as
 
     h Σ_axes [(1 + θ) |u| + (conductances of the two faces)] / width ≤ 1.
@@ -15,6 +15,7 @@ clipped. A forward Euler step h makes each cell a convex combination of its neig
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from solver.case.scalars import Condition
 from solver.grid.stencil import Stencils, argument
@@ -24,10 +25,11 @@ from surrogate_net.symbolic.expr import ONE, ZERO, Expr, call, total
 STEEPNESS = argument("steepness")  # θ: second order from ½, and Koren's own limiter at 1
 
 
-def _minmod(a: Expr, b: Expr, c: Expr) -> Expr:
-    """The one nearest to 0 if all have the same sign, and else 0."""
-    least, most = (call(op, call(op, a, b), c) for op in ("min_or_first", "max_or_first"))
-    return call("max_or_first", least, call("min_or_first", most, ZERO))
+class EddyDiffusivity(NamedTuple):
+    """κ_t = factor · values, which lie at the centres and are not negative."""
+
+    values: Expr
+    factor: Expr = ONE
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Transport:
     s: Stencils
     c: Expr
     diffusivity: Expr
-    eddy_diffusivity: Expr  # at the centres
+    eddy: EddyDiffusivity
+    on_modelled_walls: Mapping[int, Expr]  # by their axes: a field that has their diffusivity on them, and is else 0
     fluid: Expr  # 0 in a body, and else 1
     held: Mapping[tuple[int, int], Condition]  # the faces on which the halo holds the scalar at a value
     kinds: Mapping[tuple[int, int], str]  # of all the bounded faces
@@ -52,46 +55,54 @@ class Transport:
         faces = [(side, self.kinds[axis, side]) for side in (0, 1) if (axis, side) in self.kinds]
         return [side for side, kind in faces if ((axis, side) in self.held) == is_held and (kind in kinds or not kinds)]
 
-    def _over_gap(self, diffusivity: Expr, axis: int) -> Expr:
-        """Nothing diffuses through a face of a solid cell."""
-        return diffusivity * (1 / self.s.gap(axis)) * (self.fluid * self.s.shift(self.fluid, axis, -1))
-
-    def _eddy_on_face(self, axis: int) -> Expr:
-        return call("max_or_first", self.s.to_face(self.eddy_diffusivity, axis), ZERO)
+    def _conductance(self, axis: int, molecular: Expr) -> Expr:
+        """(molecular + κ_t) / gap. No eddy reaches a wall, and nothing diffuses through a face of a solid cell."""
+        s, (values, factor), over_gap = self.s, self.eddy, 1 / self.s.gap(axis)
+        walls = [side for side in (0, 1) if self.kinds.get((axis, side)) == "wall"]
+        weight = 0.5 * factor * over_gap * (1 - self._on(axis, walls))
+        found = molecular * over_gap + weight * (values + s.shift(values, axis, -1))
+        if modelled := self.on_modelled_walls.get(axis):
+            found += s.to_face(modelled, axis) * over_gap
+        return found * (self.fluid * s.shift(self.fluid, axis, -1))
 
     def conductance(self, axis: int) -> Expr:
         """Of the diffusion that is explicit."""
-        molecular = ZERO if axis == self.implicit_axis else self.diffusivity
-        return self._over_gap(molecular + self._eddy_on_face(axis), axis)
+        return self._conductance(axis, ZERO if axis == self.implicit_axis else self.diffusivity)
 
     def _jump(self, axis: int) -> Expr:
         return self.c - self.s.shift(self.c, axis, -1)
 
-    def advective_flux(self, axis: int) -> Expr:
+    def _flux(self, axis: int, conductance: Expr) -> Expr:
+        """u c on the face − conductance · jump."""
         s, u, jump = self.s, U[axis], self._jump(axis)
-        if s.grid.is_flat(axis):
-            return u * self.c
         forwards, speed = call("less", ZERO, u), abs(u)
         upwind = call("select", forwards, s.shift(self.c, axis, -1), self.c)
-        behind, ahead = speed * call("select", forwards, s.shift(jump, axis, -1), s.shift(jump, axis, 1)), speed * jump
+        # Where the jump is 0 this is not finite. Each minimum then takes its first argument, and the maximum 0.
+        ratio = call("select", forwards, s.shift(jump, axis, -1), s.shift(jump, axis, 1)) / jump
         # The jump into a halo that holds a value is twice that to the value itself.
         steepness = STEEPNESS * (1 - 0.5 * call("min", self._on(axis, self._sides(axis, True), inwards=1), ONE))
-        limit = steepness * behind + self.conductance(axis) * jump
-        correction = _minmod(ahead / 3 + behind / 6, ahead, limit)
+        wanted = speed * call("min_or_first", ONE, 1 / 3 + ratio / 6)
+        allowed = steepness * speed * ratio + self.conductance(axis)
+        antidiffusion = call("max_or_first", ZERO, call("min_or_first", wanted, allowed))
         if open_sides := self._sides(axis, True, "inflow", "outflow"):  # what enters there has the given value
             inwards = total((1 - 2 * side) * self._on(axis, [side]) for side in open_sides)
-            correction = call("select", call("less", ZERO, inwards * u), 0.5 * ahead, correction)
+            antidiffusion = call("select", call("less", ZERO, inwards * u), 0.5 * speed, antidiffusion)
         # A flux that is given for an inflow is all that enters there.
-        return (u * upwind + correction) * (1 - self._on(axis, self._sides(axis, False, "inflow")))
+        is_open = 1 - self._on(axis, self._sides(axis, False, "inflow"))
+        return (u * upwind + (antidiffusion - conductance) * jump) * is_open
+
+    def advective_flux(self, axis: int) -> Expr:
+        return U[axis] * self.c if self.s.grid.is_flat(axis) else self._flux(axis, ZERO)
 
     def eddy_flux(self, axis: int) -> Expr:
-        return -self._over_gap(self._eddy_on_face(axis), axis) * self._jump(axis)
+        return -self._conductance(axis, ZERO) * self._jump(axis)
 
-    def molecular_flux(self, axis: int) -> Expr:
-        return -self._over_gap(self.diffusivity, axis) * self._jump(axis)
+    def diffusive_flux(self, axis: int) -> Expr:
+        """Molecular and modelled."""
+        return -self._conductance(axis, self.diffusivity) * self._jump(axis)
 
     def explicit_flux(self, axis: int) -> Expr:
-        return self.advective_flux(axis) - self.conductance(axis) * self._jump(axis)
+        return self._flux(axis, self.conductance(axis))
 
     def diffusion_rate(self) -> Expr:
         """The share of a cell's own value that explicit diffusion replaces in unit time."""

@@ -9,6 +9,7 @@ from solver.backends.machine import one_blas_thread
 from solver.grid.stencil import field
 from solver.physics.closures.point import point_on
 from solver.physics.closures.tensors import contract
+from solver.physics.equations import STRESS
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.expr import ZERO
 from surrogate_net.symbolic.formula import Formula
@@ -45,13 +46,16 @@ class Sample(NamedTuple):
     strain: float  # the RMS of |S|, if the closure gives a stress
 
     def results(self, outputs: Array) -> Array:
-        """A row for ν_t, and then one for each component of any stress."""
+        """A row for ν_t, one for each component of any stress, and one for any κ_t."""
         return self.ending.predict(np.hstack([self.parts, outputs])).T
 
     def error(self, found: Array, exact: Array) -> float:
-        """The larger of the errors in ν_t and in any stress, whose floor is 0.01 ν |S|."""
-        stress = viscosity_error(found[1:], exact[1:], self.viscosity * self.strain) if len(exact) > 1 else 0.0
-        return max(viscosity_error(found[0], exact[0], self.viscosity), stress)
+        """The largest of the errors in ν_t, any κ_t and any stress, whose floor is 0.01 ν |S|."""
+        rows = slice(1, 1 + len(STRESS)) if len(exact) > len(STRESS) else slice(1, 1)
+        stress = viscosity_error(found[rows], exact[rows], self.viscosity * self.strain) if rows.stop > 1 else 0.0
+        return max(
+            stress, *(viscosity_error(found[n], exact[n], self.viscosity) for n in (0, *range(rows.stop, len(exact))))
+        )
 
 
 def random_nodes(simulation: Simulation, count: int, stream: int) -> tuple[Array, ...]:

@@ -48,7 +48,9 @@ def _simulation(fields: xarray.Dataset, closure: str | Path | None, threads: int
     lower, centres = ([fields[name + part].to_numpy().T for name in VELOCITY] for part in ("", "_centre"))
     if lower[0].shape != simulation.grid.cells:
         raise InputError(f"the fields have {list(lower[0].shape)} cells, and their case {list(simulation.grid.cells)}")
-    simulation.adopt(lower, centres, float(fields["time"]))
+    simulation.time = float(fields["time"])
+    simulation.set_scalars(fields[name].to_numpy().T for name in case.scalars)
+    simulation.adopt(lower, centres, simulation.time)
     return simulation
 
 
@@ -79,6 +81,7 @@ def dump(
         zip([*used.formulas.inputs, *used.formulas.outputs], expressions.inputs + expressions.outputs, strict=True)
     )
     results = {name: field(name) for name in expressions.results}
+    results |= {scalar.name: scalar.transport.c for scalar in simulation.scalars if scalar.name not in own}
     own, known = own | results, known | results
     columns: dict[str, Expr] = {}
     for text in quantities:

@@ -33,6 +33,8 @@ class Closure(Learned[ClosureFile]):
         file = self.formulas
         if file.viscosity is None and not file.stress:
             raise InputError("give a `viscosity`, a `stress`, or both")
+        if file.diffusivity is not None and file.prandtl != ClosureFile.model_fields["prandtl"].default:
+            raise InputError("give `prandtl` or `diffusivity`, not both")
         if self._anywhere.outputs and not self._anywhere.uses_network:
             raise InputError("neither `viscosity` nor `stress` uses the network's `outputs`")
         self._check_network(self._anywhere.results)

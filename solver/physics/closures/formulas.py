@@ -1,6 +1,6 @@
-"""The formulas of a closure: from the quantities at a point to a network's inputs, and on to ν_t and a stress."""
+"""The formulas of a closure: from the quantities at a point to a network's inputs, and on to ν_t, a stress and κ_t."""
 
-from solver.case.values import Flag, FormulaText
+from solver.case.values import Flag, FormulaText, Positive
 from solver.grid.point_function import PointFunction
 from solver.physics.closures.gradients import GradientForm
 from solver.physics.closures.learned import NetworkFormulas, Scales, read_formula, require_short
@@ -34,6 +34,8 @@ class Formulas(ViscosityFormulas):
     """All that decides a closure's exact results, but for its network."""
 
     stress: dict[str, FormulaText] = {}
+    prandtl: Positive = 0.7  # turbulent, which gives the scalars' eddy diffusivity unless there is a formula for that
+    diffusivity: FormulaText | None = None
     backscatter: Flag = False
     smoothing: Flag = False
     scales: Scales = Scales()
@@ -57,6 +59,10 @@ class Formulas(ViscosityFormulas):
                     raise unknown("tensor in `stress`", name, known)
                 terms.append((read_formula(f"stress.{name}", text, names) / speed**2, known[name]))
             results |= {name: total(c * tensor[place] for c, tensor in terms) for place, name in STRESS.items()}
+        if self.diffusivity is not None:
+            known_too = {"viscosity": results["nu_t"] * (length * speed)} | names
+            diffusivity = read_formula("diffusivity", self.diffusivity, known_too) / (length * speed)
+            results["kappa_t"] = call("max", diffusivity, ZERO)
         require_short([*inputs, *results.values()])
         outputs = [names[name] for name in self.outputs]
         return PointFunction(inputs, outputs, results, names | dict(zip(self.inputs, inputs, strict=True)))

@@ -13,6 +13,7 @@ from solver.grid.point_function import PointFunction
 from solver.grid.stencil import field
 from solver.physics.closures.context import ClosureContext
 from solver.physics.closures.definition import Closure
+from solver.physics.equations import STRESS
 from solver.physics.fields import held_outputs, network_outputs
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.compiled import Compiled
@@ -52,7 +53,7 @@ class ClosureModel:
         self.expressions = function = closure.formulas.expressions(context.point(closure.formulas.gradient))
         self.results, self.uses_network = list(function.results), function.uses_network
         self.uses_surrogate = mode == "surrogate" and self.uses_network
-        self.stress = {name: backend.fields[name] for name in self.results[1:]}
+        self.stress = {name: backend.fields[name] for name in self.results if name in STRESS.values()}
         self.has_stress = bool(self.stress)
         nothing = list(function.results.values()) == [ZERO] and closure.network is None
         self.is_absent = nothing and not context.has_wall_model

@@ -41,7 +41,7 @@ def _functions(
     notes = [f"The closure {closure.name}, with the SHA-256 {closure.hash}"]
     notes += columns_in_words(form.columns, form.results)
     notes += ["dudy is the derivative of u along y. Velocities are relative to the nearest wall where y_plus is used."]
-    notes += ["The whole subgrid stress is tau - 2 nu_t S."] * (len(form.results) > 1)
+    notes += ["The whole subgrid stress is tau - 2 nu_t S."] * bool(closure.formulas.stress)
     if (gradient := closure.formulas.gradient) != "staggered":
         notes += [f"It was made for the {gradient} gradient, which eddyfold's docs/closures.md defines."]
     if closure.formulas.scales != Scales():
@@ -75,7 +75,13 @@ def _openfoam(closure: Closure, models: _Models, folder: Path, name: str, precis
         raise InputError(f"{folder}: an OpenFOAM library is a folder, and this is a file")
     form = Pointwise.of(closure, own_delta=True)
     files = _functions(closure, form, models, folder / "closure.C", "c", f"{name}_eddyfold", precision)
-    shown = {"name": name, "endings": list(models), "columns": form.columns, "has_stress": len(form.results) > 1}
+    shown = {
+        "name": name,
+        "endings": list(models),
+        "columns": form.columns,
+        "has_stress": bool(closure.formulas.stress),
+    }
+    shown["outputs"] = len(form.results)
     shown["real"] = "float" if precision == "float32" else "double"
     templates = {"model.C": "openfoam.C", "Make/files": "openfoam.files", "Make/options": "openfoam.options"}
     return files | {folder / path: _render(template, **shown) for path, template in templates.items()}

@@ -91,9 +91,11 @@ class _Study:
         """That kernel's ν_t and any stress on the present flow, whose own closure is left as it was."""
         simulation, kernel = self.simulation, self.kernels[name]
         kernel.update(nu_t=(spare := simulation.state[RATES[0]].with_halo(simulation.eddy_viscosity.halo)))
-        found = np.array([simulation.grid.view(values) for values in (spare, *kernel.stress.values())])
+        found = np.array(
+            [simulation.grid.view(values) for values in (spare, *simulation.state.each(kernel.results[1:]))]
+        )
         own = simulation.closure
-        if own.stress or own.unsmoothed or own.held:  # the kernels share those fields
+        if own.results[1:] or own.unsmoothed or own.held:  # the kernels share those fields
             own.update()
         return found
 

@@ -1,5 +1,4 @@
 {% set cell_sizes = columns|select("in", ["dx", "dy", "dz"])|list %}
-{% set outputs = 7 if has_stress else 1 %}
 // {{ mark }} An LES model for OpenFOAM's incompressible solvers. Build it with wmake, and then add
 //
 //     to system/controlDict:               libs ("lib{{ name }}.so");
