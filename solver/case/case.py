@@ -12,6 +12,7 @@ from solver.case.bodies import BodyKeys
 from solver.case.domain import GridKeys
 from solver.case.faces import BoundaryKeys
 from solver.case.files import anchored, locate, read_toml
+from solver.case.inflow import Amplitude, PlaneKeys, file_entries
 from solver.case.scalars import ScalarKeys, check_names, formula_of_flow
 from solver.case.values import Count, Flag, FormulaText, NotNegative, OfPlace, Positive, Vector
 from surrogate_net.arrays import Array
@@ -47,7 +48,7 @@ class InitialKeys(Schema):
     u: OfPlace = "0"
     v: OfPlace = "0"
     w: OfPlace = "0"
-    noise: NotNegative = 0.0
+    noise: Amplitude = 0.0
     noise_scale: Positive | None = None
     spectrum: SpectrumKeys | None = None
     run: str | None = None
@@ -123,6 +124,7 @@ class OutputKeys(Schema):
     checkpoint_steps: Count | None = None
     report: Flag = True
     animation: Flag = False
+    planes: tuple[PlaneKeys, ...] | None = None
 
     @model_validator(mode="after")
     def _frames(self) -> Self:
@@ -173,6 +175,9 @@ class Case(Schema):
         for probe in self.statistics.probes:
             if not all(0 <= x - low <= size for x, low, size in zip(probe, grid.origin, grid.size, strict=True)):
                 raise InputError(f"statistics.probes: {list(probe)} is outside the domain")
+        for axis, place in (plane.place for plane in self.output.planes or ()):
+            if grid.cells[axis] == 1 or not 0 <= place - grid.origin[axis] <= grid.size[axis]:
+                raise InputError(f"output.planes: {'xyz'[axis]} = {place:g} is outside the domain, or on a flat axis")
         return self
 
     @field_validator("scalars")
@@ -272,7 +277,8 @@ def load_case(
             if isinstance(name, str) and f"closure.{key}" not in settings:
                 data["closure"][key] = anchored(kind, name, path.parent)
         bodies = data["bodies"] if isinstance(data.get("bodies"), list) else []
-        for table, key in [(data.get("initial"), "run"), *((body, "file") for body in bodies)]:
+        files = [(data.get("initial"), "run"), *file_entries(data.get("boundaries"))]
+        for table, key in [*files, *((body, "file") for body in bodies)]:
             if isinstance(table, dict) and isinstance(table.get(key), str):
                 table[key] = str((path.parent / table[key]).resolve())
         return Case.parse(overridden(data, settings))

@@ -13,7 +13,8 @@ from solver.case.scalars import formula_of_flow
 from solver.case.values import formula_in
 from solver.grid.grid import AXES, AXIS_NAMES, Grid
 from solver.grid.meshing import grid_of
-from solver.physics.initial import formula_velocity, stored_velocity
+from solver.physics.inflow.turbulence import turbulence_varies
+from solver.physics.initial import formula_velocity, noise_amplitude, stored_velocity
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
@@ -97,7 +98,7 @@ def _boundaries_vary(case: Case, grid: Grid, axis: int) -> bool:
             np.abs(mean).max() > _PERTURBATION * size or np.ptp(variance, axis).max() > _PERTURBATION * size**2
         ):
             return True
-    return False
+    return turbulence_varies(case, axis)
 
 
 def _sources_vary(case: Case, grid: Grid, axis: int) -> bool:
@@ -150,6 +151,8 @@ class _Start:
         walls += [(i, 0.0) for i in AXES if case.bodies]
         slip = sum(max(((means[i] - u) ** 2 for j, u in walls if j == i), default=0.0) for i in AXES)
         self._energy = np.array(slip + sum(u**2 for u in about_mean))
+        if isinstance(case.initial.noise, str) and not case.initial.run:  # it may be confined to a region
+            self._energy = self._energy + sum(_finite(noise_amplitude(case.initial, grid, i), 3) ** 2 for i in AXES)
         self._speed = np.sqrt(self._energy.max())
         self._is_uniform = not self._speed > _ROUNDING * max(map(abs, means))
         forced = any(case.forcing.bulk_velocity or case.forcing.pressure_gradient or ())
