@@ -67,11 +67,22 @@ class Averages:
         self._lines = [a for a in self._axes if grid.is_plain(a) and not grid.is_flat(a) and not self._shells]
         # The weights of the samples and of those with spectra, and the number of samples.
         self._state: dict[str, Array] = {"weights": np.zeros(3)}
-        self._sums: Accumulation | None = None
-        if self._keys.start is not None:
-            self._names, over_rows = _expressions(simulation), grid.order[1] in self._axes
-            self._sums = simulation.backend.accumulation(list(self._names.values()), over_rows)
-            self._rows = grid.whole.shape[1] if over_rows else 1
+        self._sums = None if self._keys.start is None else self._new_sums()
+        self._instant_sums = self._new_sums() if self._keys.history_every else None
+
+    def _new_sums(self) -> Accumulation:
+        grid = self._simulation.grid
+        self._names, over_rows = _expressions(self._simulation), grid.order[1] in self._axes
+        self._rows: int = grid.whole.shape[1] if over_rows else 1
+        return self._simulation.backend.accumulation(list(self._names.values()), over_rows)
+
+    def instant(self) -> dict[str, Array]:
+        """The averages over the homogeneous axes alone, as the flow is now: [x, y, z]."""
+        simulation, sums = self._simulation, self._instant_sums
+        assert sums is not None
+        sums.restore(np.zeros((*sums.sums.shape[:-1], simulation.grid.shape[2])))
+        sums.add(1.0, p=simulation.current_pressure(), steepness=simulation.scalars.steepness)
+        return self._means(self._totals(sums))
 
     def _axes_of(self, name: str) -> list[int | None]:
         """The grid's axes along which the ranks share out an array of the state."""
