@@ -23,4 +23,6 @@ def bulk_drift(simulation: Simulation, axis: int, bulk: float) -> float:
     # Momentum is conserved, so only the noise can make seeds differ.
     if start.run or not start.noise:
         return 0.0
-    return chance if start.noise_scale else start.noise / math.sqrt(simulation.grid.whole.count)
+    if start.noise_scale or isinstance(start.noise, str):
+        return chance
+    return start.noise / math.sqrt(simulation.grid.whole.count)
