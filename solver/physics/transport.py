@@ -2,12 +2,12 @@
 
     ∂c/∂t = −∂(u_j c)/∂x_j + ∂[(κ + κ_t) ∂c/∂x_j]/∂x_j + S
 
-The scalar lies at the centres. Its value on a face is Koren's (1993): the upwind cell's, plus the share
+The scalar lies at the centres. Along the flow, with `behind` and `ahead` the jumps of c across the two faces of the
+upwind cell, the value on the face is Koren's (1993): that cell's, plus
 
-    max(0, min(1/3 + r/6,  1,  θ r + 1/Pe))
+    minmod(ahead / 3 + behind / 6,   ahead,   θ · behind + ahead / Pe),
 
-of the jump across the face. r is the jump across the upwind cell's other face over this one, and Pe the cell's Péclet
-number. Its term lets diffusion pay for what it can, so a resolved extremum is not
+where Pe is the cell's Péclet number. Its term lets diffusion pay for what it can, so a resolved extremum is not
 clipped. A forward Euler step h makes each cell a convex combination of its neighbours as long as
 
     h Σ_axes [(1 + θ) |u| + (conductances of the two faces)] / width ≤ 1.
@@ -23,6 +23,12 @@ from solver.physics.equations import U
 from surrogate_net.symbolic.expr import ONE, ZERO, Expr, call, total
 
 STEEPNESS = argument("steepness")  # θ: second order from ½, and Koren's own limiter at 1
+
+
+def _minmod(a: Expr, b: Expr, c: Expr) -> Expr:
+    """The one nearest to 0 if all have the same sign, and else 0."""
+    least, most = (call(op, call(op, a, b), c) for op in ("min_or_first", "max_or_first"))
+    return call("max_or_first", least, call("min_or_first", most, ZERO))
 
 
 class EddyDiffusivity(NamedTuple):
@@ -77,19 +83,16 @@ class Transport:
         s, u, jump = self.s, U[axis], self._jump(axis)
         forwards, speed = call("less", ZERO, u), abs(u)
         upwind = call("select", forwards, s.shift(self.c, axis, -1), self.c)
-        # Where the jump is 0 this is not finite. Each minimum then takes its first argument, and the maximum 0.
-        ratio = call("select", forwards, s.shift(jump, axis, -1), s.shift(jump, axis, 1)) / jump
+        behind, ahead = speed * call("select", forwards, s.shift(jump, axis, -1), s.shift(jump, axis, 1)), speed * jump
         # The jump into a halo that holds a value is twice that to the value itself.
         steepness = STEEPNESS * (1 - 0.5 * call("min", self._on(axis, self._sides(axis, True), inwards=1), ONE))
-        wanted = speed * call("min_or_first", ONE, 1 / 3 + ratio / 6)
-        allowed = steepness * speed * ratio + self.conductance(axis)
-        antidiffusion = call("max_or_first", ZERO, call("min_or_first", wanted, allowed))
+        correction = _minmod(ahead / 3 + behind / 6, ahead, steepness * behind + self.conductance(axis) * jump)
         if open_sides := self._sides(axis, True, "inflow", "outflow"):  # what enters there has the given value
             inwards = total((1 - 2 * side) * self._on(axis, [side]) for side in open_sides)
-            antidiffusion = call("select", call("less", ZERO, inwards * u), 0.5 * speed, antidiffusion)
+            correction = call("select", call("less", ZERO, inwards * u), 0.5 * ahead, correction)
         # A flux that is given for an inflow is all that enters there.
         is_open = 1 - self._on(axis, self._sides(axis, False, "inflow"))
-        return (u * upwind + (antidiffusion - conductance) * jump) * is_open
+        return (u * upwind - conductance * jump + correction) * is_open
 
     def advective_flux(self, axis: int) -> Expr:
         return U[axis] * self.c if self.s.grid.is_flat(axis) else self._flux(axis, ZERO)
