@@ -26,7 +26,7 @@ def named_files(case: Case) -> dict[str, Path]:
     files = {f"bodies.{number}.file": Path(body.file) for number, body in enumerate(case.bodies) if body.file}
     if case.initial.run:
         files["initial.run"] = fields_file(Path(case.initial.run))
-    return files
+    return files | case.boundaries.files
 
 
 def file_hashes(case: Case) -> dict[str, str]:
