@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 from solver.case.case import Case
+from solver.case.files import locate, read_toml
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
 
@@ -21,11 +22,20 @@ def fields_file(source: Path) -> Path:
     return source / "final.nc" if source.is_dir() else source
 
 
+def _wall_law_files(path: Path) -> dict[str, Path]:
+    with reading(path):
+        keys = read_toml(path)
+    named = {key: name for key in ("network", "surrogate") if isinstance(name := keys.get(key), str)}
+    return {"closure.wall_law": path} | {f"closure.wall_law.{key}": path.parent / name for key, name in named.items()}
+
+
 def named_files(case: Case) -> dict[str, Path]:
     """By their dotted keys. The closure has a hash of its own."""
     files = {f"bodies.{number}.file": Path(body.file) for number, body in enumerate(case.bodies) if body.file}
     if case.initial.run:
         files["initial.run"] = fields_file(Path(case.initial.run))
+    if case.closure.wall_law:
+        files |= _wall_law_files(locate("wall law", case.closure.wall_law))
     return files | case.boundaries.files
 
 

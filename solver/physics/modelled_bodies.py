@@ -5,6 +5,7 @@ component that way. Over all directions these areas sum to the true one, however
 closure's fluxes across the surface are shut off, and the point's drag makes the viscous flux up to the law's stress.
 """
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,6 +62,7 @@ class ModelledBodies:
         self.components = np.repeat(AXES, [len(wetted.bodies) for wetted in bodies.modelled])
         axes, sides = np.divmod(walls.directions, 2)
         steps = np.eye(3)[axes] * ((2 * sides - 1) * walls.gaps)[:, None]
+        self.cells = _nodes(grid, walls.indices)
         self.elements = self._elements(walls, steps)
 
         facing = np.abs(np.take_along_axis(self.elements.normals, axes[:, None], 1)[:, 0])
@@ -77,7 +79,7 @@ class ModelledBodies:
         ]
 
     def _elements(self, walls: Contacts, steps: Array) -> Elements:
-        grid, nodes = self._grid, _nodes(self._grid, walls.indices)
+        grid, nodes = self._grid, self.cells
         sizes = np.column_stack([grid.widths(axis)[nodes[axis]] for axis in AXES])
         centres = np.column_stack([grid.centres(axis)[nodes[axis]] for axis in AXES])
         firsts = centres - np.eye(3)[self.components] * sizes / 2
@@ -93,8 +95,10 @@ class ModelledBodies:
                 own = self.bodies == number
                 self._check(number, heights[own], np.linalg.norm(sizes * normal, axis=1)[own])
         most = np.where(given, 0.5, HIGHEST_MATCHING / 2)  # of the gap to the next wall
-        rays = (heights / most)[:, None] * normal
-        heights *= np.minimum(_clear_distances(self._is_blocked, firsts - first_heights[:, None] * normal, rays), 1)
+        rays, on_wall = (heights / most)[:, None] * normal, firsts - first_heights[:, None] * normal
+        to_wall = _clear_distances(lambda points: self._contains(points) | self._is_past("wall", points), on_wall, rays)
+        to_mirror = _clear_distances(partial(self._is_past, "slip"), on_wall, rays / 2)  # half way to its own image
+        heights *= np.minimum(np.minimum(to_wall, to_mirror), 1)
         heights = np.maximum(heights, first_heights)
         slowest = np.minimum(SLOWEST_FIRST, first_heights / heights)  # so that a linear profile gets its whole stress
         return Elements(firsts, normal, first_heights, heights, roughness, slowest)
@@ -111,12 +115,12 @@ class ModelledBodies:
             )
         require_roughness(f"bodies.{number}", keys.roughness, lowest)
 
-    def _is_blocked(self, points: Array) -> Array:
-        """By a body or by a wall of the box."""
-        blocked = self._contains(points)
-        for axis, side in self._case.boundaries.of_kind("wall"):
-            blocked |= (2 * side - 1) * (points[:, axis] - self._grid.whole.edges(axis)[-side]) > 0
-        return blocked
+    def _is_past(self, kind: str, points: Array) -> Array:
+        """Whether each lies beyond a face of that kind."""
+        past = np.zeros(len(points), bool)
+        for axis, side in self._case.boundaries.of_kind(kind):
+            past |= (2 * side - 1) * (points[:, axis] - self._grid.whole.edges(axis)[-side]) > 0
+        return past
 
     @staticmethod
     def _feeding(points: Array, drag: Array, walls: Array) -> tuple[Array, Array, csr_array]:

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from solver.case.case import Case
-from solver.case.files import locate, read_toml
+from solver.case.files import locate, read_toml, shipped_names
 from solver.case.values import FormulaText
 from solver.grid.point_function import PointFunction
+from solver.physics.closures.definition import Closure, load_closure
 from solver.physics.closures.learned import Learned, LearnedFile, Scales, read_formula, require_short
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
@@ -91,3 +92,15 @@ def wall_law_of(case: Case) -> WallLaw | None:
     if any(roughness) and not law.uses("roughness"):
         raise InputError(f"a wall has a `roughness`, but the wall law {law.name!r} makes no use of it")
     return law
+
+
+def is_wall_law(name: str | Path) -> bool:
+    """As against a subgrid closure."""
+    if str(name).lower() in shipped_names("wall law"):
+        return True
+    with reading(path := locate("closure", name)):
+        return "friction_velocity" in read_toml(path)
+
+
+def load_closure_or_law(name: str | Path) -> Closure | WallLaw:
+    return load_wall_law(name) if is_wall_law(name) else load_closure(name)

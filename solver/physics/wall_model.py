@@ -77,7 +77,7 @@ class WallModel:
     def __init__(
         self, law: WallLaw, mode: str, parts: Sequence[Elements], backend: Backend, in_solid: Callable[[Array], Array]
     ) -> None:
-        self.law, self._backend, grid = law, backend, backend.grid
+        self._backend, grid = backend, backend.grid
         self.elements = every = Elements(*map(np.concatenate, zip(*parts, strict=True)))
         ends = np.cumsum([0, *(len(part.heights) for part in parts)])
         self.rows, self.count = [slice(*pair) for pair in pairwise(ends.tolist())], int(ends[-1])
@@ -105,14 +105,14 @@ class WallModel:
         self.stress_function = replace(function, results={"stress": stress})
         self._factor_function = replace(function, results={"factor": factor} | function.results)
         self.factors = self.friction_velocities = np.zeros(self.count)
-        self.use(mode)
+        self.use(law, mode)
 
-    def use(self, mode: str) -> None:
-        """A network that has no surrogate runs exact."""
-        law, self.uses_surrogate = self.law, mode == "surrogate" and self.law.surrogate is not None
+    def use(self, law: WallLaw, mode: str) -> None:
+        """The same law, perhaps with another surrogate. A network that has none runs exact."""
+        self.law, self.uses_surrogate = law, mode == "surrogate" and law.surrogate is not None
         model = law.network.compile("libm" if mode == "libm" else "exact") if law.network else None
-        self.model = law.surrogate.compile() if law.surrogate and self.uses_surrogate else model
-        self._factors = self._backend.row_function(self._factor_function, _COLUMNS, self.model)
+        model = law.surrogate.compile() if law.surrogate and self.uses_surrogate else model
+        self._factors = self._backend.row_function(self._factor_function, _COLUMNS, model)
 
     def update(self, wall_velocities: Iterable[tuple[slice, Array]] = ()) -> None:
         """Work out k and u_τ. Each wall that moves gives its rows and its velocity, (3, rows)."""

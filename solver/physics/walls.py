@@ -12,7 +12,7 @@ from solver.physics.bodies.crossings import lattice
 from solver.physics.bodies.immersed import Bodies
 from solver.physics.modelled_bodies import ModelledBodies
 from solver.physics.prescribed import InSolid
-from solver.physics.wall_law import wall_law_of
+from solver.physics.wall_law import WallLaw, wall_law_of
 from solver.physics.wall_model import (
     HIGHEST_MATCHING,
     SLOWEST_FIRST,
@@ -131,9 +131,14 @@ class Walls:
             self.on_bodies.apply(self.law.factors[self.law.rows[-1]])
 
     def follow_restored_state(self) -> None:
-        """A checkpoint holds the faces' viscosity. The bodies' drag follows from its velocity."""
-        if self.on_bodies:
-            self.model()
+        """The law's results, and with them the drag of bodies, follow from the velocity. No checkpoint holds them."""
+        self.model()
+
+    def use(self, law: WallLaw, mode: str) -> None:
+        """The flow's own law, in another mode or with another surrogate."""
+        assert self.law is not None
+        self.law.use(law, mode)
+        self.model()
 
     def stress(self, axis: int, side: int) -> Array:
         """The two components of the stress over the density, on the block's part of a wall."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from solver.runs.simulation import Simulation
 
 AUDITED_NODES = 4096
+LARGEST_ERROR = 1e30  # an audit that meets NaN gives infinity, which JSON cannot hold
 
 
 def viscosity_error(found: Array, exact: Array, viscosity: float) -> float:

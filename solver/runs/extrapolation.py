@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from solver.physics.closures.learned import Learned
 from solver.runs.audit import random_nodes
+from surrogate_net.arrays import Array
 
 if TYPE_CHECKING:
     from solver.runs.simulation import Simulation
@@ -19,7 +21,16 @@ def extrapolation(simulation: Simulation, worst: dict[str, Any] | None) -> tuple
     closure, ranges = simulation.closure.closure, simulation.closure.closure.ranges
     inputs = dict(zip(closure.formulas.inputs, simulation.closure.expressions.inputs, strict=True))
     nodes = random_nodes(simulation, _NODES, stream=6)
-    values = np.array(simulation.stencils.evaluate([inputs[name] for name in ranges], simulation.state, nodes))
+    values = simulation.stencils.evaluate([inputs[name] for name in ranges], simulation.state, nodes)
+    figures, finding = against_ranges(closure, values, worst, "cells")
+    return figures, finding and f"at step {simulation.steps}, {finding}"
+
+
+def against_ranges(
+    closure: Learned[Any], inputs: list[Array], worst: dict[str, Any] | None, places: str
+) -> tuple[dict[str, Any], str | None]:
+    """The same, from the values of each input that has a range."""
+    values, ranges = np.array(inputs), closure.ranges
     low, high = np.array(list(ranges.values())).T[..., None]
     reach = np.abs(2 * values - low - high) / np.maximum(high - low, 1e-6 * np.abs(high) + 1e-30)
     reach = np.nan_to_num(reach)  # a formula that is not finite is reported where it blows the run up
@@ -35,7 +46,7 @@ def extrapolation(simulation: Simulation, worst: dict[str, Any] | None) -> tuple
         return figures, None
     n = int(np.argmax(np.mean(reach > FAR, axis=1)))
     return figures, (
-        f"at step {simulation.steps}, {far:.0%} of the cells give the network of {closure.name!r} inputs far outside "
+        f"{far:.0%} of the {places} give the network of {closure.name!r} inputs far outside "
         f"its training range. Most often it is {list(ranges)[n]!r}, which is typically "
         f"{np.median(values[n][reach[n] > FAR]):.3g} there, against {low[n, 0]:.3g} to {high[n, 0]:.3g}"
     )

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,17 @@ from solver.case.case import Case
 from solver.case.fingerprints import NUMERICS_VERSION, file_hashes
 from solver.grid.ranks import ALONE, Ranks
 from solver.physics.closures.definition import Closure, load_closure
+from solver.physics.closures.learned import Learned
+from solver.physics.wall_law import WallLaw, wall_law_of
 from solver.runs.audit import Sample, random_nodes, sample
 from solver.runs.march import March, Row
 from solver.runs.progress import Bars
 from solver.runs.simulation import Simulation
+from solver.runs.wall_audit import sample_walls
 from solver.version import __version__
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.cache import cache_folder, read_checked, write_checked
 from surrogate_net.errors import InputError
-from surrogate_net.formats import native
 from surrogate_net.network.network import AnyNetwork
 from surrogate_net.network.surrogate import Surrogate
 
@@ -40,12 +43,18 @@ _INCIDENTAL: Any = {
 }
 
 
-def sampled(rows: Iterable[Row], march: March, samples: list[Sample]) -> Iterator[Row]:
+def _sample_cells(simulation: Simulation) -> Sample:
+    return sample(simulation, random_nodes(simulation, _NODES, stream=4))
+
+
+def sampled(
+    rows: Iterable[Row], march: March, samples: list[Sample], take: Callable[[Simulation], Sample] = _sample_cells
+) -> Iterator[Row]:
     """Pass on the rows of a march, and add to `samples` at even intervals through it."""
     taken = -1
     for row in rows:
         if (due := int(march.fraction_done * _INTERVALS)) > taken:
-            samples.append(sample(march.simulation, random_nodes(march.simulation, _NODES, stream=4)))
+            samples.append(take(march.simulation))
             taken = due
         yield row
 
@@ -93,6 +102,15 @@ def sample_run(case: Case, closure: Closure, threads: int | None, bars: Bars, ra
     return samples
 
 
+def _sample_walls(case: Case, closure: Closure, threads: int | None, bars: Bars, ranks: Ranks) -> list[Sample]:
+    """What the wall law sees through a short run with the exact networks."""
+    samples: list[Sample] = []
+    march = March(Simulation(_short(case).with_settings({"closure.mode": "exact"}), threads, closure, ranks=ranks))
+    for _ in sampled(bars.follow(f"Sampling {case.name}", march), march, samples, partial(sample_walls, count=_NODES)):
+        pass
+    return samples
+
+
 def fit_to_case(
     network: AnyNetwork,
     case: Case,
@@ -103,8 +121,14 @@ def fit_to_case(
     bars: Bars,
     budget: float,
 ) -> Surrogate:
-    """Put `network` in the formulas of the case's closure, and fit its surrogate on a short run."""
-    given = load_closure(case.closure.name)
+    """Fit the surrogate of the case's wall law, if `network` is that one's, on a short run.
+
+    Otherwise put it in the formulas of the case's closure, and fit that one's.
+    """
+    given, law = load_closure(case.closure.name), wall_law_of(case)
+    if law and law.network and law.network.hash == network.hash:
+        samples = _sample_walls(case, given, threads, bars, ALONE)
+        return _fit(law, samples, tolerance, bars, method=method, seed=seed, budget=budget)
     same = given.network is not None and given.network.hash == network.hash
     if not same and network.input_names != tuple(given.formulas.inputs):
         raise InputError(
@@ -122,35 +146,50 @@ def _short(case: Case) -> Case:
     )
 
 
-def _fit(closure: Closure, samples: list[Sample], tolerance: float, bars: Bars, **options: Any) -> Surrogate:
+def _fit(closure: Learned[Any], samples: list[Sample], tolerance: float, bars: Bars, **options: Any) -> Surrogate:
     assert closure.network is not None
     network = closure.network.with_names(list(closure.formulas.inputs), closure.formulas.outputs)
-    with bars.working("Fitting the closure's surrogate"):
+    with bars.working(f"Fitting the surrogate of {closure.name}"):
         return fit_surrogate(network, samples, tolerance, **options)
 
 
-def ready_closure(case: Case, threads: int | None, bars: Bars, ranks: Ranks = ALONE) -> Closure:
-    """The case's closure. If it needs a surrogate and has none, one is fitted on a short run, or comes from the cache.
+def _with_fitted[Kind: Learned[Any]](
+    given: Kind, case: Case, key: str, sampling: Callable[[], list[Sample]], bars: Bars, ranks: Ranks
+) -> Kind:
+    """If it needs a surrogate and has none, one is fitted on a short run, or comes from the cache.
 
     The cache is keyed by the case too, so that no result depends on which cases were run before.
     """
-    closure = load_closure(case.closure.name)
-    if closure.network is None or closure.surrogate or case.closure.mode != "surrogate":
-        return closure
-    key = __version__ + closure.hash + _short(case).model_dump_json(exclude=_INCIDENTAL)
+    if given.network is None or given.surrogate or case.closure.mode != "surrogate":
+        return given
+    key = __version__ + given.hash + key + _short(case).model_dump_json(exclude=_INCIDENTAL)
     key += repr((NUMERICS_VERSION, file_hashes(case)))
     path = cache_folder() / "surrogates" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
     if not (stored := ranks.from_first(lambda: read_checked(path))):
-        samples = sample_run(_short(case), closure, threads, bars, ranks)
+        samples = sampling()
 
         def fit() -> bytes:
-            made = _fit(closure, samples, case.closure.tolerance, bars, seed=case.seed).to_json().encode()
+            made = _fit(given, samples, case.closure.tolerance, bars, seed=case.seed).to_json().encode()
             write_checked(path, made)
             return made
 
         stored = ranks.from_first(fit)
-    surrogate = native.loads(stored.decode())
-    assert isinstance(surrogate, Surrogate)
-    if surrogate.approximation is None:
-        log.warning("the network of %r runs exact: %s", closure.name, surrogate.description)
-    return replace(closure, surrogate=surrogate)
+    ready = given.with_surrogate(stored.decode())
+    if ready.surrogate and ready.surrogate.approximation is None:
+        log.warning("the network of %r runs exact: %s", given.name, ready.surrogate.description)
+    return ready
+
+
+def ready_closure(case: Case, threads: int | None, bars: Bars, ranks: Ranks = ALONE) -> Closure:
+    """The case's closure, with any surrogate that it needs."""
+    closure = load_closure(case.closure.name)
+    return _with_fitted(closure, case, "", lambda: sample_run(_short(case), closure, threads, bars, ranks), bars, ranks)
+
+
+def ready_wall_law(case: Case, threads: int | None, bars: Bars, ranks: Ranks = ALONE) -> WallLaw | None:
+    """The same for its wall law, if it has one."""
+    if (law := wall_law_of(case)) is None or law.network is None:
+        return law
+    closure = load_closure(case.closure.name)
+    sampling = partial(_sample_walls, case, closure, threads, bars, ranks)
+    return _with_fitted(law, case, closure.hash, sampling, bars, ranks)

@@ -65,6 +65,8 @@ def load_closure(name: str | Path) -> Closure:
     """A shipped closure by name, or a closure file. Paths within a file start from its folder."""
     path = locate("closure", name)
     with reading(path):
-        file = ClosureFile.parse(read_toml(path))
+        if "friction_velocity" in (keys := read_toml(path)):
+            raise InputError("this is a wall law, which a case names as closure.wall_law")
+        file = ClosureFile.parse(keys)
         seconds = file.training.get("fit_seconds")
         return Closure(path.stem, file, *file.models(path.parent), seconds if isinstance(seconds, float) else None)

@@ -9,11 +9,12 @@ import jinja2
 import numpy as np
 
 from solver.case.case import Case, load_case
-from solver.physics.closures.definition import Closure, load_closure
+from solver.physics.closures.definition import Closure
 from solver.physics.closures.learned import Scales
+from solver.physics.wall_law import WallLaw, load_closure_or_law
 from solver.runs.progress import Bars
-from solver.runs.surrogates import ready_closure
-from solver.studies.exporting.pointwise import Pointwise
+from solver.runs.surrogates import ready_closure, ready_wall_law
+from solver.studies.exporting.pointwise import Pointwise, PointwiseWallLaw
 from surrogate_net.errors import InputError, unknown
 from surrogate_net.exporting.export import LANGUAGES, MARK, columns_in_words, sources, write_files
 from surrogate_net.files import protecting_inputs
@@ -36,14 +37,11 @@ def _render(template: str, **values: object) -> str:
 
 
 def _functions(
-    closure: Closure, form: Pointwise, models: _Models, path: Path, to: str, name: str, precision: str
+    closure: Closure | WallLaw, form: Pointwise, models: _Models, path: Path, to: str, name: str, precision: str
 ) -> dict[Path, str]:
     notes = [f"The closure {closure.name}, with the SHA-256 {closure.hash}"]
     notes += columns_in_words(form.columns, form.results)
-    notes += ["dudy is the derivative of u along y. Velocities are relative to the nearest wall where y_plus is used."]
-    notes += ["The whole subgrid stress is tau - 2 nu_t S."] * bool(closure.formulas.stress)
-    if (gradient := closure.formulas.gradient) != "staggered":
-        notes += [f"It was made for the {gradient} gradient, which eddyfold's docs/closures.md defines."]
+    notes += form.notes(closure)
     if closure.formulas.scales != Scales():
         notes += [f"It takes the units of the case that its scales were given for: {closure.formulas.scales}."]
     files: dict[Path, str] = {}
@@ -101,22 +99,28 @@ def export(
     threads: int | None = None,
     progress: bool = False,
 ) -> list[Path]:
-    """Write a closure in "c", "fortran", "fortran+c" or "python", or as a folder for "openfoam". Returns the files.
+    """Write a closure or a wall law in "c", "fortran", "fortran+c" or "python", and return the files.
 
+    A closure can also be a folder for "openfoam".
     If its network has no surrogate, `case` gives the one that a run of that case would use.
     """
     if to not in (known := (*LANGUAGES, "openfoam")):
         raise unknown("language", to, known)
-    loaded, path = load_closure(closure), Path(path)
-    form = Pointwise.of(loaded)
+    loaded, path = load_closure_or_law(closure), Path(path)
+    if to == "openfoam" and isinstance(loaded, WallLaw):
+        raise InputError(f"{loaded.name!r} is a wall law, and only a subgrid closure goes to OpenFOAM; use --to c")
+    form = Pointwise.of(loaded) if isinstance(loaded, Closure) else PointwiseWallLaw.of_law(loaded)
     if exact:
         loaded = replace(loaded, surrogate=None)
+    elif case and isinstance(loaded, WallLaw):
+        flow = load_case(case, {**(settings or {}), "closure.wall_law": str(closure)}, mode="surrogate")
+        loaded = ready_wall_law(flow, threads, Bars(progress)) or loaded
     elif case:
         loaded = ready_closure(load_case(case, settings, closure=closure, mode="surrogate"), threads, Bars(progress))
     elif loaded.network and not loaded.surrogate:
         raise InputError(f"the closure {loaded.name!r} has no surrogate yet; add --case CASE to fit one, or --exact")
     models: _Models = {"": loaded.surrogate, "_exact": loaded.network} if loaded.surrogate else {"": loaded.network}
-    if to == "openfoam":
+    if to == "openfoam" and isinstance(loaded, Closure):
         return write_files(_openfoam(loaded, models, path, name, precision), path)
     files = _functions(loaded, form, models, path, to, name, precision)
     return write_files(files | _checks(form, models, path, to, name, precision), path)
