@@ -99,6 +99,7 @@ class NetworkKeys(Schema):
 
     version: Literal[1] = 1
     description: str = ""
+    meanings: dict[str, str] = {}  # of its names, in words, for `explain`
     network: str | None = None
     load: _Import = _Import()
     surrogate: str | None = None
