@@ -34,19 +34,19 @@ def repeating(contains: Contains, grid: Grid) -> Contains:
     return lambda points: contains(points + period * (points < start) - period * (points >= end))
 
 
-def _bisected(is_past: Callable[[Array], Array], count: int) -> Array:
+def _bisected(is_past: Callable[[Array], Array], count: int, bisections: int) -> Array:
     share = np.full(count, 0.5)
-    for halving in range(2, _BISECTIONS + 2):
+    for halving in range(2, bisections + 2):
         share += np.where(is_past(share[:, None]), -1, 1) / 2**halving
     return share
 
 
-def crossing(contains: Contains, start: Array, step: Array) -> Array:
+def crossing(contains: Contains, start: Array, step: Array, bisections: int = _BISECTIONS) -> Array:
     """The share of each step, from a point in the fluid to one in the solid, at which it meets the surface."""
-    return _bisected(lambda share: contains(start + share * step), len(start))
+    return _bisected(lambda share: contains(start + share * step), len(start), bisections)
 
 
-def normals(contains: Contains, points: Array, steps: Array) -> Array:
+def normals(contains: Contains, points: Array, steps: Array, bisections: int = _BISECTIONS) -> Array:
     """Into the fluid, at points of the surface that `steps` along the axes cross from the fluid to the solid.
 
     A small circle about each point, in each plane that holds its step, meets the surface at the ends of a tangent.
@@ -57,7 +57,7 @@ def normals(contains: Contains, points: Array, steps: Array) -> Array:
         def is_past(share: Array) -> Array:
             return contains(points + np.cos(np.pi * share) * outwards + np.sin(np.pi * share) * sideways)
 
-        return np.pi * _bisected(is_past, len(points))[:, None]
+        return np.pi * _bisected(is_past, len(points), bisections)[:, None]
 
     found = outwards.copy()
     for sideways in (np.roll(outwards, turn, axis=1) for turn in (1, 2)):
