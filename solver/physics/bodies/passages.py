@@ -17,6 +17,7 @@ from solver.physics.bodies.union import BodyUnion
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.symbolic.evaluate import evaluate
+from surrogate_net.symbolic.expr import ZERO
 
 Face = tuple[int, int]  # its axis and side
 
@@ -102,7 +103,10 @@ class Openings:
 
     def _given_inwards(self, axis: int, side: int, time: float) -> Array:
         lines = self._grid.face_positions(axis, side, axis)
-        formula = formula_in(self._case.boundaries.face(axis, side).velocity[axis], "xyzt")
+        face = self._case.boundaries.face(axis, side)
+        formula = formula_in(face.velocity[axis], "xyzt")
+        if formula is ZERO and face.turbulence and face.turbulence.file:
+            return np.ones(())  # the file gives a mean, which enters
         with np.errstate(all="ignore"):
             (speed,) = evaluate([formula], [*np.ix_(*lines), np.float64(time)].__getitem__)
         return np.where(np.isfinite(speed), (1 - 2 * side) * speed, 0)  # the boundaries refuse what is not finite
