@@ -14,7 +14,7 @@ from time import monotonic
 from solver.runs import checkpoint, output, series
 from solver.runs.checkpoint import Origin
 from solver.runs.march import March, Row
-from solver.runs.statistics.averages import Averages
+from solver.runs.statistics.gathering import Gathering
 from surrogate_net.files import naming_when_full
 
 
@@ -41,7 +41,7 @@ def _noting_signals() -> Iterator[list[int]]:
 def recorded(
     rows: Iterable[Row],
     march: March,
-    averages: Averages,
+    averages: Gathering,
     origin: Origin,
     folder: Path,
     earlier: Sequence[Row],
@@ -74,7 +74,7 @@ def recorded(
                 if (due := output.snapshot_interval(simulation.time, keys.snapshot_every)) > taken:
                     # The numbers go on rising if a resumed run has a longer interval.
                     taken, last_snapshot = due, max(due, last_snapshot + 1)
-                    fields = output.dataset(simulation, origin.file_hashes)
+                    fields = averages.derived.with_the_others(origin.file_hashes)
                     output.write_fields(fields, folder / f"snapshot_{last_snapshot:05d}.nc", simulation.grid)
                 stop, late = ranks.max([bool(signals), monotonic() - saved_at > 60 * keys.checkpoint_minutes])
                 finished = march.fraction_done >= 1

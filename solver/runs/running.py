@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -138,9 +139,9 @@ def _write(result: Result, simulation: Simulation, folder: Path) -> None:
     output.write_fields(result.fields, folder / "final.nc", simulation.grid)
     if result.statistics is not None:
         output.write_fields(result.statistics, folder / "statistics.nc", simulation.grid)
-    if result.walls is not None:  # which every rank has whole
-        walls = result.walls.assign_attrs(format_version=output.FORMAT_VERSION)
-        simulation.ranks.from_first(lambda: output.write_fields(walls, folder / "walls.nc"))
+    for name, whole in (("walls.nc", result.walls), ("history.nc", result.history)):
+        if whole is not None:  # every rank has all of it
+            simulation.ranks.from_first(partial(output.write_fields, whole, folder / name))
     _write_summary(result.summary, folder, simulation.ranks)
 
 
@@ -187,7 +188,8 @@ def _result(march: March, rows: list[Row], averages: Gathering, origin: Origin, 
         **summarise(march, origin),
     }
     summary["notes"] = run_notes(simulation, summary, columns, statistics)
-    return Result(columns, summary, statistics, folder, output.dataset(simulation, origin.file_hashes), walls=walls)
+    fields = averages.derived.with_the_others(origin.file_hashes)
+    return Result(columns, summary, statistics, folder, fields, walls=walls, history=averages.history.dataset())
 
 
 def summarise(march: March, origin: Origin) -> dict[str, Any]:

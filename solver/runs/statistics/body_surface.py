@@ -3,18 +3,17 @@
 Only `contains` is asked of the bodies, so this serves any shape and any union of shapes.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from solver.grid.grid import AXES, Grid
+from solver.physics.bodies.crossings import crossing, in_box, normals
 from solver.physics.bodies.immersed import Bodies
 from surrogate_net.arrays import Array
 
 _BISECTIONS = 16
 _CHUNK = 1_000_000  # coordinates at a time, to spare memory
-_CIRCLE = 0.1  # the radius, in cells, of the circle on which the surface's direction is found
 
 
 class _Links(NamedTuple):
@@ -29,20 +28,6 @@ def coordinates(grid: Grid, cells: Array, component: int | None = None) -> Array
     """Of a velocity component or the centres, for rows of indices that may go on around a periodic box."""
     lines = zip(grid.positions(component), grid.cells, grid.size, np.moveaxis(cells, -1, 0), strict=True)
     return np.stack([line[index % count] + index // count * size for line, count, size, index in lines], axis=-1)
-
-
-def wrapped(grid: Grid, points: Array) -> Array:
-    """Brought into the box across its periodic faces."""
-    is_periodic = [axis not in grid.bounded for axis in AXES]
-    return np.where(is_periodic, (points - grid.origin) % grid.size + grid.origin, points)
-
-
-def _bisected(is_solid_at: Callable[[Array], Array], count: int) -> Array:
-    """The share of each of so many paths, from the fluid into the solid, at which it has just entered that."""
-    share = np.ones(count)
-    for halving in range(1, _BISECTIONS + 1):
-        share -= is_solid_at(share - 0.5**halving) * 0.5**halving
-    return share
 
 
 class BodySurface:
@@ -61,11 +46,11 @@ class BodySurface:
         low, high = coordinates(grid, links.cells), coordinates(grid, links.cells + along)
         is_low_solid = self.is_solid(low)[:, None]
         fluid, inwards = np.where(is_low_solid, high, low), np.where(is_low_solid, low - high, high - low)
-        share = _bisected(lambda share: self.is_solid(fluid + share[:, None] * inwards), len(fluid))
+        share = crossing(self.is_solid, fluid, inwards, _BISECTIONS) + 0.5 ** (_BISECTIONS + 1)  # just in the solid
         self.points, self.outlines = fluid + share[:, None] * inwards, links.outlines
         self.cell_sizes = np.column_stack([grid.widths(a)[links.cells[:, a] % grid.cells[a]] for a in AXES])
-        self.normals = self._normals(-np.sign(inwards), links.axes)  # into the fluid
-        self.owners = np.argmax([shape.contains(wrapped(grid, self.points)) for shape in bodies.shapes], axis=0)
+        self.normals = normals(self.is_solid, self.points, inwards, _BISECTIONS)  # into the fluid
+        self.owners = np.argmax([shape.contains(in_box(grid, self.points)) for shape in bodies.shapes], axis=0)
         # Lines along axis a cross a unit of surface |n_a| / A_a times, with A_a a cell's section, and Σ n_a² = 1.
         sections = np.where(along, 1, self.cell_sizes)[:, self.axes].prod(axis=1)
         first = np.unique(np.column_stack([links.cells % grid.cells, links.axes]), axis=0, return_index=True)[1]
@@ -73,7 +58,7 @@ class BodySurface:
         self.areas[first] = (sections * np.abs(self.normals * along).sum(axis=1))[first]
 
     def is_solid(self, points: Array) -> Array:
-        return self._bodies.contains(wrapped(self.grid, points).reshape(-1, 3)).reshape(points.shape[:-1])
+        return self._bodies.contains(in_box(self.grid, points.reshape(-1, 3))).reshape(points.shape[:-1])
 
     def _solid_centres(self, window: tuple[slice, ...]) -> Array:
         """With one more cell along each of the `axes`, unless the box ends there."""
@@ -102,20 +87,3 @@ class BodySurface:
         own = [np.insert(np.argwhere(found) + corner, 3, axis, axis=1) for axis, found in enumerate(changes)]
         rows = np.unique(np.vstack(block.ranks.each(np.vstack(own))), axis=0)
         return _Links(rows[:, :3], rows[:, 3], np.zeros(len(rows), int))
-
-    def _normals(self, outwards: Array, axes: Array) -> Array:
-        """From where the surface cuts a small circle around each point, in each plane that holds its grid line."""
-        radii, slopes = _CIRCLE * self.cell_sizes, outwards.copy()
-
-        def angle(across: Array) -> Array:
-            def is_solid_at(share: Array) -> Array:
-                turn = np.pi * share[:, None]
-                return self.is_solid(self.points + radii * (np.cos(turn) * outwards + np.sin(turn) * across))
-
-            return np.pi * _bisected(is_solid_at, len(axes))
-
-        for shift in range(1, len(self.axes)):
-            across = np.eye(3)[np.roll(self.axes, shift)[np.searchsorted(self.axes, axes)]]
-            slopes += across * np.tan((angle(across) - angle(-across)) / 2)[:, None]
-        normals = slopes / self.cell_sizes
-        return normals / np.linalg.norm(normals, axis=1, keepdims=True)

@@ -4,30 +4,40 @@ from collections.abc import Mapping
 
 from solver.grid.fields import Field
 from solver.grid.parts import Part
+from solver.runs.derived import DerivedFields
 from solver.runs.simulation import Simulation
 from solver.runs.statistics.averages import Averages
+from solver.runs.statistics.history import History
 from solver.runs.statistics.wall_output import WallOutput
 from surrogate_net.arrays import Array
 
-_WALLS = "walls."
+_WALLS, _HISTORY = _PREFIXES = "walls.", "history."
 
 
 class Gathering(Averages):
-    """The averages of the fields, and with the same samples those along the walls."""
+    """The averages of the fields; with the same samples, those along the walls; and the history of plane averages."""
 
     def __init__(self, simulation: Simulation) -> None:
         super().__init__(simulation)
-        self.walls = WallOutput(simulation)
+        self.walls, self.history = WallOutput(simulation), History(simulation, self.instant)
+        self.derived = DerivedFields(simulation)
 
     def sample(self, dt: float) -> Field | None:
+        self.history.sample()
         if (pressure := super().sample(dt)) is not None:
             self.walls.add(dt, pressure)
         return pressure
 
     def parts(self) -> dict[str, Part]:
-        grid = self._simulation.grid
-        return super().parts() | {_WALLS + name: Part.of(grid, values) for name, values in self.walls.sums.items()}
+        found = super().parts()
+        for prefix, state in ((_WALLS, self.walls.sums), (_HISTORY, self.history.state)):
+            found |= {prefix + name: Part.of(self._simulation.grid, values) for name, values in state.items()}
+        return found
 
     def resume(self, saved: Mapping[str, Array]) -> None:
-        super().resume({name: values for name, values in saved.items() if not name.startswith(_WALLS)})
-        self.walls.sums = {name.removeprefix(_WALLS): saved[name].copy() for name in saved if name.startswith(_WALLS)}
+        def under(prefix: str) -> dict[str, Array]:
+            return {name.removeprefix(prefix): saved[name].copy() for name in saved if name.startswith(prefix)}
+
+        super().resume({name: values for name, values in saved.items() if not name.startswith(_PREFIXES)})
+        self.walls.sums = under(_WALLS)
+        self.history.resume(under(_HISTORY))

@@ -4,6 +4,7 @@ The fit is linear in the field, so its weights are found once. Lengths in it are
 """
 
 from itertools import combinations_with_replacement, product
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -19,16 +20,15 @@ _RIDGE = 1e-6  # which settles the higher terms where a narrow gap has too few p
 
 
 class SurfaceFit:
-    """With `slope`, it gives ∂f/∂n of a quadratic that is 0 at the surface point and level along the surface there.
+    """A "slope" is ∂f/∂n of a quadratic that is 0 at the surface point. With "no slip", it is level along the surface.
 
-    Otherwise it gives the value of a plane, fitted to the cells that the surface does not cut, `height` from the wall.
+    A "value" is that of a plane, fitted to the cells that the surface does not cut.
     """
 
     def __init__(
-        self, surface: BodySurface, block: Grid, component: int | None, slope: bool, height: Array | float = 0.0
+        self, surface: BodySurface, block: Grid, component: int | None, kind: Literal["value", "slope", "no slip"]
     ) -> None:
-        self._surface, self._component, self._is_slope = surface, component, slope
-        self._places = surface.points + surface.normals * np.reshape(height, (-1, 1))
+        self._surface, self._component, self._kind = surface, component, kind
         count, span, rows, cells, weights = len(surface.points), surface.span, [], [], []
         for chunk in np.array_split(np.arange(count), count // _CHUNK + 1):
             near, found = self._weights(chunk)
@@ -44,24 +44,24 @@ class SurfaceFit:
         self._matrix = sparse.csr_array(
             (np.concatenate(weights), (np.concatenate(rows), columns)), (count, len(indices))
         )
+        self._row_sums = self._matrix.sum(axis=1)[:, None]
         # An outline's weights serve every plane along the span. The velocity along it lies between the planes.
         self._is_staggered = span is not None and component == span
         steps = [0] if span is None else block.strides[span] * np.arange(block.cells[span] + self._is_staggered)
         self._indices = np.add.outer(indices, steps)
 
-    def __call__(self, field: Field, offset: float = 0.0) -> Array:
+    def __call__(self, field: Field, offset: Array | float = 0.0) -> Array:
         """This block's share for the field less `offset`, indexed [point, plane along the span]."""
-        values = self._matrix @ (field[self._indices] - np.float64(offset))
+        values = self._matrix @ field[self._indices] - self._row_sums * offset
         return (values[:, 1:] + values[:, :-1]) / 2 if self._is_staggered else values
 
     def _weights(self, chunk: Array) -> tuple[Array, Array]:
         """The cells near each of these surface points, and their weights."""
         surface, grid, count = self._surface, self._surface.grid, len(self._surface.axes)
-        points, places, sizes = surface.points[chunk], self._places[chunk], surface.cell_sizes[chunk]
+        points, sizes = surface.points[chunk], surface.cell_sizes[chunk]
         normals = surface.normals[chunk] * sizes
         normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-        lowest = np.maximum(1 - ((places - points) / sizes * normals).sum(axis=1, keepdims=True), 0)
-        middles = places + lowest * normals * sizes
+        middles = points + normals * sizes
         cells = np.zeros((len(chunk), _WIDTH**count, 3), int)
         cells[..., surface.axes] = list(product(range(-_WIDTH // 2, _WIDTH // 2), repeat=count))
         is_usable = np.ones(cells.shape[:2], bool)
@@ -78,12 +78,16 @@ class SurfaceFit:
         first, same = np.unique(np.ravel_multi_index(cells.T, grid.cells, "wrap").T, True, True)[1:]
         is_usable &= ~surface.is_solid(near.reshape(-1, 3)[first])[same]
 
-        offsets = ((near - places[:, None]) / sizes[:, None])[..., surface.axes]
-        heights = np.einsum("pca,pa->pc", (near - points[:, None]) / sizes[:, None], normals)
+        offsets = ((near - points[:, None]) / sizes[:, None])[..., surface.axes]
+        heights = np.einsum("pca,pa->pc", offsets, normals[:, surface.axes])
         weights = np.exp(-(offsets**2).sum(axis=-1) / 2) * (is_usable & (heights > 0))
-        if self._is_slope:
+        if is_slope := self._kind != "value":
             pairs = combinations_with_replacement(range(count), 2)
             terms = np.stack([heights, *(offsets[..., a] * offsets[..., b] for a, b in pairs)], axis=-1)
+            if self._kind == "slope":
+                true, apart = surface.normals[chunk, None], near - points[:, None]  # cells need not be square
+                along = np.cross(apart, true) / sizes[:, None, surface.axes].max(axis=-1, keepdims=True)
+                terms = np.concatenate([terms, along], axis=-1)
         else:
             is_whole = heights > 0.499 * np.abs(normals).sum(axis=1, keepdims=True)
             weights *= np.where(is_whole, 1, 1e-4)
@@ -91,4 +95,4 @@ class SurfaceFit:
         weighted = (terms * weights[..., None]).transpose(0, 2, 1)
         ridge = np.diag([1e-30, *[_RIDGE] * (terms.shape[-1] - 1)])
         found = np.linalg.solve(weighted @ terms + ridge, weighted)[:, 0]
-        return cells, found * np.linalg.norm(normals / sizes, axis=1, keepdims=True) if self._is_slope else found
+        return cells, found * np.linalg.norm(normals / sizes, axis=1, keepdims=True) if is_slope else found

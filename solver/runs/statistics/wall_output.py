@@ -1,4 +1,4 @@
-"""What walls.nc holds: the stress and the pressure along each wall and body, at the end and averaged."""
+"""What walls.nc holds: the stress, the pressure and the fluxes along each wall and body, at the end and averaged."""
 
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
@@ -9,10 +9,11 @@ import xarray
 
 from solver.grid.fields import Field
 from solver.grid.grid import AXES, AXIS_NAMES
+from solver.runs.output import FORMAT_VERSION
 from solver.runs.simulation import Simulation
 from solver.runs.statistics.monitors import stream_axis
 from solver.runs.statistics.separation import WallLine, reversals
-from solver.runs.statistics.wall_samples import PRESSURE, STRESS, BodySampler, FaceSampler, Sampler, open_cells
+from solver.runs.statistics.wall_samples import FLUXES, PRESSURE, STRESS, BodySampler, FaceSampler, Sampler, open_cells
 from surrogate_net.arrays import Array
 
 _BODIES = "bodies"
@@ -78,6 +79,7 @@ class WallOutput:
         places |= {x: grid.centres(axis) for axis, x in enumerate(AXIS_NAMES) if x in used}
         names = [wall for name in self._samplers for wall in self._walls_of(name)]
         about = {"walls": " ".join(names), "reference_speed": speed, "stream": AXIS_NAMES[self._stream]}
+        about["format_version"] = FORMAT_VERSION
         dataset = xarray.Dataset(data, places | {"time": self._simulation.time}, about)
         if len(self._homogeneous) != 1 or self._stream in self._homogeneous:
             return dataset, {}
@@ -102,6 +104,7 @@ class WallOutput:
         found = {"tau_w": (stress * self._tangents(sampler.normals)).sum(axis=0)}
         found |= {f"tau_{x}": part for x, part in zip(AXIS_NAMES, stress, strict=True)}
         found |= {"cf": 2 * found["tau_w"] / speed**2, "cp": 2 * values[PRESSURE] / speed**2}
+        found |= zip((f"{scalar}_flux" for scalar in self._simulation.case.scalars), values[FLUXES], strict=True)
         if viscosity := self._simulation.case.fluid.viscosity:
             found["y_plus"] = sampler.first_heights * np.sqrt(np.linalg.norm(stress, axis=0)) / viscosity
         kept = [a for a in sampler.axes if not (grid.is_flat(a) or (is_mean and a in self._homogeneous))]
@@ -112,7 +115,7 @@ class WallOutput:
                 dimensions[sampler.along], own[sampler.along] = f"{wall}_point", points
             for quantity, array in found.items():
                 array = np.einsum(array[*own], AXES, list(dimensions))  # the axes that it drops have one entry
-                about = {"long_name": ("mean " if is_mean else "") + _LONG_NAMES[quantity]}
+                about = {"long_name": ("mean " if is_mean else "") + _LONG_NAMES.get(quantity, "flux into the fluid")}
                 data[f"{wall}_{quantity}{'_mean' if is_mean else ''}"] = list(dimensions.values()), array, about
         return data
 

@@ -1,18 +1,22 @@
-"""The stress and the pressure on a wall of the box, or on the bodies, as the flow is now."""
+"""The stress, the pressure and the scalars' fluxes on a wall of the box, or on the bodies, as the flow is now."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from solver.case.scalars import ScalarKeys
 from solver.grid.fields import Field
 from solver.grid.grid import AXES
+from solver.physics.bodies.crossings import into_box, lattice
+from solver.physics.scalar_surfaces import finite_values
 from solver.runs.simulation import Simulation
 from solver.runs.statistics.body_surface import BodySurface
+from solver.runs.statistics.modelled_stress import ModelledStress
 from solver.runs.statistics.surface_fit import SurfaceFit
 from surrogate_net.arrays import Array
 
-STRESS, PRESSURE = slice(3), 3  # among a sample's quantities
+STRESS, PRESSURE, FLUXES = slice(3), 3, slice(4, None)  # among a sample's quantities
 
 
 class Sampler(ABC):
@@ -52,12 +56,12 @@ def open_cells(simulation: Simulation, axis: int, side: int) -> Array:
     grid = simulation.grid
     lines = grid.positions(None)
     lines[axis] = grid.whole.centres(axis)[[-side]]
-    points = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
+    points = lattice(lines)
     return ~simulation.bodies.contains(points.reshape(-1, 3)).reshape(points.shape[:-1])
 
 
 class FaceSampler(Sampler):
-    """The stress is the scheme's own flux of momentum, and the pressure is the first cell's. NaN lies under bodies."""
+    """The stress and the fluxes are the scheme's own, and the pressure is the first cell's. NaN lies under bodies."""
 
     def __init__(self, simulation: Simulation, axis: int, side: int) -> None:
         super().__init__(simulation)
@@ -69,9 +73,12 @@ class FaceSampler(Sampler):
 
     def _own_part(self, pressure: Field, far_pressure: float) -> Array:
         """The last quantity is the share of the wall that is open."""
-        (axis, side), part = self._face, np.zeros((PRESSURE + 2, *self._is_open.shape))
+        simulation, (axis, side) = self._simulation, self._face
+        part = np.zeros((FLUXES.start + len(simulation.case.scalars) + 1, *self._is_open.shape))
         if self._grid.has_face(axis, side):
-            part[self.axes] = self._simulation.walls.stress(axis, side)
+            part[self.axes] = simulation.walls.stress(axis, side)
+            for flux, scalar in zip(part[FLUXES], simulation.scalars, strict=False):
+                flux[:] = scalar.flux_through(self._face, simulation.time)
             part[PRESSURE], part[-1] = pressure.layer(axis, -side) - np.float64(far_pressure), 1
         return part * self._is_open
 
@@ -92,12 +99,43 @@ class BodySampler(Sampler):
         self.shape[self.along] = len(surface.points)
         self.normals = np.array([grid.along(self.along, part) for part in surface.normals.T])
         self.first_heights = grid.along(self.along, np.linalg.norm(surface.normals * surface.cell_sizes, axis=1) / 2)
-        self._slopes = [SurfaceFit(surface, grid, i, slope=True) for i in AXES]
-        self._value = SurfaceFit(surface, grid, None, slope=False)
+        self._slopes = [SurfaceFit(surface, grid, i, "no slip") for i in AXES]
+        self._value = SurfaceFit(surface, grid, None, "value")
+        self._modelled = ModelledStress(simulation, surface) if simulation.walls.on_bodies else None
+        if simulation.case.scalars:
+            self._scalar_slope = SurfaceFit(surface, grid, None, "slope")
+            self._conditions = [self._given(scalar.keys) for scalar in simulation.scalars]
 
-    def _own_part(self, pressure: Field, far_pressure: float) -> Array:
+    def _given(self, keys: ScalarKeys) -> tuple[Array, Array]:
+        """Whether each point holds a value, and that or else its flux, as [point, plane]."""
+        grid, surface = self._grid, self.surface
+        places = [grid.centres(a)[None] if a == surface.span else surface.points[:, [a]] for a in AXES]
+        places = list(np.broadcast_arrays(*(into_box(grid, axis, line) for axis, line in enumerate(places))))
+        is_value, given = np.zeros((len(surface.points), 1), bool), np.zeros(places[0].shape)
+        for number in np.unique(surface.owners):
+            condition, own = keys.on_body(number), surface.owners == number
+            is_value[own] = condition.is_value
+            given[own] = finite_values(condition.formula, [line[own] for line in places], "a scalar's formula")
+        return is_value, given
+
+    def _fluxes(self) -> Iterator[Array]:
+        gives = not any(self._grid.window[axis].start for axis in self.surface.axes)  # one block for each plane
+        for number, scalar in enumerate(self._simulation.scalars):
+            is_value, given = self._conditions[number]
+            conducted = -scalar.keys.diffusivity * self._scalar_slope(scalar.field, given)
+            yield np.where(is_value, conducted, given if gives else 0)
+
+    def _resolved_stress(self) -> Array:
         simulation, normals = self._simulation, self.surface.normals.T[..., None]
         slopes = np.array([fit(u) for fit, u in zip(self._slopes, simulation.velocity, strict=True)])
-        stress = simulation.case.fluid.viscosity * (slopes - normals * (slopes * normals).sum(axis=0))
-        part = np.array([*stress, self._value(pressure, far_pressure)])[..., None]
+        return simulation.case.fluid.viscosity * (slopes - normals * (slopes * normals).sum(axis=0))
+
+    def _own_part(self, pressure: Field, far_pressure: float) -> Array:
+        if not (modelled := self._modelled):
+            stress = self._resolved_stress()
+        else:
+            stress = (
+                modelled() if modelled.covers.all() else np.where(modelled.covers, modelled(), self._resolved_stress())
+            )
+        part = np.array([*stress, self._value(pressure, far_pressure), *self._fluxes()])[..., None]
         return np.moveaxis(part, (1, 2), (1 + self.along, 1 + [*self.axes, 2][0]))

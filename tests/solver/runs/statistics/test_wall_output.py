@@ -157,3 +157,34 @@ def test_a_wavy_wall_separates_at_the_same_places_whichever_axis_is_up_and_where
     assert 0 < separation < 1.5 < reattachment < 3
     assert points("z", 0) == pytest.approx(expected, abs=1e-3)
     assert points("y", 0.375) == pytest.approx(expected, abs=1e-3)
+
+
+def test_conduction_carries_the_same_heat_into_and_out_of_a_layer(case):
+    """It enters through an immersed wall off the grid lines, and a second scalar has fluxes given."""
+    heat = {"diffusivity": 0.1, "initial": "2 * (2 - y) / 1.6", "bodies": [{"value": 2}]}
+    dye = {"diffusivity": 0.1, "bodies": [{"flux": "z + x"}], "boundaries": {"y_high": {"flux": -3}}}
+    scalars = {"heat": heat | {"boundaries": {"y_high": {"value": 0}}}, "dye": dye}
+    keys = {"grid.cells": [3, 13, 2], "boundaries.y": "wall", "statistics": {"start": 0, "every": 1}}
+    walls = run(case(bodies=[{"shape": "formula", "inside": "y - 0.4"}], scalars=scalars, **keys)).walls
+    np.testing.assert_allclose(walls["body_0_heat_flux"], 0.125, rtol=1e-3)
+    np.testing.assert_allclose(walls["y_high_heat_flux_mean"], -0.125, rtol=1e-3)
+    np.testing.assert_allclose(walls["body_0_dye_flux"], walls["z"] + walls["body_0_x"] % 3)
+    np.testing.assert_allclose(walls["y_high_dye_flux"], -3)
+
+
+def test_the_flux_from_a_cylinder_whose_temperature_varies_is_that_of_a_dipole(case):
+    dipole = {"diffusivity": 2, "initial": "x / (x**2 + y**2)", "bodies": [{"value": "x"}]}
+    keys = {"grid": {"cells": [60, 67, 1], "size": [3, 3, 1], "origin": [-1.5, -1.5, 0]}, "time.steps": 0}
+    walls = run(case(bodies=[{"shape": "cylinder", "diameter": 2}], scalars={"heat": dipole}, **keys)).walls
+    np.testing.assert_allclose(walls["body_0_heat_flux"], 2 * walls["body_0_x"], atol=0.03)
+
+
+def test_a_modelled_body_has_the_stress_that_its_force_implies(case):
+    """A second body has no model."""
+    floor = {"shape": "formula", "inside": "y - 0.33", "model": True}
+    keys = {"grid.cells": [6, 24, 5], "boundaries.y": "slip", "initial.noise": 0.05}
+    keys |= {"initial.u": "select(y > 0.33, 1, 0)", "fluid.viscosity": 1e-5, "time": {"steps": 12, "dt": 0.01}}
+    result = run(case(bodies=[floor, {"shape": "formula", "inside": "1.9 - y"}], reference={"area": 12}, **keys))
+    walls, drag = result.walls, result.series["drag_coefficient_0"][-1]
+    assert walls["body_0_cf"].weighted(walls["body_0_area"]).mean() == pytest.approx(drag, rel=0.02)
+    assert 0 < walls["body_1_cf"].mean() < drag / 3
