@@ -13,7 +13,7 @@ from surrogate_net.errors import InputError
 from surrogate_net.files import leftovers, naming, require_not_input
 
 RUN_FILES = (
-    r"(final|snapshot_\d+|statistics|walls|history)\.nc"
+    r"(final|snapshot_\d+|plane_\d+|statistics|walls|history)\.nc"
     r"|series\.csv|summary\.json|checkpoint\.npz|report\.html|animation\.gif"
 )
 _RUNS, _LOCK = Path("runs"), ".eddyfold.lock"

@@ -18,6 +18,7 @@ from solver.runs import checkpoint, folders, output, series
 from solver.runs.checkpoint import Checkpoint, Origin
 from solver.runs.march import March, Row
 from solver.runs.notes import run_notes
+from solver.runs.planes import with_planes
 from solver.runs.progress import Bars
 from solver.runs.recording import recorded
 from solver.runs.simulation import Simulation
@@ -64,6 +65,7 @@ def _run(start: _Start, folder: Path | None, bars: Bars) -> Result:
     steps = _averaged(bars.follow(simulation.case.name, march), averages)
     if folder is None:
         return _result(march, list(steps), averages, origin, None)
+    steps = with_planes(steps, simulation, simulation.case.output.planes or (), folder)
     try:
         rows = [*rows, *recorded(steps, march, averages, origin, folder, rows, last_snapshot)]
     except (RunError, KeyboardInterrupt) as error:
@@ -76,7 +78,7 @@ def _run(start: _Start, folder: Path | None, bars: Bars) -> Result:
 
 
 def _stopped_at_start(folder: Path, found: list[Path]) -> bool:
-    names = {path.name for path in found}
+    names = {path.name for path in found if not path.name.startswith("plane_")}
     return (
         names <= _BEFORE_FIRST_CHECKPOINT
         and series.has_no_step(folder)
