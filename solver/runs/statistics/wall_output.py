@@ -46,17 +46,17 @@ class WallOutput:
         return stream_axis(self._simulation)
 
     @cached_property
-    def _far_face(self) -> tuple[int, int, Array]:
-        """The first inflow, or else the lower face across the stream; with each cell's share of its open area."""
+    def _far_face(self) -> tuple[Array, Array]:
+        """The cells beside the first inflow, or else the lower face across the stream, and their shares of it."""
         simulation, grid = self._simulation, self._simulation.grid
         axis, side = [*simulation.case.boundaries.of_kind("inflow"), (self._stream, 0)][0]
         is_own = grid.tiling.place(axis) == side * (grid.tiling.counts[axis] - 1)
         areas = grid.face_areas(axis) * open_cells(simulation, axis, side) * is_own
-        return axis, side, areas / (grid.ranks.sum(areas.sum()) or 1)
+        return grid.layer_indices(axis, -side), areas / (grid.ranks.sum(areas.sum()) or 1)
 
     def _samples(self, pressure: Field, over: Collection[int]) -> dict[str, Array]:
-        axis, side, shares = self._far_face
-        far = float(self._simulation.ranks.sum(np.sum(shares * pressure.layer(axis, -side))))
+        cells, shares = self._far_face
+        far = float(self._simulation.ranks.sum((shares * pressure[cells]).sum()))
         return {name: sampler.sample(pressure, far, over) for name, sampler in self._samplers.items()}
 
     def add(self, weight: float, pressure: Field) -> None:

@@ -36,12 +36,14 @@ class Sampler(ABC):
 
     def _gathered(self, part: Array, over: Collection[int]) -> Array:
         grid, shape, window = self._grid, self.shape.copy(), [slice(None)] * 3
-        for axis in self.axes:
+        for axis in (axis for axis in self.axes if shape[axis] > 1):
             if axis in over:
                 shares = grid.along(axis, grid.widths(axis) / grid.size[axis])
                 part, shape[axis] = (part * shares).sum(axis + 1, keepdims=True), 1
             else:
                 window[axis] = grid.window[axis]
+        if not grid.block_of:
+            return part
         whole = np.zeros((len(part), *shape))
         whole[:, *window] = part
         return grid.ranks.sum(whole)
@@ -69,6 +71,7 @@ class FaceSampler(Sampler):
         self.shape = [1 if other == axis else count for other, count in enumerate(self._grid.whole.cells)]
         self.normals = (1 - 2 * side) * np.eye(3)[axis].reshape(3, 1, 1, 1)
         self.first_heights = simulation.walls.first_heights[axis, side]
+        self._layer = self._grid.layer_indices(axis, -side)
         self._is_open = open_cells(simulation, axis, side) & self._grid.has_face(axis, side)
 
     def _own_part(self, pressure: Field, far_pressure: float) -> Array:
@@ -79,12 +82,14 @@ class FaceSampler(Sampler):
             part[self.axes] = simulation.walls.stress(axis, side)
             for flux, scalar in zip(part[FLUXES], simulation.scalars, strict=False):
                 flux[:] = scalar.flux_through(self._face, simulation.time)
-            part[PRESSURE], part[-1] = pressure.layer(axis, -side) - np.float64(far_pressure), 1
-        return part * self._is_open
+            part[PRESSURE], part[-1] = pressure[self._layer] - np.float64(far_pressure), 1
+        return part * self._is_open if simulation.case.bodies else part
 
     def sample(self, pressure: Field, far_pressure: float, over: Collection[int] = ()) -> Array:
         values = super().sample(pressure, far_pressure, over)
-        return values[:-1] / np.where(values[-1] > 0, values[-1], np.nan)
+        return (
+            values[:-1] / np.where(values[-1] > 0, values[-1], np.nan) if self._simulation.case.bodies else values[:-1]
+        )
 
 
 class BodySampler(Sampler):
