@@ -48,6 +48,14 @@ def test_a_first_case(folder):
     assert all((folder / name).exists() for name in ("cylinder.toml", "forces.png", "bar/report.html"))
 
 
+def test_a_separated_flow(folder):
+    printed = follow("separated_flow", folder)
+    lengths = [open_run(folder / name).summary["reattachment"] for name in ("re100", "re50")]
+    np.testing.assert_allclose(lengths, [[5], [2.9]], atol=0.1)
+    assert f"reattachment = {lengths[0][0]:.4g}" in printed
+    assert "Poiseuille,x = 12,1.0,0.75" in (folder / "step.csv").read_text(encoding="utf-8")
+
+
 def test_a_closure_of_ones_own(folder):
     printed = follow("own_closure", folder)
     teacher, student = (open_run(folder / name).series["kinetic_energy"][-1] for name in ("teacher", "student"))

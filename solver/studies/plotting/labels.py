@@ -41,8 +41,9 @@ def _symbol(name: str, is_mean: bool) -> str:
 def label_of(formula: str, is_mean: bool = False) -> str:
     if not re.fullmatch(r"[\w+\-*/()., ]+", formula, re.ASCII):
         return plain(formula)
-    text = re.sub(r"\b[A-Za-z_]\w*", lambda match: "{" + _symbol(match[0], is_mean) + "}", formula)
-    text = re.sub(r"\*\* *([\d.]+)", r"^{\1}", re.sub(r"\{\\mathrm\{sqrt\}\}\(([^()]*)\)", r"\\sqrt{\1}", text))
+    formula = re.sub(r"(\w+) *\*\*", r"{\1}**", formula)  # a symbol may have a superscript of its own
+    text = re.sub(r"\b[A-Za-z_]\w*", lambda match: _symbol(match[0], is_mean), formula)
+    text = re.sub(r"\*\* *([\d.]+)", r"^{\1}", re.sub(r"\\mathrm\{sqrt\}\(([^()]*)\)", r"\\sqrt{\1}", text))
     return own_label("$" + text.replace("**", r"\wedge ").replace("*", r"\,") + "$")
 
 

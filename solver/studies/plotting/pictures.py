@@ -80,7 +80,7 @@ def draw_picture(axes: Axes, picture: Picture, limits: tuple[float, float], has_
         rasterized=True,
     )
     if picture.velocity:
-        _draw_streamlines(axes, picture, "black" if is_signed else "white")
+        _draw_streamlines(axes, picture, lines, "black" if is_signed else "white")
     if picture.scene:
         picture.scene.draw_bodies(axes, picture.views, picture.fixed)
     (first, across), (second, up) = picture.views.items()
@@ -94,7 +94,7 @@ def draw_picture(axes: Axes, picture: Picture, limits: tuple[float, float], has_
     return image
 
 
-def _draw_streamlines(axes: Axes, picture: Picture, colour: str) -> None:
+def _draw_streamlines(axes: Axes, picture: Picture, to_edges: list[Array], colour: str) -> None:
     """In a plane flow they are contours of the stream function, which close exactly around a bubble."""
     (x, y), (u, v) = picture.lines.values(), picture.velocity
     views = zip(picture.views.values(), (x, y), strict=True)
@@ -110,14 +110,15 @@ def _draw_streamlines(axes: Axes, picture: Picture, colour: str) -> None:
     if not fluid.any() or not np.hypot(u, v).max() > 0:
         return
     if not picture.is_plane_flow:
-        along, up = (np.ma.masked_array(sampled(part), ~fluid) for part in (u, v))
+        along, across = (np.ma.masked_array(sampled(part), ~fluid) for part in (u, v))
         density = 1.2, max(1.2 * picture.aspect**0.5, 0.5)
-        axes.streamplot(even[0], even[1], along, up, density=density, color=colour, linewidth=0.5, arrowsize=0.6)
+        axes.streamplot(even[0], even[1], along, across, density=density, color=colour, linewidth=0.5, arrowsize=0.6)
         return
-    function = cumulative_trapezoid(u, y, initial=0) - cumulative_trapezoid(v[:, 0], x, initial=0)[:, None]
+    up = cumulative_trapezoid(to_the_edges(u), to_edges[1], axis=0, initial=0)
+    function = up - up[1] - cumulative_trapezoid(to_the_edges(v)[1], to_edges[0], initial=0)
     # The lines part the fluid into equal areas. Reversed flow, which takes little room, counts for more.
-    values, speeds = sampled(function)[fluid], sampled(u)[fluid]
+    values, speeds = sampled(function.T[1:-1, 1:-1])[fluid], sampled(u)[fluid]
     is_reversed = speeds * np.sign(speeds.mean()) < 0
     weights = np.where(is_reversed, np.clip(0.2 / max(is_reversed.mean(), 1e-9), 1, 20), 1)
     levels = np.quantile(values, (np.arange(_STREAMLINES) + 0.5) / _STREAMLINES, method="inverted_cdf", weights=weights)
-    axes.contour(x, y, function.T, np.unique(levels), colors=colour, linewidths=0.5, linestyles="-")
+    axes.contour(*to_edges, function, np.unique(levels), colors=colour, linewidths=0.5, linestyles="-")

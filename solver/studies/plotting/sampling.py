@@ -61,7 +61,9 @@ def sampled(
         if name in numbers:
             return np.float64(numbers[name])
         u, x = _SLOPES[name]
-        return np.gradient(lookup(u), data[x], axis=template.get_axis_num(x)) if x in template.dims else np.float64(0)
+        if x not in template.dims:
+            return np.float64(0)
+        return np.gradient(lookup(u), data[x], axis=template.get_axis_num(x), edge_order=2 if len(data[x]) > 2 else 1)
 
     known = known_names(data, numbers)
     with np.errstate(all="ignore"):

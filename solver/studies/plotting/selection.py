@@ -208,7 +208,8 @@ class Selector:
             is_solid = not data.wall and along != "time" and self.scene.is_solid({**fixed, along: line})
             curve = Curve("", line, np.where(is_solid, np.nan, values), errors[0].to_numpy() if errors else None)
         shared = {x: value for x, value in (fixed | when).items() if len(request.places.get(x, ())) < 2}
-        panel = panel._replace(along=along, x_label=label_of(along), title=_in_words(shared))
+        title = ", ".join(filter(None, [data.wall if len(request.walls) == 1 else "", _in_words(shared)]))
+        panel = panel._replace(along=along, x_label=label_of(along), title=title)
         return Selection(panel, [curve._replace(panel=text, part=part, station=place)], [])
 
     def _around_body(self, request: Request, values: xarray.DataArray) -> tuple[str, Curve]:
