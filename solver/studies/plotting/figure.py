@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from itertools import cycle, groupby
 from string import ascii_lowercase
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import LayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -52,15 +53,20 @@ def _bars(axes: Axes, panel: Panel, found: list[Drawn]) -> None:
     axes.margins(x=0.2)
 
 
+def _has_lone_point(curve: Curve) -> bool:
+    """One between two gaps, which a line would not show."""
+    known = np.pad(np.isfinite(curve.x + curve.y), 1)
+    return bool(np.any(known[1:-1] & ~known[:-2] & ~known[2:]))
+
+
 def _style(number: int, source: Source, curve: Curve) -> dict[str, Any]:
     """Runs are coloured lines, and references are black markers."""
-    known = np.pad(np.isfinite(curve.x + curve.y), 1)
-    has_lone_point = np.any(known[1:-1] & ~known[:-2] & ~known[2:])  # which a line would not show
     if source.is_run:
         style = {"color": f"C{number}", "linestyle": _DASHES[number % len(_DASHES)], "linewidth": 1.3}
-        return style | ({"marker": ".", "markersize": 2} if has_lone_point else {})
+        return style | ({"marker": ".", "markersize": 2} if _has_lone_point(curve) else {})
     style = {"color": "black", "marker": _MARKERS[number % len(_MARKERS)], "markersize": 3.5, "fillstyle": "none"}
-    if known.sum() <= _FEW_POINTS or has_lone_point:
+    alike = [other for other in source.curves if other.panel == curve.panel and other.station is not None] or [curve]
+    if max(np.isfinite(other.y).sum() for other in alike) <= _FEW_POINTS or _has_lone_point(curve):
         return style | {"linestyle": "", "markeredgewidth": 0.7}
     return style | {"linewidth": 0.6, "markeredgewidth": 0.7, "markevery": 0.06}
 
@@ -136,7 +142,7 @@ def _staggered(axes: Axes, panel: Panel, found: list[Drawn]) -> dict[str, Line2D
     views = {panel.across: np.array(axes.get_xlim()), panel.along: np.array(axes.get_ylim())}
     if scene := found[0][1].scene:
         views[panel.along] = scene.view(panel.along)
-        ends = [*scene.view(panel.across), *(axes.dataLim.intervalx + np.array([0, 0.1 * room]))]
+        ends = [*scene.view(panel.across), axes.dataLim.x0, axes.dataLim.x1 + 0.05 * room]
         views[panel.across] = np.array([min(ends), max(ends)])
     views |= {x: np.array(ends) for x, ends in panel.views.items() if x in views}
     if scene:
@@ -193,7 +199,8 @@ def figure_of(panels: Mapping[str, Panel], sources: Sequence[Source], has_letter
     shared_view = {"x": wide[0]["x"].tolist()} if wide else {}
     for r, c, (name, picture, is_wide) in ((r, c, cell) for r, row in enumerate(rows) for c, cell in enumerate(row)):
         axes, panel = figure.add_subplot(places[r, :] if is_wide else places[r, c]), panels[name]
-        panel = panel._replace(views={**shared_view, **panel.views})
+        if not _is_staggered(panel):
+            panel = panel._replace(views={**shared_view, **panel.views})
         if picture:
             draw_picture(
                 axes, picture, colour_limits([cell.picture for cell in cells if cell.picture and cell.name == name])
@@ -214,4 +221,5 @@ def figure_of(panels: Mapping[str, Panel], sources: Sequence[Source], has_letter
     ]:
         handles = [lines[label] for label in shown]
         figure.legend(handles, shown, loc="outside lower center", ncols=1 + columns, frameon=False, handlelength=3)
+    cast(LayoutEngine, figure.get_layout_engine()).execute(figure)  # the ticks change with the layout, so it needs two
     return figure

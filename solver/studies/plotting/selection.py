@@ -192,7 +192,7 @@ class Selector:
             views = {x: lines[x][[0, -1]] if x == "time" else self.scene.view(x) for x in free}
             views |= {x: np.array(ends) for x, ends in request.views.items() if x in free}
             is_unmarked = is_mean and "langle" not in panel.y_label and "time" not in free
-            words = [panel.y_label, "mean flow" if is_unmarked else "", data.wall, _in_words(fixed | when)]
+            words = [panel.y_label, "from the means" if is_unmarked else "", data.wall, _in_words(fixed | when)]
             scene = None if data.wall or "time" in free else self.scene
             title = ", ".join(filter(None, words))
             picture = Picture(lines, views, colours, title, scene, fixed, velocity, is_plane_flow)
