@@ -109,6 +109,7 @@ def _lines(axes: Axes, name: str, panel: Panel, found: list[Drawn]) -> dict[str,
             axes.fill_between(x, y - band, y + band, color=line.get_color(), alpha=0.25, linewidth=0)
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xscale=panel.x_scale, yscale=panel.y_scale)
     axes.set_xlim(*panel.views.get(panel.along, (None, None)), auto=None)
+    axes.set_ylim(*panel.views.get("range", (None, None)), auto=None)
     tidy_ticks(axes)
     if by_part:
         axes.legend(fontsize="small", frameon=False)
@@ -202,9 +203,9 @@ def figure_of(panels: Mapping[str, Panel], sources: Sequence[Source], has_letter
         if not _is_staggered(panel):
             panel = panel._replace(views={**shared_view, **panel.views})
         if picture:
-            draw_picture(
-                axes, picture, colour_limits([cell.picture for cell in cells if cell.picture and cell.name == name])
-            )
+            alike = [cell.picture for cell in cells if cell.picture and cell.name == name]
+            low, high = panel.views.get("range") or colour_limits(alike)
+            draw_picture(axes, picture, (low, high))
         else:
             axes.spines[["top", "right"]].set_visible(False)
             axes.set_title(panel.title, size="medium")

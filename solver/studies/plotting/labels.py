@@ -1,6 +1,7 @@
 """The mathematical labels of quantities, and of formulas in them."""
 
 import re
+from collections.abc import Collection
 
 from matplotlib.mathtext import MathTextParser
 
@@ -29,20 +30,20 @@ _PATTERNS = {
     r"(omega|tau)_([xyz]+)": r"\\\1_{\2}",
     r"d([uvw])d([xyz])": r"\\partial \1/\\partial \2",
 }
-_AVERAGED = ("u", "v", "w", "p", "nu_t")
 
 
-def _symbol(name: str, is_mean: bool) -> str:
+def _symbol(name: str, averaged: Collection[str]) -> str:
     found = (match.expand(symbol) for pattern, symbol in _PATTERNS.items() if (match := re.fullmatch(pattern, name)))
     symbol = _SYMBOLS.get(name) or next(found, r"\mathrm{" + name.replace("_", r"\ ") + "}")
-    return rf"\langle {symbol} \rangle" if is_mean and name in _AVERAGED else symbol
+    return rf"\langle {symbol} \rangle" if name in averaged else symbol
 
 
-def label_of(formula: str, is_mean: bool = False) -> str:
+def label_of(formula: str, averaged: Collection[str] = ()) -> str:
+    """The `averaged` names are set in angle brackets."""
     if not re.fullmatch(r"[\w+\-*/()., ]+", formula, re.ASCII):
         return plain(formula)
     formula = re.sub(r"(\w+) *\*\*", r"{\1}**", formula)  # a symbol may have a superscript of its own
-    text = re.sub(r"\b[A-Za-z_]\w*", lambda match: _symbol(match[0], is_mean), formula)
+    text = re.sub(r"\b[A-Za-z_]\w*", lambda match: _symbol(match[0], averaged), formula)
     text = re.sub(r"\*\* *([\d.]+)", r"^{\1}", re.sub(r"\\mathrm\{sqrt\}\(([^()]*)\)", r"\\sqrt{\1}", text))
     return own_label("$" + text.replace("**", r"\wedge ").replace("*", r"\,") + "$")
 

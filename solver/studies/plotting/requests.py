@@ -16,7 +16,7 @@ class Request:
     when: str | None = None
     walls: list[str] = field(default_factory=list)
     places: dict[str, list[float]] = field(default_factory=dict)  # by coordinate: "x", "y", "z" or "time"
-    views: dict[str, list[float]] = field(default_factory=dict)
+    views: dict[str, list[float]] = field(default_factory=dict)  # likewise, and "range" for the quantity itself
     has_streamlines: bool = False
 
     @classmethod
@@ -31,8 +31,8 @@ class Request:
         return request
 
     def _take(self, part: str) -> None:
-        if match := re.fullmatch(r"(x|y|z|t|time)\s*=(.*)", part):
-            name, is_range = "time" if match[1] == "t" else match[1], ":" in match[2]
+        if match := re.fullmatch(r"(x|y|z|t|time|range)\s*=(.*)", part):
+            name, is_range = "time" if match[1] == "t" else match[1], ":" in match[2] or match[1] == "range"
             try:
                 numbers = list(map(float, match[2].split(":" if is_range else ",")))
             except ValueError:

@@ -178,7 +178,8 @@ class Selector:
             return None
         is_mean, formulas = data.time is None, [request.formula]
         when = {} if data.time is None else {"time": data.time}
-        panel = Panel("", "", label_of(request.name, is_mean), quantity=request.name, across=request.across)
+        averaged = (*VELOCITY, "p", "nu_t", *self._case.scalars) if is_mean else ()
+        panel = Panel("", "", label_of(request.name, averaged), quantity=request.name, across=request.across)
         panel = panel._replace(stations=request.places.get(request.across, ()), views=request.views)
         if len(free) == 2 and "point" not in variables.dims:
             is_plane_flow = len(variables.dims) == 2

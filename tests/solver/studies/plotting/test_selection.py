@@ -66,6 +66,11 @@ def test_friction_is_drawn_along_each_wall_and_profiles_stop_at_a_body(hill):
     assert top.get_linestyle() != floor.get_linestyle()
 
 
+def test_a_range_sets_the_colours_or_the_vertical_axis(hill):
+    picture, curve = solver.plot([hill], panels=["speed@range=0:4", "cf@y_high@range=-1:2"]).axes
+    assert (picture.collections[0].get_clim(), curve.get_ylim()) == ((0, 4), (-1, 2))
+
+
 def test_streamlines_follow_the_mean_velocity(hill):
     lines = solver.plot([hill], panels=["u"]).axes[0].collections[1].allsegs
     line = max((line for level in lines[-8:] for line in level), key=len)[2:-2]
@@ -125,7 +130,7 @@ def test_a_time_without_a_snapshot_or_a_station_in_a_mean_is_refused(vortices):
 
 
 def test_labels_are_mathematics_where_they_can_be(hill):
-    assert label_of("nu_t/nu", is_mean=True) == r"$\langle \nu_t \rangle/\nu$"
+    assert label_of("nu_t/nu", ["nu_t"]) == r"$\langle \nu_t \rangle/\nu$"
     figure = solver.plot([hill, hill], panels=["cp@y_high"], labels=["$C_s$", "$x^$"])
     assert [text.get_text() for text in figure.legends[0].texts] == ["$C_s$", r"\$x^\$"]
     figure.draw_without_rendering()
