@@ -10,19 +10,19 @@ from typing import Any
 from solver.errors import RunError
 from solver.physics.measures import Measures
 from solver.physics.pressure import NotFiniteError
-from solver.runs.audit import audit
+from solver.runs.audit import LARGEST_ERROR, audit
 from solver.runs.blowup import blow_up
 from solver.runs.extrapolation import MOST, extrapolation
 from solver.runs.simulation import Simulation
 from solver.runs.statistics.monitors import Monitors
 from solver.runs.stepping import StepControl, StepHistory
+from solver.runs.wall_audit import WallAudit
 
 log = logging.getLogger("eddyfold")
 
 # A run has blown up once the stable step is this many times smaller than a fixed step, or than it first was.
 _PAST_FIXED_STEP, _PAST_FIRST_STEP = 30, 1e6
 
-_LARGEST_ERROR = 1e30  # an audit that meets NaN gives infinity, which JSON cannot hold
 _KEPT = ("seconds", "worst_audit", "exact_from_step", "extrapolation", "_first_step")
 
 Row = dict[str, float]
@@ -44,6 +44,7 @@ class March:
         self._monitors, self._resumed = Monitors(simulation), progress is not None
         self._stops = sorted({*(s.time for s in simulation.case.statistics.stations), self._time.end or math.inf})
         self._control, self._before_last_audit = StepControl(simulation), dict[str, Any]()
+        self.wall_audit = WallAudit(simulation, progress and progress.get("wall_law"))
         if progress:
             self._control.history = StepHistory(**progress["stepping"])
             vars(self).update({key: progress[key] for key in _KEPT})
@@ -54,6 +55,7 @@ class March:
     @property
     def progress(self) -> dict[str, Any]:
         kept = {key: getattr(self, key) for key in _KEPT} | self._before_last_audit
+        kept["wall_law"] = self.wall_audit.progress
         return kept | {"nodes": self._first_kernel.totals, "stepping": asdict(self._control.history)}
 
     @property
@@ -155,12 +157,13 @@ class March:
 
     def _audit(self) -> None:
         self._check_ranges()
+        self.wall_audit()
         simulation, start = self.simulation, perf_counter()
         if not simulation.closure.uses_surrogate:
             return
         error = audit(simulation)
         self.seconds += perf_counter() - start
-        self.worst_audit = max(self.worst_audit or 0.0, min(error, _LARGEST_ERROR))
+        self.worst_audit = max(self.worst_audit or 0.0, min(error, LARGEST_ERROR))
         if error > self._closure.tolerance:
             finding = (
                 f"at step {simulation.steps} (t = {simulation.time:.6g}) the surrogate's result was {error:.2%} "

@@ -28,7 +28,7 @@ from solver.runs.statistics.monitors import reference_speed
 from solver.runs.statistics.sampling import Estimate
 from solver.runs.statistics.surface import surface_pressure
 from solver.runs.stored import Result, read_summary
-from solver.runs.surrogates import ready_closure
+from solver.runs.surrogates import ready_closure, ready_wall_law
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import note_input
@@ -117,10 +117,13 @@ def _started(
     elif folder:
         earlier = _replaced_files(folder, overwrite, resume)
     ready = saved.closure if saved else ready_closure(case, threads, bars, ranks)
+    law = None if saved else ready_wall_law(case, threads, bars, ranks)
     with bars.working("Setting up and compiling"):
         simulation = Simulation(
             saved.case if saved else case, threads, ready, saved.flow if saved else None, device, ranks
         )
+        if law and law.surrogate:
+            simulation.walls.use(law, case.closure.mode)
         averages = Gathering(simulation)
     march = March(simulation, saved.progress["march"] if saved else None)
     if folder:
@@ -205,6 +208,7 @@ def summarise(march: March, origin: Origin) -> dict[str, Any]:
         "audit_error": march.worst_audit,
         "exact_from_step": march.exact_from_step,
         "extrapolation": march.extrapolation,
+        **({"wall_law": march.wall_audit.record} if march.wall_audit.record else {}),
         **output.hardware(simulation),
         "case": simulation.case.model_dump(mode="json", exclude_none=True),
         "closure_hash": kernel.closure.hash,
