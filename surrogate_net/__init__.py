@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from surrogate_net.network.training import train as train
     from surrogate_net.samples import load_samples as load_samples
     from surrogate_net.samples import uniform_samples as uniform_samples
+    from surrogate_net.simplifier.proving import prove as prove
     from surrogate_net.simplifier.search import simplify as simplify
 
 _MODULES = {
@@ -32,6 +33,7 @@ _MODULES = {
     "load": "formats.loading",
     "load_samples": "samples",
     "pick": "insight.survey",
+    "prove": "simplifier.proving",
     "simplify": "simplifier.search",
     "survey": "insight.survey",
     "train": "network.training",

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from solver.backends.mpi import launch
-from solver.cli import closures, flows, library, loading, models, results
+from solver.cli import closures, flows, library, loading, models, proving, results
 from solver.errors import RunError
 from solver.version import __version__
 from surrogate_net.errors import InputError
@@ -25,6 +25,7 @@ app = typer.Typer(
 _FLOWS = (library.cases, flows.run, flows.compare, flows.validate, results.diff, results.plot, results.dump)
 for command in (*_FLOWS, flows.kernel, closures.train, closures.score, models.simplify, models.explain, models.export):
     app.command()(command)
+app.command()(proving.prove)
 app.command("import")(loading.import_model)
 
 

@@ -75,6 +75,10 @@ def simplify(
     tolerance: Annotated[float, typer.Option(help="On the RMS error over the output's spread.")] = 0.01,
     method: Annotated[str, typer.Option(help="Or one form, such as table, integer or student.")] = "auto",
     budget: Annotated[float, typer.Option(metavar="SECONDS", help="For the search. More finds faster forms.")] = 100,
+    prove: Annotated[
+        bool | None, typer.Option(help="Trust only where the bound is proved. The default for up to four inputs.")
+    ] = None,
+    proof_budget: Annotated[float, typer.Option(metavar="SECONDS", help="For the proof.")] = 100,
     weight: Annotated[list[str] | None, typer.Option(metavar="OUTPUT=W", help="Multiplies an output's error.")] = None,
     relative: Annotated[
         list[str] | None,
@@ -98,6 +102,7 @@ def simplify(
         raise InputError(f"{output}: a surrogate is saved as a .json file; `eddyfold export` then writes C or Fortran")
     table, plot = (output.with_name(f"{output.stem}_candidates{suffix}") for suffix in (".csv", ".png"))
     network, bars = network_of(load_model(model, described)), Bars(True)
+    limits: dict[str, Any] = {"budget": budget, "prove": prove, "proof_budget": proof_budget}
     if case:
         from solver.case.case import load_case, parse_settings
         from solver.physics.closures.definition import load_closure
@@ -106,13 +111,13 @@ def simplify(
         flow = load_case(case, parse_settings(settings or []), closure=model if is_closure(model) else closure)
         load_closure(closure or flow.closure.name)  # so that its files are known as inputs before the run
         require_replaceable(output, table, plot)
-        surrogate = fit_to_case(network, flow, tolerance, method, seed, threads, bars, budget)
+        surrogate = fit_to_case(network, flow, tolerance, method, seed, threads, bars, **limits)
     else:
         rows, network = _rows(network, samples, columns, ranges)
         require_replaceable(output, table, plot)
         weights, floors = _by_output(network, weight, "--weight"), _by_output(network, relative, "--relative")
         surrogate = surrogate_net.simplify(
-            network, rows, tolerance, method, seed=seed, budget=budget, weights=weights, relative=floors
+            network, rows, tolerance, method, seed=seed, weights=weights, relative=floors, **limits
         )
     if pick is not None:
         surrogate = surrogate_net.pick(surrogate, pick)

@@ -119,7 +119,7 @@ def fit_to_case(
     seed: int,
     threads: int | None,
     bars: Bars,
-    budget: float,
+    **options: Any,
 ) -> Surrogate:
     """Fit the surrogate of the case's wall law, if `network` is that one's, on a short run.
 
@@ -137,7 +137,7 @@ def fit_to_case(
         )
     closure = replace(given, network=network, surrogate=None)
     samples = sample_run(_short(case), closure, threads, bars)
-    return _fit(closure, samples, tolerance, bars, method=method, seed=seed, budget=budget)
+    return _fit(closure, samples, tolerance, bars, method=method, seed=seed, **options)
 
 
 def _short(case: Case) -> Case:

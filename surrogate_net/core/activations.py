@@ -117,18 +117,16 @@ class Activation:
         return _KINDS[self.name][0](s, *self.parameters)
 
     @cached_property
-    def _expression(self) -> Expr:
+    def of_s(self) -> Expr:
         return self.formula(_S)
 
     @cached_property
     def cost(self) -> float:
-        return cost([self._expression])
+        return cost([self.of_s])
 
     def __call__(self, z: Array) -> Array:
-        (a,) = evaluate([self._expression], lambda _: z)
-        return np.full_like(z, a) if self._expression.is_constant else a.astype(z.dtype, copy=False)
+        (a,) = evaluate([self.of_s], lambda _: z)
+        return np.full_like(z, a) if self.of_s.is_constant else a.astype(z.dtype, copy=False)
 
     def slope(self, z: Array) -> Array:
-        return np.broadcast_to(differentiate(self._expression, lambda _: z, [_S])[0], z.shape).astype(
-            z.dtype, copy=False
-        )
+        return np.broadcast_to(differentiate(self.of_s, lambda _: z, [_S])[0], z.shape).astype(z.dtype, copy=False)

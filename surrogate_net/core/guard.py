@@ -3,9 +3,10 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import product
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _FEW_INPUTS = 8  # with more, a guard without cells loops over the inputs
 _LOOKUP_COST = 12  # reading the table takes one point at a time
 
 
-def _cell_size(low: Array, high: Array, cells: Sequence[int]) -> Array:
+def cell_size(low: Array, high: Array, cells: Sequence[int]) -> Array:
     # A shade too large, so that rounding cannot carry a point on the upper face past the last cell.
     return (high - low) / cells * (1 + 1e-6)
 
@@ -32,7 +33,7 @@ def _products(matrix: Array, values: Sequence[Operand]) -> list[Expr]:
 def locate(low: Array, high: Array, cells: Sequence[int], point: Sequence[Expr]) -> tuple[list[Expr], Expr, list[Expr]]:
     """The point clipped to a box, the number of its cell in C order, and its place in that from 0 to 1."""
     clipped, index, fractions = [], ZERO, []
-    for axis, (x, size) in enumerate(zip(point, _cell_size(low, high, cells), strict=True)):
+    for axis, (x, size) in enumerate(zip(point, cell_size(low, high, cells), strict=True)):
         clipped.append(
             call("min_or_first", call("max_or_first", low[axis], x), high[axis])
         )  # NaN gives the lower limit
@@ -62,6 +63,10 @@ class Guard:
     shear: Array | None = None
     cores: Array | None = None
 
+    @classmethod
+    def of(cls, guard: Guard, **more: Any) -> Self:
+        return cls(**{each.name: getattr(guard, each.name) for each in fields(Guard)}, **more)
+
     @property
     def has_cells(self) -> bool:
         return self.trusted.size > 1 or not self.trusted.all()
@@ -76,13 +81,19 @@ class Guard:
         return self.trusted.shape if self.trusted.size > 1 else (1,) * len(self.low)
 
     @property
+    def merged(self) -> Guard:
+        """With a single flag, if all the cells have the same."""
+        is_even = self.trusted.all() or not self.trusted.any()
+        return replace(self, trusted=np.full((1,) * self.trusted.ndim, self.trusted.all())) if is_even else self
+
+    @property
     def table(self) -> Array:
         """1 for each untrusted cell, in C order, and a last 1 for all that lies outside the box."""
         return np.append(~self.trusted.ravel(), True).astype(np.uint8)
 
     @property
     def cell_size(self) -> Array:
-        return _cell_size(self.low, self.high, self.cells)
+        return cell_size(self.low, self.high, self.cells)
 
     @cached_property
     def _coordinates(self) -> Formula:
@@ -116,7 +127,7 @@ class Guard:
         cell, pairs = self._located()
         return cell, total(abs(a - b) for a, b in pairs)
 
-    def _input_limits(self) -> tuple[Array, Array]:
+    def input_limits(self) -> tuple[Array, Array]:
         """Limits that no trusted point passes."""
         low, high = self.low, self.high
         if self.shear is not None or self.cores is not None:
@@ -127,11 +138,11 @@ class Guard:
 
     def clipped_inputs(self) -> list[Expr]:
         """The inputs, clipped to the trusted region's bounding box, within which a surrogate is finite."""
-        return locate(*self._input_limits(), [1] * len(self.low), input_variables(len(self.low)))[0]
+        return locate(*self.input_limits(), [1] * len(self.low), input_variables(len(self.low)))[0]
 
     @cached_property
     def input_offsets(self) -> Array:
-        return offsets_of_ranges(*self._input_limits())
+        return offsets_of_ranges(*self.input_limits())
 
     def shifted(self, offsets: Array) -> Guard:
         """The same region, for x − offsets."""

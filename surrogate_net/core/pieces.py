@@ -59,6 +59,17 @@ def slab_planes(normals: Array, slabs: Array) -> tuple[Array, Array]:
     return w.astype(np.float32).astype(np.float64), np.rint(8 * (slabs - w.sum(axis=1))) / 16
 
 
+def cut_boxes(corners: Array, sizes: Array, splits: Array) -> tuple[Array, Array, Array]:
+    """The box that each part comes from, its lowest corner and its size. A box whose splits are 0 has no parts."""
+    counts = splits.prod(axis=1)
+    owners = np.repeat(np.arange(len(splits)), counts)
+    number, places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners], splits[owners]
+    sizes = sizes[owners] / places
+    for axis in reversed(range(splits.shape[1])):
+        number, places[:, axis] = np.divmod(number, places[:, axis])
+    return owners, corners[owners] + places * sizes, sizes
+
+
 class Pieces(NamedTuple):
     """The parts of the grid, and of each block, are in C order. Coordinates u run from 0 to 1 across a last block."""
 
@@ -73,6 +84,13 @@ class Pieces(NamedTuple):
 
     def shifted(self, offsets: Array) -> Pieces:
         return self._replace(low=self.low - offsets, high=self.high - offsets)
+
+    def blocks(self) -> tuple[Array, Array]:
+        """The lowest corner and the size of each last block."""
+        corners, sizes = self.low[None], (self.high - self.low)[None]
+        for splits in (np.array([self.cells]), *self.splits):
+            _, corners, sizes = cut_boxes(corners, sizes, splits)
+        return corners, sizes
 
     def record(self) -> dict[str, Any]:
         box = {"low": self.low.tolist(), "high": self.high.tolist(), "terms": self.terms}

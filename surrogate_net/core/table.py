@@ -1,6 +1,6 @@
 """Formulas that read a table of numbers, and the plainest of them: multilinear interpolation on a regular grid."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -55,14 +55,10 @@ class _GuardWithGaps(Guard):
     @property
     def cost(self) -> float:
         """The table pays for finding its own gaps."""
-        return Guard(**_guard_fields(self)).cost
+        return Guard.of(self).cost
 
     def __str__(self) -> str:
         return f"{super().__str__()}, less the gaps between the pieces"
-
-
-def _guard_fields(guard: Guard) -> dict[str, Any]:
-    return {each.name: getattr(guard, each.name) for each in fields(Guard)}
 
 
 @dataclass(frozen=True)
@@ -95,7 +91,7 @@ class Table(Formula):
 
     def narrowed(self, guard: Guard) -> Guard:
         """The guard that also turns away the points in the gaps."""
-        return guard if self.in_gap is ZERO else _GuardWithGaps(**_guard_fields(guard), in_gap=self.in_gap)
+        return guard if self.in_gap is ZERO else _GuardWithGaps.of(guard, in_gap=self.in_gap)
 
     def shifted(self, offsets: Array) -> Table:
         return self.contents.shifted(offsets).table()
@@ -121,14 +117,18 @@ class Nodes(NamedTuple):
     def record(self) -> dict[str, Any]:
         return {"cells": [n - 1 for n in self.nodes.shape[:-1]], "nodes": to_base64(self.nodes.astype("<f4"))}
 
+    def coefficients(self) -> Array:
+        """Of each cell's own polynomial, shaped (cells, terms, outputs). The terms' powers count up in binary."""
+        rows, inputs = self.nodes, len(self.low)
+        for axis in reversed(range(inputs)):
+            rows = np.stack([np.delete(rows, -1, axis), np.diff(rows, axis=axis)], axis=inputs)
+        return rows.reshape(-1, 2**inputs, self.nodes.shape[-1])
+
     def table(self) -> Table:
         low, high, nodes = self
-        # A cell's row holds the coefficients of its own polynomial, so that one read fetches them all.
-        rows = nodes
-        for axis in reversed(range(len(low))):
-            rows = np.stack([np.delete(rows, -1, axis), np.diff(rows, axis=axis)], axis=len(low) + 1)
-        cells, corners = rows.shape[: len(low)], 2 ** len(low)
-        rows = rows.reshape(-1, nodes.shape[-1] * corners)
+        cells, corners = [count - 1 for count in nodes.shape[:-1]], 2 ** len(low)
+        # A cell's row holds all its coefficients, so that one read fetches them.
+        rows = self.coefficients().swapaxes(1, 2).reshape(-1, nodes.shape[-1] * corners)
         rows = np.pad(rows, [(0, 0), (0, -rows.shape[1] % READ)])
         _, index, fractions = locate(low, high, cells, input_variables(len(low)))
 

@@ -51,6 +51,9 @@ class _Surrogate(Schema):
     error: float
     max_error: float
     fallback_fraction: float
+    proven: bool = False
+    bound: float | None = Field(None, ge=0)
+    units: list[Annotated[float, Field(gt=0)]] | None = None
     formula: list[str] | None = None
     layers: list[StoredLayer] | None = None
     graph: StoredGraph | None = None
@@ -108,7 +111,15 @@ def loads(text: str) -> AnyNetwork | Surrogate:
     if measure and not len(measure.weights) == len(measure.floors) == network.outputs:
         raise InputError("the surrogate's measure must have a weight and a floor for each output")
     figures = {key: getattr(stored, key) for key in FIGURES}
-    return Surrogate(network, approximation, samples=samples, measure=measure, **figures)
+    units = None if stored.units is None else np.array(stored.units)
+    if units is not None and len(units) != network.outputs:
+        raise InputError("the surrogate's `units` must have a number for each output")
+    if stored.proven and approximation and (not stored.bound or units is None):
+        raise InputError("a surrogate that is `proven` needs its `bound` and its `units`")
+    proved = stored.bound if stored.proven and approximation else None
+    return Surrogate(
+        network, approximation, samples=samples, measure=measure, proved_bound=proved, units=units, **figures
+    )
 
 
 def _body(stored: _Surrogate, network: AnyNetwork, guard: Guard) -> Formula | AnyNetwork:

@@ -100,8 +100,10 @@ def pick(surrogate: Surrogate, number: int) -> Surrogate:
     pool = _pool(surrogate)
     if not 1 <= number <= len(pool.candidates):
         raise InputError(f"there are {len(pool.candidates)} candidates, and no number {number}")
-    if (found := pool.admit(pool.candidates[number - 1])) is None:
-        raise InputError(f"candidate {number} errs too much in places to be guarded; pick another")
+    if (found := pool.admit(pool.candidates[number - 1], prove=True)) is None:
+        raise InputError(
+            f"candidate {number} errs too much in places to be guarded, or could not be proved; pick another"
+        )
     return found
 
 

@@ -50,6 +50,17 @@ class Measure:
             floors[column(name)] = _positive(floor, f"the floor of {name}")
         return cls(factors, floors)
 
+    def least_units(self, y: Array) -> Array:
+        """The least difference in each output that counts as an error of 1, given the outputs on the samples."""
+        # The floor gives a constant output a scale, at the level of float32 rounding.
+        spread = np.maximum(y.std(axis=0), 1e-6 * np.abs(y).max(axis=0) + 1e-30 * ~y.any(axis=0))
+        return np.where(self.floors > 0, self.floors, spread) / self.weights
+
+    @property
+    def relative_units(self) -> Array:
+        """How much that difference grows with each output's size."""
+        return (self.floors > 0) / self.weights
+
     @property
     def is_plain(self) -> bool:
         return not self.floors.any() and bool(np.all(self.weights == 1))

@@ -25,6 +25,7 @@ from surrogate_net.symbolic.formula import Formula
 
 SHAPING = ("ellipsoid", "shear", "cores")
 FIGURES = ("method", "description", "tolerance", "error", "max_error", "fallback_fraction")
+PROMISE = 10  # tolerances, which no trusted point's error may pass
 _GATHER_COST = 600  # in multiply-adds: to find, gather and scatter one untrusted point
 # Layer by layer, a multiply-add is measured to take this share of its time in a formula.
 LAYER_PRICE = 0.55
@@ -48,6 +49,8 @@ class Surrogate:
 
     `error`, `max_error` and `fallback_fraction` come from samples that neither fitting nor selection saw.
     If nothing met the tolerance, `approximation` is None, `method` is "exact" and `description` says why.
+
+    `bound` is the largest error at any input. If `proven`, it is proved. If not, a search found no larger one.
     """
 
     network: AnyNetwork
@@ -61,13 +64,30 @@ class Surrogate:
     samples: Array | None = field(default=None, repr=False)  # a few, which `explain` uses
     pool: object = field(default=None, repr=False)  # the simplifier's record of all that it tried; not saved
     measure: Measure | None = None  # of the errors, if outputs are weighted or relative
+    proved_bound: float | None = None
+    units: Array | None = field(default=None, repr=False)  # the least difference in each output that is an error of 1
+
+    @property
+    def proven(self) -> bool:
+        return self.approximation is None or self.proved_bound is not None
+
+    @property
+    def bound(self) -> float:
+        return 0.0 if self.approximation is None else self.proved_bound or PROMISE * self.tolerance
+
+    @property
+    def promise(self) -> str:
+        """The bound and its kind, as a clause."""
+        if self.proven:
+            return f"proved to err by at most {100 * self.bound:.3g}% at any input"
+        return f"not proved, but a search found no error over {100 * self.bound:.3g}%"
 
     def __repr__(self) -> str:
         if self.approximation is None:
             return f"{self.network!r}, kept exact: {self.description}"
         return (
             f"Surrogate of a {self.network!r}: {self.description}; {self.measure or 'error'} {self.error:.2%} "
-            f"(largest {self.max_error:.1%}), {self.fallback_fraction:.3%} of samples fall back"
+            f"(largest {self.max_error:.1%}), {self.fallback_fraction:.3%} of samples fall back; {self.promise}"
         )
 
     def __getstate__(self) -> dict[str, object]:
@@ -99,6 +119,9 @@ class Surrogate:
 
     def to_json(self) -> str:
         record = {"network_hash": self.network.hash} | {key: getattr(self, key) for key in FIGURES}
+        record |= {"proven": self.proven, "bound": self.bound}
+        if self.units is not None:
+            record["units"] = self.units.tolist()
         if self.measure:
             record["measure"] = {"weights": self.measure.weights.tolist(), "floors": self.measure.floors.tolist()}
         if self.samples is not None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ import numpy as np
 from surrogate_net.arrays import Array
 from surrogate_net.core.approximation import Approximation, centred, within
 from surrogate_net.core.guard import Guard
-from surrogate_net.network.surrogate import Surrogate, fallback_cost, price
+from surrogate_net.network.surrogate import PROMISE, Surrogate, fallback_cost, price
 from surrogate_net.simplifier.bodies import Body, answers, has_integers, seconds_per_row
+from surrogate_net.simplifier.budget import Budget
 from surrogate_net.simplifier.probing import PROBE_LIMIT
 from surrogate_net.simplifier.problem import Problem, Rows
+from surrogate_net.simplifier.proving import PROOF_SECONDS, Outcome, proof_of
 
 # A further test of a candidate, which it is given as a function of rows.
 Accept = Callable[[Callable[[Array], Array]], bool]
@@ -42,6 +44,7 @@ class Candidate:
     suspects: Array | None = None
     limits: Array | None = None  # on the outputs
     failures: Array | None = None  # some of the probes at which it erred too much
+    proof: Outcome | None = None
 
     @property
     def approximation(self) -> Approximation:
@@ -54,6 +57,7 @@ class CandidatePool:
         self.problem, self._cost_to_beat, self.max_fallback = problem, cost_to_beat, max_fallback
         self._accept = accept
         self.candidates: list[Candidate] = []
+        self.proof_budget = Budget(PROOF_SECONDS)
         whole = problem.probers[0].widest
         self._least_guard = Guard(whole.low, whole.high, np.ones((1,) * whole.trusted.ndim, bool))
         # An integer layer can test a wide box by the way.
@@ -132,29 +136,75 @@ class CandidatePool:
 
         return self._accept is None or self._accept(guarded)
 
+    def best(self) -> Surrogate | None:
+        """The cheapest candidate that holds up after any proof, which may shrink its guard and so raise its cost."""
+        for candidate in self.ranking():
+            if candidate.proof is None and (self.problem.needs_proof or self.problem.tries_proof):
+                self._prove(candidate)
+                return self.best()
+            if surrogate := self.surrogate(candidate):
+                return surrogate
+        return None
+
+    def _prove(self, candidate: Candidate) -> None:
+        """Put the candidate back with the outcome, and with the guard that the proof leaves."""
+        problem, place = self.problem, self.candidates.index(candidate)
+        outcome = proof_of(problem, candidate.approximation, self.proof_budget, self.max_fallback)
+        if outcome.bound is None and problem.needs_proof:
+            self.candidates[place] = replace(candidate, passed=False, proof=outcome)
+        elif outcome.bound is None and len(outcome.counterexamples):
+            self.candidates[place] = replace(candidate, passed=False)
+            suspects = [outcome.counterexamples, *([] if candidate.suspects is None else [candidate.suspects])]
+            self.enter(candidate.method, candidate.description, candidate.body, np.vstack(suspects))
+            self.candidates[place] = self.candidates.pop()
+        else:
+            kept = outcome.approximation
+            errors, in_range = self._errors(kept.body, problem.selection)
+            trusted = in_range & kept.guard.trusts(problem.selection.x)
+            score = _score(errors, trusted)
+            self.candidates[place] = replace(
+                candidate,
+                body=kept.body,
+                guard=Guard.of(kept.guard),
+                score=score,
+                cost=price(kept) + fallback_cost(problem.network, score.fallback),
+                passed=self._meets_tolerance(errors, trusted),
+                proof=outcome,
+            )
+
     def surrogate(self, candidate: Candidate) -> Surrogate | None:
         """The candidate with its scores on the rows that neither fitting nor selection saw, if they hold up."""
         problem, approximation = self.problem, candidate.approximation
         errors, in_range = self._errors(candidate.body, problem.test)
         score = _score(errors, in_range & approximation.guard.trusts(problem.test.x))
-        if score.error > problem.tolerance or score.max_error > 10 * problem.tolerance:
+        if score.error > problem.tolerance or score.max_error > PROMISE * problem.tolerance:
             return None
         about = candidate.method, candidate.description, problem.tolerance, *score
         measure = None if problem.measure.is_plain else problem.measure
-        return Surrogate(problem.network, approximation, *about, problem.kept_samples, self, measure)
+        bound = candidate.proof.bound if candidate.proof else None
+        return Surrogate(
+            problem.network, approximation, *about, problem.kept_samples, self, measure, bound, problem.least_units
+        )
 
-    def admit(self, candidate: Candidate) -> Surrogate | None:
+    def admit(self, candidate: Candidate, prove: bool = False) -> Surrogate | None:
         """Any candidate as a surrogate, at this tolerance or else at a looser one that it meets."""
-        if candidate.passed and (surrogate := self.surrogate(candidate)):
-            return surrogate
+
+        def surrogate(problem: Problem, entry: Candidate | None) -> Surrogate | None:
+            alone = CandidatePool(problem, math.inf, self.max_fallback, None)
+            alone.proof_budget = Budget(self.proof_budget.seconds)
+            if entry:
+                alone.candidates.append(entry)
+            else:
+                entry = alone.enter(candidate.method, candidate.description, candidate.body, candidate.suspects)
+            found = alone.best() if prove else alone.surrogate(entry) if entry.passed else None
+            return found and replace(found, pool=self if problem is self.problem else alone)
+
+        if candidate.passed and (found := surrogate(self.problem, candidate)):
+            return found
         for slack in (1.1, 1.6, 2.5):
             tolerance = float(f"{slack * max(candidate.score.error, self.problem.tolerance / 1.1):.2g}")
-            if tolerance >= 1:
-                break
-            alone = CandidatePool(self.problem.with_tolerance(tolerance), math.inf, self.max_fallback, None)
-            again = alone.enter(candidate.method, candidate.description, candidate.body, candidate.suspects)
-            if again.passed and (surrogate := alone.surrogate(again)):
-                return surrogate
+            if tolerance < 1 and (found := surrogate(self.problem.with_tolerance(tolerance), None)):
+                return found
         return None
 
     def _errors(self, body: Body, rows: Rows) -> tuple[Array, Array]:

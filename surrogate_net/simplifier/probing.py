@@ -37,8 +37,8 @@ def _worst(x: Array, errors: Array, guard: Guard, wanted: int) -> Array:
 class Prober:
     """Holds the exact network's answers at the probes, which serve every candidate.
 
-    `share` is that of the full number of probes, and `cost` the network's. A region that holds a `tighter` one takes
-    its near probes from that.
+    `share` is that of the full number of probes, and `cost` the network's. `steered` gives further probes for a region.
+    A region that holds a `tighter` one takes its near probes from that.
     """
 
     def __init__(
@@ -49,10 +49,11 @@ class Prober:
         seed: int,
         share: float,
         cost: float,
+        steered: Callable[[Region], Array],
         tighter: Prober | None = None,
     ) -> None:
         self._exact, self._samples, self._seed, self._tighter = exact, samples, seed, tighter
-        self.region, self.widest = region, region.widest
+        self.region, self.widest, self._steered = region, region.widest, steered
         self._random, self._near = round(share * RANDOM_PROBES), round(min(2 * share, 1) * _NEAR_PROBES)
         self._climbers = round(share * _CLIMBERS)
         # Each climb takes out only the cells in which it fails, so scattered errors could keep it going for minutes.
@@ -81,7 +82,7 @@ class Prober:
     def anywhere(self) -> Probes:
         rng = np.random.default_rng(self._seed + 3)
         beside = (self._tighter or self).region.around(self._samples[: self._near], self._near, 0.6, rng)
-        x = np.vstack([self.region.anywhere(self._random, rng), beside])
+        x = np.vstack([self._steered(self.region), self.region.anywhere(self._random, rng), beside])
         return x, self._exact(x)
 
     def guard(
@@ -120,9 +121,7 @@ class Prober:
                 guard = replace(guard, trusted=guard.trusted & False)
             if hopeless(guard):
                 break
-        if guard.trusted.all() or not guard.trusted.any():
-            guard = replace(guard, trusted=np.full((1,) * guard.trusted.ndim, guard.trusted.all()))
-        return guard
+        return guard.merged
 
     def _climb(
         self, errors_at: Callable[[Array, Array], Array], guard: Guard, x: Array, rng: np.random.Generator

@@ -12,12 +12,15 @@ from surrogate_net.arrays import Array, as_rows, require_finite
 from surrogate_net.errors import InputError
 from surrogate_net.network.measure import Measure, Relative, Weights
 from surrogate_net.network.network import AnyNetwork
+from surrogate_net.proof import prover
 from surrogate_net.simplifier.budget import PRODUCT_SECONDS, Budget
+from surrogate_net.simplifier.extremes import around, extreme_points, sharpest
 from surrogate_net.simplifier.probing import PROBE_LIMIT, RANDOM_PROBES, Prober
-from surrogate_net.simplifier.regions import margins_of, regions_of
+from surrogate_net.simplifier.regions import Region, margins_of, regions_of
 
 MIN_SAMPLES = 100
 MAX_INPUTS = 512
+ALWAYS_PROVED, SOMETIMES_PROVED = 4, 8  # inputs that vary
 _LARGEST_INPUT = 1e30
 _FIT_ROWS, _COVER_ROWS, _HELD_OUT_ROWS = 6000, 3000, 100_000
 _COVER_WEIGHT = 0.1
@@ -35,7 +38,10 @@ class Rows(NamedTuple):
 
 
 class Problem:
-    """`scale` is the difference in each output that counts as an error of 1, or its RMS if the output is relative."""
+    """`scale` is the difference in each output that counts as an error of 1, or its RMS if the output is relative.
+
+    `prove` is as for `simplify`.
+    """
 
     def __init__(
         self,
@@ -46,11 +52,14 @@ class Problem:
         budget: Budget | None = None,
         weights: Weights = None,
         relative: Relative = False,
+        prove: bool | None = False,
     ) -> None:
         if not 0 < tolerance < 1:
             raise InputError(f"the tolerance is a fraction between 0 and 1, such as 0.01, not {tolerance}")
         if network.inputs > MAX_INPUTS:
             raise InputError(f"a network of {network.inputs} inputs is past the simplifier's limit of {MAX_INPUTS}")
+        if prove:
+            prover.require_few_inputs(network.inputs)
         x = as_rows(samples, network.inputs, "samples")
         require_finite(x, "samples")
         if len(x) < MIN_SAMPLES:
@@ -67,15 +76,17 @@ class Problem:
         self.test, self.selection = (Rows(x[rows], y[rows].copy()) for rows in (slice(held), slice(held, 2 * held)))
         self.samples = fit = x[2 * held :]
         self.measure = measure = Measure.of(network.output_names, y, weights, relative)
-        # The floor gives a constant output a scale, at the level of float32 rounding.
-        spread = np.maximum(y.std(axis=0), 1e-6 * np.abs(y).max(axis=0) + 1e-30 * ~y.any(axis=0))
-        self.least_units = np.where(measure.floors > 0, measure.floors, spread) / measure.weights
+        self.least_units = measure.least_units(y)
         self.scale = np.sqrt(np.mean(self.units(y) ** 2, axis=0)) if measure.floors.any() else self.least_units
 
         probes = max(min(_PROBED_NUMBERS / width, _PROBED_WORK / network.cost), 2 * _FEWEST_ROWS)
         margins = margins_of(x[held:], lambda a, b: bool(self.errors(self.exact(a), self.exact(b)).max() > 1))
         share, (*looser, tightest) = min(probes / RANDOM_PROBES, 1), regions_of(x[held:], margins)
-        about = x[held:], seed, share, network.cost
+        varying, is_in_reach = np.count_nonzero(np.ptp(x, axis=0)), network.inputs <= prover.MAX_INPUTS
+        self.needs_proof = varying <= ALWAYS_PROVED and is_in_reach if prove is None else prove
+        self.tries_proof = varying <= SOMETIMES_PROVED and is_in_reach and prove is None
+        self.peaks = x[:0]  # narrow ones, once the probes are made
+        about = x[held:], seed, share, network.cost, self._steered_probes
         self.prober = Prober(self.exact, tightest, *about)
         self.probers = [*(Prober(self.exact, one, *about, self.prober) for one in looser), self.prober]
 
@@ -93,11 +104,20 @@ class Problem:
         self.budget.spend(len(x) * (2 * PRODUCT_SECONDS * self.network.cost + 1e-8 * self.network.inputs))
         return self.network(x)
 
+    def _steered_probes(self, region: Region) -> Array:
+        """A proof finds narrow peaks by itself."""
+        if self.needs_proof:
+            return self.samples[:0]
+        found = extreme_points(self.network.graph, region, self.selection.x, self.budget)
+        peaks, heights = sharpest(found, region, self.exact, self.errors, self.seed)
+        self.peaks = peaks[heights > PROBE_LIMIT * self.tolerance]
+        return np.vstack([found, around(peaks, region, self.seed)])
+
     def units(self, exact: Array) -> Array:
         """The differences from these rows of outputs that count as an error of 1."""
         if not self.measure.floors.any():
             return np.broadcast_to(self.least_units, exact.shape)
-        return self.least_units + np.where(self.measure.floors > 0, np.abs(exact), 0) / self.measure.weights
+        return self.least_units + np.where(self.measure.floors > 0, np.abs(exact), 0) * self.measure.relative_units
 
     def errors(self, predicted: Array, exact: Array) -> Array:
         """For each row and output. Where the network has no finite answer, only another such answer is right."""

@@ -99,6 +99,10 @@ class Cells:
         """The points moved by `steps` cells along each coordinate, and clipped to the box."""
         return self._inputs_at(self.widest.coordinates(x) + steps * self.widest.cell_size)
 
+    def pulled_in(self, x: Array) -> Array:
+        """The points, with any that lie outside the region moved to its edge."""
+        return self.moved(x, 0)
+
     def _inputs_at(self, points: Array) -> Array:
         inset = 1e-6 * (self.widest.high - self.widest.low)  # or rounding could leave a point on a face outside
         return self.widest.inputs_at(np.clip(points, self.widest.low + inset, self.widest.high - inset))
@@ -175,6 +179,14 @@ class Ellipsoid:
     def moved(self, x: Array, steps: Array) -> Array:
         """The points moved by `steps` standard deviations along each principal axis, and clipped to the box."""
         return np.clip(x + steps @ self._axes, self.widest.low, self.widest.high)
+
+    def pulled_in(self, x: Array) -> Array:
+        """The points, with any that lie outside the region moved to its edge."""
+        x = self.moved(x, np.zeros_like(x))
+        if self.widest.ellipsoid is None:
+            return x
+        shrinking = np.minimum(1.049 * self._radii.max() / (self._radius(x) + 1e-300), 1)
+        return self._centre + (x - self._centre) * shrinking[:, None]
 
     def anywhere(self, count: int, rng: np.random.Generator) -> Array:
         """Random probes, half at the samples' own radii and half evenly over all radii."""

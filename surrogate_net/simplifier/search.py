@@ -20,6 +20,7 @@ from surrogate_net.simplifier.methods import distilling, neuron, piecewise, poly
 from surrogate_net.simplifier.methods.families import FAMILIES
 from surrogate_net.simplifier.pool import Accept, CandidatePool
 from surrogate_net.simplifier.problem import Problem
+from surrogate_net.simplifier.proving import PROOF_SECONDS
 
 # "auto" takes them in this order: an early cheap winner spares the later ones their dearer candidates.
 METHODS: dict[str, Callable[[CandidatePool], None]] = {
@@ -51,6 +52,8 @@ def simplify(
     weights: Weights = None,
     relative: Relative = False,
     interactive: bool = True,
+    prove: bool | None = None,
+    proof_budget: float = PROOF_SECONDS,
 ) -> Surrogate:
     """The cheapest guarded surrogate whose RMS error on `samples` is within `tolerance` of each output's spread.
 
@@ -62,6 +65,9 @@ def simplify(
     `budget` bounds the search, in modelled seconds. `weights` multiply the outputs' errors, by name or in order.
     `relative` names the outputs whose error is measured against their own size, or maps them to floors that are added
     to it; True means all. If `interactive`, a terminal shows a progress bar, and Ctrl-C gives the best so far.
+
+    With `prove`, the surrogate is trusted only where its bound is proved, within `proof_budget` modelled seconds. That
+    is the default for up to four inputs. With five to eight a short proof is tried, unless `prove` is False.
     """
     if method != "auto" and method not in METHODS:
         raise unknown("method", method, ["auto", *METHODS])
@@ -77,10 +83,12 @@ def simplify(
     )
     task = bar.add_task("Sampling the network", total=1)
     work = Budget(budget, lambda share: bar.update(task, completed=share))
+    proving = Budget(proof_budget, work.report)
     with threadpool_limits(1), bar:  # one thread, so that the result does not depend on the number of cores
-        problem = Problem(network, samples, tolerance, seed, work, weights, relative)
+        problem = Problem(network, samples, tolerance, seed, work, weights, relative, prove)
         cost_to_beat = price(network) / _CLEAR_GAIN if method == "auto" else math.inf
         pool = CandidatePool(problem, cost_to_beat, max_fallback, accept)
+        pool.proof_budget = proving
         try:
             for name in METHODS if method == "auto" else [method]:
                 bar.update(task, description=f"Trying {name} forms")
@@ -90,9 +98,11 @@ def simplify(
             if not interactive:
                 raise
             logging.getLogger("eddyfold").warning("the search was interrupted, and gives its best so far")
-
-    for winner in pool.ranking():
-        if surrogate := pool.surrogate(winner):
+        bar.update(task, description="Proving the bound", completed=0)
+        if surrogate := pool.best():
             return surrogate
+
     reason = f"no {'cheaper' if method == 'auto' else method} form met the tolerance of {tolerance:.3g}"
+    if any(candidate.proof and not candidate.passed for candidate in pool.candidates):
+        reason += " where its bound could be proved; raise the proof's budget, or do without a proof"
     return Surrogate(network, None, "exact", reason, tolerance, samples=problem.kept_samples, pool=pool)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surrogate_net.arrays import Array
+from surrogate_net.core.pieces import cut_boxes
 
 _JITTER, _JITTER_WEIGHT = 0.2, 0.2  # in blocks, and against the sample itself
 
@@ -32,13 +33,8 @@ class BlockTree:
 
     def blocks(self, splits: Array) -> Boxes:
         """Of all the cells, in order. A cell whose splits are 0 has none."""
-        counts = splits.prod(axis=1)
-        owners = np.repeat(np.arange(len(splits)), counts)
-        number, places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners], splits[owners]
-        sizes = self.cells.sizes[owners] / places
-        for axis in reversed(range(splits.shape[1])):
-            number, places[:, axis] = np.divmod(number, places[:, axis])
-        return Boxes(owners, self.cells.corners[owners] + places * sizes, sizes, self._masses(splits, owners))
+        owners, corners, sizes = cut_boxes(self.cells.corners, self.cells.sizes, splits)
+        return Boxes(owners, corners, sizes, self._masses(splits, owners))
 
     def deepen(self, splits: Array, blocks: Boxes) -> None:
         """Settle these splits, so that their blocks become the cells."""

@@ -1,0 +1,1 @@
+"""Proved bounds on the difference between a network and its surrogate."""
