@@ -10,10 +10,29 @@ from surrogate_net.core.activations import Activation
 from surrogate_net.core.builder import GraphBuilder
 from surrogate_net.core.graph import Graph
 from surrogate_net.core.steps import Dense, Elementwise
-from surrogate_net.symbolic.evaluate import derivative
+from surrogate_net.symbolic.evaluate import derivative, differentiate
 from surrogate_net.symbolic.expr import ONE, ZERO, substitute, total, variable
 
 _FEW_TERMS = 4  # a longer sum is a dense layer
+
+
+def adjoints(graph: Graph, values: Array, targets: Array | int) -> Array:
+    """For each column of `values`, the derivative of its target by every value. The dense layers must be linear."""
+    found = np.zeros_like(values)
+    found[targets, np.arange(values.shape[1])] = 1
+    for step, start in zip(graph.steps[::-1], graph.starts[-2::-1], strict=True):
+        own = found[start : start + step.width]
+        if isinstance(step, Dense):
+            parts = [(step.sources, step.layer.weights.T @ own)]
+        else:
+            assert isinstance(step, Elementwise)
+            operands = [*values[step.sources], *step.constants[:, :, None]]
+            slopes = differentiate(step.expression, operands.__getitem__, list(map(variable, range(len(step.sources)))))
+            parts = [(row, np.where(own == 0, 0, own * slope)) for row, slope in zip(step.sources, slopes, strict=True)]
+        for sources, part in parts:
+            for source, row in zip(sources, part, strict=True):
+                found[source] += row
+    return found
 
 
 class Differentiation:

@@ -9,15 +9,13 @@ from collections.abc import Callable
 import numpy as np
 
 from surrogate_net.arrays import Array
-from surrogate_net.core.differentiation import Differentiation
+from surrogate_net.core.differentiation import Differentiation, adjoints
 from surrogate_net.core.graph import Graph
-from surrogate_net.core.steps import Dense, Elementwise
+from surrogate_net.core.steps import Dense
 from surrogate_net.proof.graphs import enclosure
 from surrogate_net.proof.taylor import TaylorModel
 from surrogate_net.simplifier.budget import PRODUCT_SECONDS, Budget
 from surrogate_net.simplifier.regions import Region
-from surrogate_net.symbolic.evaluate import differentiate
-from surrogate_net.symbolic.expr import variable
 
 _HALVINGS = 7  # of each input's range
 _STEPS = np.geomspace(1, 0.002, 60)  # in cells or standard deviations
@@ -81,27 +79,9 @@ def _by_gradient(graph: Graph, targets: Array, signs: Array, x: Array, region: R
         values = graph.values(x.T)
         is_higher = signs * values[targets, each] > highest
         best[is_higher], highest[is_higher] = x[is_higher], (signs * values[targets, each])[is_higher]
-        slopes = np.nan_to_num(signs * (axes @ _gradients(graph, values, targets)), posinf=0, neginf=0).T
+        slopes = np.nan_to_num(signs * (axes @ adjoints(graph, values, targets)[:inputs]), posinf=0, neginf=0).T
         x = region.pulled_in(region.moved(x, step * slopes / (np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300)))
     return best
-
-
-def _gradients(graph: Graph, values: Array, targets: Array) -> Array:
-    """Of each column's own target, in a graph whose dense layers are linear."""
-    adjoints = np.zeros_like(values)
-    adjoints[targets, np.arange(len(targets))] = 1
-    for step, start in zip(graph.steps[::-1], graph.starts[-2::-1], strict=True):
-        own = adjoints[start : start + step.width]
-        if isinstance(step, Dense):
-            np.add.at(adjoints, step.sources, step.layer.weights.T @ own)
-        elif isinstance(step, Elementwise):
-            operands = [*values[step.sources], *step.constants[:, :, None]]
-            leaves = list(map(variable, range(len(step.sources))))
-            for sources, slope in zip(
-                step.sources, differentiate(step.expression, operands.__getitem__, leaves), strict=True
-            ):
-                np.add.at(adjoints, sources, np.where(own == 0, 0, own * slope))
-    return adjoints[: graph.inputs]
 
 
 def sharpest(

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from surrogate_net.arrays import Array
+from surrogate_net.network.network import Network
 from surrogate_net.simplifier.budget import PRODUCT_SECONDS
 from surrogate_net.simplifier.problem import Problem
 from surrogate_net.symbolic.evaluate import differentiate, evaluate
@@ -102,3 +103,24 @@ def polish_formula(formula: Formula, problem: Problem, steps: int = 60) -> Formu
     best = minimise(problem, np.array([number.value for number in numbers]), predict, jacobians, steps).parameters
     fitted = dict(zip(slots, map(as_expr, best), strict=True))
     return Formula(formula.inputs, tuple(substitute(expressions, fitted)))
+
+
+def polish_network(network: Network, problem: Problem, steps: int) -> Network:
+    """Adjust every weight and bias."""
+    start, x = network.parameters, np.ascontiguousarray(problem.x.T)
+    if len(start) > MAX_PARAMETERS or steps * step_seconds(problem, len(start)) > problem.budget.left:
+        return network
+
+    def predict(parameters: Array) -> Array:
+        return network.with_parameters(parameters).predict(problem.x)
+
+    def jacobians(parameters: Array) -> Iterable[Array]:
+        caches = (current := network.with_parameters(parameters)).forward(x)[1]
+        for seed in np.eye(network.outputs):
+            rows = []
+            for cache, (_, d_z) in zip(caches, current.sensitivities(caches, seed[:, None]), strict=True):
+                slopes, inputs = d_z.astype(np.float32), cache.a.astype(np.float32)
+                rows += [*(slope * inputs for slope in slopes), slopes]
+            yield np.vstack(rows)
+
+    return network.with_parameters(minimise(problem, start, predict, jacobians, steps, 1e-4).parameters)

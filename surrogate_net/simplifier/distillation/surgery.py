@@ -90,7 +90,7 @@ def sensitivity(trainer: Trainer, layers: Sequence[Layer]) -> float:
     return float(squares / trainer.problem.network.outputs) ** 0.5 + 1e-30
 
 
-def _pruned(layers: Sequence[Layer], inputs: list[Array], pulls: list[Array], bargain: float) -> list[Layer]:
+def merged(layers: Sequence[Layer], inputs: list[Array], pulls: list[Array], bargain: float) -> list[Layer]:
     """With neurons merged into the others. The next to go is the one that does least harm for the work that it saves.
 
     That harm is the part of its values that the others cannot give, times the errors' slope by them.
@@ -156,12 +156,12 @@ def cut(trainer: Trainer, layers: Sequence[Layer], bargain: float) -> list[Layer
         changed += [layer] if is_narrow[n] or is_narrow[n + 1] else _factored(layer, inputs[n], pulls[n], bargain)
     if len(changed) > len(layers):
         inputs, pulls = _moments(trainer, changed)
-    return multiplied_out(_pruned(changed, inputs, pulls, bargain))
+    return multiplied_out(merged(changed, inputs, pulls, bargain))
 
 
 def trimmed(trainer: Trainer, layers: Sequence[Layer], bargain: float) -> list[Layer]:
     """With fewer neurons, as `cut` gives, but judged at the guard's probes: a ReLU may be on for very few rows."""
-    return _pruned(layers, *_moments(trainer, layers, trainer.probes()), bargain)
+    return merged(layers, *_moments(trainer, layers, trainer.probes()), bargain)
 
 
 def multiplied_out(layers: Sequence[Layer]) -> list[Layer]:

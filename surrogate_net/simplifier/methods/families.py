@@ -52,19 +52,24 @@ def _bases(family: str, low: float, high: float) -> Iterator[Expr]:
 
 
 def alternatives(
-    s: Array, target: Array, weights: Array, limits: tuple[float, float], families: Sequence[str]
+    s: Array,
+    target: Array,
+    weights: Array,
+    limits: tuple[float, float],
+    families: Sequence[str],
+    degrees: Sequence[int],
 ) -> list[Alternative]:
     """The best weighted least-squares fit to `target` for each family and degree."""
     best: dict[tuple[str, int], tuple[float, Alternative]] = {}
     for family in families:
         for base in _bases(family, *limits):
-            terms = chebyshev.chebvander(evaluate([base], lambda _: s)[0], MAX_DEGREE).T
+            terms = chebyshev.chebvander(evaluate([base], lambda _: s)[0], max(degrees)).T
             weighted = terms * weights
             normal, moments = weighted @ terms.T, weighted @ target
             normal += 1e-12 * normal[0, 0] * np.eye(len(normal))
             # A plain power's shift and scale fold into the neuron's weights, and so cost nothing.
             base_cost = 0 if family == "power" else cost([base]) - cost([(S - 2) * 2 + 2])
-            for degree in range(0 if family == "power" else 1, MAX_DEGREE + 1):
+            for degree in (degree for degree in degrees if degree or family == "power"):
                 series = np.linalg.solve(normal[: degree + 1, : degree + 1], moments[: degree + 1])
                 values = series @ terms[: degree + 1]
                 error = float(weights @ (values - target) ** 2)
