@@ -9,7 +9,7 @@ import typer
 from solver.case.files import locate, read_toml, shipped_names
 from surrogate_net.errors import InputError, unknown
 
-_KINDS = ("case", "closure")
+_KINDS = ("case", "closure", "wall law")
 
 
 def _about(kind: str, name: str) -> str:

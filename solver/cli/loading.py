@@ -74,9 +74,9 @@ def _imported(model: str, described: list[str] | None) -> Imported:
 
     if not is_closure(model):
         return read(model, **_options(described))
-    from solver.physics.closures.definition import load_closure
+    from solver.physics.wall_law import load_closure_or_law
 
-    if (closure := load_closure(model)).network is None:
+    if (closure := load_closure_or_law(model)).network is None:
         raise InputError(f"the closure {model!r} has no network")
     return read(closure.surrogate or closure.network, **_options(described))
 
