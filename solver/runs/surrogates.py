@@ -128,7 +128,7 @@ def fit_to_case(
     given, law = load_closure(case.closure.name), wall_law_of(case)
     if law and law.network and law.network.hash == network.hash:
         samples = _sample_walls(case, given, threads, bars, ALONE)
-        return _fit(law, samples, tolerance, bars, method=method, seed=seed, budget=budget)
+        return _fit(law, samples, tolerance, bars, method=method, seed=seed, **options)
     same = given.network is not None and given.network.hash == network.hash
     if not same and network.input_names != tuple(given.formulas.inputs):
         raise InputError(

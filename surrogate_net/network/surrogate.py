@@ -117,10 +117,11 @@ class Surrogate:
         """(n, inputs) → (n, outputs), compiled, in the precision of `x`."""
         return self._compiled(x)
 
-    def to_json(self) -> str:
+    def to_json(self, with_bound: bool = True) -> str:
         record = {"network_hash": self.network.hash} | {key: getattr(self, key) for key in FIGURES}
-        record |= {"proven": self.proven, "bound": self.bound}
-        if self.units is not None:
+        if with_bound:
+            record |= {"proven": self.proven, "bound": self.bound}
+        if with_bound and self.units is not None:
             record["units"] = self.units.tolist()
         if self.measure:
             record["measure"] = {"weights": self.measure.weights.tolist(), "floors": self.measure.floors.tolist()}

@@ -35,7 +35,7 @@ def closure_contents(closure: Closure, mode: str) -> list[object]:
     """All of a closure that decides a run in this mode. Its ranges decide whether the run fails."""
     surrogate = closure.surrogate if mode == "surrogate" else None
     ranges = [(name, limits.tolist()) for name, limits in closure.ranges.items()]
-    return [closure.hash, surrogate.to_json() if surrogate else None, *ranges]
+    return [closure.hash, surrogate.to_json(with_bound=False) if surrogate else None, *ranges]
 
 
 def closure_contents_of(case: Case) -> list[object]:

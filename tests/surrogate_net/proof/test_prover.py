@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from solver.case.files import SHIPPED
 from surrogate_net import InputError, Network, Surrogate, export, load, pick, prove, simplify
 from surrogate_net.core.approximation import Approximation
 from surrogate_net.core.guard import Guard
@@ -135,3 +136,9 @@ def test_a_plain_network_or_one_of_many_inputs_is_refused(trained):
         prove(trained)
     with pytest.raises(InputError, match="at most 24 inputs"):
         simplify(Network.random([30, 2, 1]), np.zeros((200, 30)), prove=True)
+
+
+def test_the_shipped_surrogate_is_proved():
+    shipped = load(SHIPPED / "closures" / "network.json")
+    assert shipped.proven
+    assert prove(shipped)
