@@ -11,6 +11,7 @@ MAX_NETWORK_OUTPUTS = 1000
 
 PREDICTED = tuple(f"{u}_new" for u in VELOCITY)  # the next stage's velocity, while it is worked out
 RATES = tuple(f"{u}_rate" for u in VELOCITY)  # the last stage's acceleration
+UNCOVERED = tuple(f"{u}_uncovered" for u in VELOCITY)  # 0 where a body covers the component, and else 1
 DIAGONAL = tuple(f"d{u}d{x}" for u, x in zip(VELOCITY, AXIS_NAMES, strict=True))
 # Of the dynamic procedure: the velocity at the centres and under the test filter, Δ² |S| S_ij, L_ij M_ij and M_ij M_ij.
 CENTRED, TEST_FILTERED = (tuple(f"{u}_{role}" for u in VELOCITY) for role in ("centred", "hat"))
@@ -68,6 +69,7 @@ FIELDS: dict[str, FieldSpec] = {
     "phi": FieldSpec(),  # the potential that a projection removes
     **{names[i]: FieldSpec(i, halo_of=VELOCITY[i]) for names in (PREDICTED, TEST_FILTERED) for i in AXES},
     **{RATES[i]: FieldSpec(i, has_halo=False) for i in AXES},
+    **{UNCOVERED[i]: FieldSpec(i, has_halo=False) for i in AXES},
     **dict.fromkeys(DIAGONAL, FieldSpec(fixed_on={"wall": AXES}, is_saved=True)),  # no fluid is stretched on a wall
     **dict.fromkeys(network_outputs(MAX_NETWORK_OUTPUTS), FieldSpec(is_saved=True)),
     **dict.fromkeys(held_outputs(MAX_NETWORK_OUTPUTS), FieldSpec(has_halo=False, is_saved=True)),

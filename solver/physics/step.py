@@ -16,7 +16,7 @@ from solver.physics.boundaries import Boundaries
 from solver.physics.closures.context import ClosureContext
 from solver.physics.closures.definition import Closure
 from solver.physics.closures.model import ClosureModel
-from solver.physics.fields import IN_FLUID, PREDICTED, RATES
+from solver.physics.fields import IN_FLUID, PREDICTED, RATES, UNCOVERED
 from solver.physics.forcing import Forcing
 from solver.physics.measures import Measures, measuring, parted
 from solver.physics.momentum import ADVECTION_LIMIT, RK3_STAGES, Momentum, Stage, Terms
@@ -29,7 +29,7 @@ from solver.physics.transport import EddyDiffusivity
 from solver.physics.wall_transfer import WallTransfer
 from solver.physics.walls import Walls
 from surrogate_net.arrays import Array
-from surrogate_net.symbolic.expr import ZERO, call, variable
+from surrogate_net.symbolic.expr import ZERO, Expr, call, variable
 
 _PROJECTIONS_AROUND_BODIES = 10  # at the start, since each puts a little flow back into them
 
@@ -46,6 +46,8 @@ def needed_fields(case: Case, grid: Grid, closure: Closure) -> list[str]:
         names.append("p")
     if any(body.model for body in case.bodies):
         names += IN_FLUID
+    if case.bodies and (case.forcing.force or any(any(keys.buoyancy) for keys in case.scalars.values())):
+        names += UNCOVERED
     return names
 
 
@@ -69,16 +71,23 @@ class Flow:
         self._wall_transfers = [
             WallTransfer(scalar, self.walls, case.fluid.viscosity) for scalar in self.scalars if scalar.modelled
         ]
-        force = [self.sources.force(i, self.scalars.in_force) for i in AXES]
         self.limits = None
         if self.scalars or case.forcing.force:
             self.limits = SourceLimits(self.stencils, self.sources, self.scalars, self.boundaries.prescribed.duration)
         in_fluid = IN_FLUID if self.bodies.modelled else ()
-        terms = Terms(self.nu_t, self.forcing, implicit, "p" in self.state, force, in_fluid)
+        terms = Terms(self.nu_t, self.forcing, implicit, "p" in self.state, list(map(self._force, AXES)), in_fluid)
         self.momentum, self.pressure = Momentum(backend, terms), Pressure(backend, self.forcing)
         self._measuring = cache(
             partial(measuring, backend, terms, *(self.limits.expressions if self.limits else ([], [])))
         )
+
+    def _force(self, i: int) -> Expr:
+        """It acts on the fluid alone, or it would count among the forces on a body."""
+        force = self.sources.force(i, self.scalars.in_force)
+        if force is ZERO or not self.case.bodies:
+            return force
+        self.state[UNCOVERED[i]].put(~self.bodies.solid(i))
+        return force * field(UNCOVERED[i])
 
     def _eddy_diffusivity(self) -> EddyDiffusivity:
         formulas = self.closure.closure.formulas

@@ -12,7 +12,7 @@ from surrogate_net.symbolic.evaluate import evaluate
 from surrogate_net.symbolic.expr import Expr, parts_before, variables
 
 _PLACES = 128
-_TIMES_IN_A_RUN, _TIMES_IN_A_STEP, _TIMES_FOR_A_PEAK = 10_000, 9, 1009
+_TIMES_IN_A_RUN, _TIMES_IN_A_STEP = 10_007, 9
 _CURVATURE = 0.003  # how far a value may leave the straight line across a step, over its largest size
 _LEAST_STEP = 1e-7  # of the run, with which a jump is passed
 
@@ -36,7 +36,8 @@ class Unsteady:
     def __init__(self, parts: Sequence[Expr], grid: Grid, duration: float) -> None:
         self._parts, self._duration, rng = parts, duration, np.random.default_rng(0)
         self._places = [rng.choice(grid.whole.centres(axis), _PLACES) for axis in AXES]
-        self._peaks = [np.abs(values).max() for values in self._at(np.linspace(0, duration, _TIMES_FOR_A_PEAK))]
+        sizes = list(map(np.abs, self._at(np.linspace(0, duration, _TIMES_IN_A_RUN))))
+        self._sizes = [(values.max(), duration * values.mean(axis=0).max()) for values in sizes]  # peak and integral
 
     def _at(self, times: Array) -> list[Array]:
         """Each part, indexed [time, place]. What is not finite counts as 0 here, and stops the run when it is met."""
@@ -46,9 +47,11 @@ class Unsteady:
 
     def _resolves(self, time: float, dt: float) -> bool:
         shares = np.linspace(0, 1, max(math.ceil(_TIMES_IN_A_RUN * dt / self._duration), _TIMES_IN_A_STEP))
-        for values, peak in zip(self._at(time + dt * shares), self._peaks, strict=True):
+        for values, (peak, integral) in zip(self._at(time + dt * shares), self._sizes, strict=True):
             line = values[0] + np.outer(shares, values[-1] - values[0])
-            if np.abs(values - line).max() > _CURVATURE * max(peak, np.abs(values).max()):
+            # Or a long step that ends on the foot of a pulse would add that foot for all its length.
+            size = max(min(peak, integral / dt), np.abs(values).max())
+            if np.abs(values - line).max() > _CURVATURE * size:
                 return False
         return True
 

@@ -77,7 +77,8 @@ class StepControl:
             if (roots := scalar.implicit_error())
         ]
         self._count, self._prescribed = len(cells), simulation.boundaries.prescribed
-        rate = case.fluid.viscosity * sum(4 / grid.whole.widths(axis).min() ** 2 for axis in grid.active_axes)
+        diffusivity = max([case.fluid.viscosity, *(keys.diffusivity for keys in case.scalars.values())])
+        rate = diffusivity * sum(4 / grid.whole.widths(axis).min() ** 2 for axis in grid.active_axes)
         self._explicit_step = DIFFUSION_LIMIT / rate if rate else math.inf
         self._body_time = _body_diffusion_time(simulation)
         driven = grid.bounded or case.bodies or simulation.forcing.axes or simulation.limits
