@@ -16,6 +16,7 @@ CASES = {
     "two planes": ([200, 200, 2], {}),
     "a stretched axis": ([600, 4, 1], {"grid.stretch.x": "s + s**2"}),
     "statistics of every cell": ([200, 200, 1], AVERAGED | WALLS),
+    "scalars": ([200, 200, 1], AVERAGED | WALLS | {f"scalars.c{n}.diffusivity": 0.1 for n in range(6)}),
 }
 
 

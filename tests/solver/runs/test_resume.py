@@ -1,9 +1,11 @@
 import json
+import runpy
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,6 +33,7 @@ CASES = {
     ),
     "body": ("square_cylinder", {"grid.cells": [36, 28, 4], "closure.name": "smagorinsky"}),
     "forced": ("forced_turbulence", {"grid.cells": [12, 10, 14]}),
+    **runpy.run_path(str(Path(__file__).parents[2] / "scalar_cases.py"))["CASES"],
 }
 
 

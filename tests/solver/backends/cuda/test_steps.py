@@ -20,6 +20,21 @@ FLOWS = {
         "closure__name": "dynamic",
         **AVERAGED,
     },
+    "heated channel": {
+        "grid__cells": [3, 5, 2],
+        "grid__stretch__y": "tanh(1.9 * (2*s - 1))",
+        "boundaries__y_low": "wall",
+        "boundaries__y_high": {"kind": "wall", "model": True},
+        "forcing__force": ["select(t < 1, v, 0)", "-u", "sin(x - t)"],
+        "scalars__T": {
+            "diffusivity": 0.02,
+            "initial": "sin(3 * x) * y",
+            "buoyancy": [0, 1, 0],
+            "boundaries": {"y_low": {"value": "1 + t"}, "y_high": {"value": 0}},
+        },
+        "closure__name": "smagorinsky",
+        **AVERAGED,
+    },
     "body": {
         "grid__cells": [7, 6, 2],
         "boundaries__x_low": {"kind": "inflow", "u": "1 + 0.2 * y"},
@@ -27,6 +42,7 @@ FLOWS = {
         "boundaries__y": "slip",
         "bodies": [{"shape": "box", "size": [1, 0.8], "centre": [1.4, 1]}],
         "closure__name": "smagorinsky",
+        "scalars__T": {"diffusivity": 0.1, "bodies": {"value": 1}, "source": "u"},
         "statistics__probes": [[2, 0.5, 1.5]],
     },
 }
@@ -46,7 +62,7 @@ def assert_same(found, expected):
             np.testing.assert_allclose(getattr(found, part)[name], values, rtol=1e-10, atol=1e-12, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["periodic", "held outputs", "body"])
+@pytest.mark.parametrize("name", ["periodic", "held outputs", "heated channel", "body"])
 def test_a_run_matches_the_plain_back_end(gpu, stirred, name):
     found, expected = (solver.run(stirred(name), device=device) for device in (gpu, "numpy"))
     assert_same(found, expected)

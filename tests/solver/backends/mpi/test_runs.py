@@ -1,6 +1,7 @@
 """Runs on several ranks against the same ones on one."""
 
 import json
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -30,9 +31,11 @@ CASES = {
     "held outputs": ("channel_180", {"grid.cells": [12, 17, 11], "closure.update": "step"}),
     "cavity": ("cavity", {"grid.cells": [13, 11, 1]}),
     "cylinder": ("cylinder", {"grid.cells": [61, 40, 1]}),
+    **(SCALAR_CASES := runpy.run_path(str(Path(__file__).parents[3] / "scalar_cases.py"))["CASES"]),
 }
 MAIN = ["periodic", "channel", "body"]
 SPLITS = {(2, 1): list(CASES), (1, 2): [*MAIN, "duct"], (3, 1): MAIN, (4, 1): MAIN, (2, 2): list(CASES)[:7]}
+SPLITS[2, 2] += SCALAR_CASES
 SPLITS |= {(1, 3): ["channel"]}
 
 

@@ -1,10 +1,15 @@
 """Whole runs on the CPU against the plain back end, which shares only the expressions with it."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import solver
 from solver.physics import equations
+
+SCALAR_CASES = runpy.run_path(str(Path(__file__).parents[3] / "scalar_cases.py"))["CASES"]
 
 COMMON = {"precision": "float64", "closure.precision": "float64", "time.steps": 8, "closure.tolerance": 0.2}
 COMMON |= {"statistics.start": 0, "statistics.every": 2}
@@ -15,6 +20,7 @@ CASES = {
     "held outputs": ("channel_180", {"grid.cells": [12, 17, 11], "closure.update": "step"}),
     "wall model": ("channel_1000", {"grid.cells": [12, 17, 11], "closure.name": "dynamic"}),
     "body": ("square_cylinder", {"grid.cells": [37, 28, 5]}),
+    **SCALAR_CASES,
 }
 
 
