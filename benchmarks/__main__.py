@@ -15,6 +15,7 @@ RUNS = [
     ["jax_flow"],
     ["in_the_solver"],
     ["features"],
+    ["scalars"],
     ["growth"],
     ["networks"],
     ["closure_update"],
