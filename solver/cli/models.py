@@ -106,9 +106,13 @@ def simplify(
     if case:
         from solver.case.case import load_case, parse_settings
         from solver.physics.closures.definition import load_closure
+        from solver.physics.wall_law import is_wall_law
         from solver.runs.surrogates import fit_to_case
 
-        flow = load_case(case, parse_settings(settings or []), closure=model if is_closure(model) else closure)
+        changes = parse_settings(settings or [])
+        if is_closure(model):
+            changes["closure.wall_law" if is_wall_law(model) else "closure.name"] = model
+        flow = load_case(case, changes, closure=None if changes.get("closure.name") == model else closure)
         load_closure(closure or flow.closure.name)  # so that its files are known as inputs before the run
         require_replaceable(output, table, plot)
         surrogate = fit_to_case(network, flow, tolerance, method, seed, threads, bars, **limits)
