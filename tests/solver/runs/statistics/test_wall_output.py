@@ -188,3 +188,12 @@ def test_a_modelled_body_has_the_stress_that_its_force_implies(case):
     walls, drag = result.walls, result.series["drag_coefficient_0"][-1]
     assert walls["body_0_cf"].weighted(walls["body_0_area"]).mean() == pytest.approx(drag, rel=0.02)
     assert 0 < walls["body_1_cf"].mean() < drag / 3
+
+
+@pytest.mark.slow
+def test_an_inclined_channel_settles_to_the_stress_that_balances_its_pressure_gradient(case):
+    """It runs at 45° through a periodic box, and is 0.8 high."""
+    keys = {"grid": {"cells": [40, 20, 1], "size": [2, 1, 1]}, "forcing.pressure_gradient": [-1, -1, 0]}
+    walls = {"shape": "formula", "inside": "cos(2 * pi * (y - x - 0.513)) - cos(0.8 * pi)"}
+    result = solver.run(case(bodies=[walls], fluid__viscosity=1, time={"end": 0.4}, **keys))
+    np.testing.assert_allclose(result.walls["body_0_tau_w"], 0.4, rtol=0.02)
