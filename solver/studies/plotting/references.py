@@ -125,6 +125,8 @@ def _own(columns: Columns, name: str, panel: Panel, ours: Sequence[Curve]) -> It
     if panel.across not in columns:
         raise InputError(f"it needs a column {panel.across}, to tell the stations of {name!r} apart")
     across = columns[panel.across]
+    if (lacking := np.flatnonzero(np.isnan(across) & np.isfinite(whole.x + whole.y))).size:
+        raise InputError(f"line {columns.table.line_numbers[lacking[0]]} has no {panel.across}; give it on every row")
     held = np.unique(across[np.isfinite(across)])
     found = [curve for station in panel.stations for curve in _at_station(whole, across, held, station, ours)]
     if not found:

@@ -90,6 +90,12 @@ def test_a_table_gives_the_rows_of_each_station(hill, tmp_path, header):
         solver.plot([hill], [path], panels=["u@x=0.5"])
 
 
+def test_a_station_that_is_given_only_on_its_first_row_is_refused(hill, tmp_path):
+    (path := tmp_path / "merged.csv").write_text("x,y,u\n1,1,0.3\n,1.5,0.4\n2,1,0.5\n")
+    with pytest.raises(InputError, match="line 3 has no x"):
+        solver.plot([hill], [path], panels=["u@x=1,2"])
+
+
 def test_a_table_of_a_whole_field_is_interpolated_to_the_stations(hill, tmp_path):
     x, y = np.random.default_rng(0).uniform([0, 0], [3, 2], (500, 2)).T
     np.savetxt(path := tmp_path / "field.txt", np.column_stack([x, y, x - 2 * y]), header="x y u'v'")
