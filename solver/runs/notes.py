@@ -8,6 +8,7 @@ import xarray
 
 from solver.case.fingerprints import NUMERICS_VERSION
 from solver.physics.forcing import fluid_fraction
+from solver.physics.scalars import LEAST_STEEPNESS
 from solver.runs.simulation import Simulation
 from solver.runs.statistics.monitors import stream_axis
 from surrogate_net.arrays import Array
@@ -58,12 +59,21 @@ def _bulk_volume(simulation: Simulation) -> list[str]:
     ]
 
 
+def _diffuse_scalars(simulation: Simulation) -> list[str]:
+    if not (simulation.case.time.dt and simulation.scalars.steepness < 0.9 * LEAST_STEEPNESS):
+        return []
+    return [
+        "time.dt is so long that the scalars are advected only to first order, and may leave their bounds. Lower it "
+        f"to {0.8 / simulation.measure().scalar_rate:.3g}, or leave it out for an adaptive step."
+    ]
+
+
 def run_notes(
     simulation: Simulation, summary: Mapping[str, Any], series: Mapping[str, Array], statistics: xarray.Dataset | None
 ) -> list[str]:
     """For a run that has finished. Every rank calls it."""
     notes = _statistics_not_taken(simulation, statistics)
-    notes += _unsuited_walls(summary["walls"]) + _bulk_volume(simulation)
+    notes += _unsuited_walls(summary["walls"]) + _bulk_volume(simulation) + _diffuse_scalars(simulation)
     if others := [str(version) for version in summary["numerics_versions"] if version != NUMERICS_VERSION]:
         notes.append(
             f"The run was resumed with version {NUMERICS_VERSION} of the numerics after steps with version "

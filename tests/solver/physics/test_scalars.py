@@ -357,3 +357,9 @@ def test_bad_keys_are_refused(case, scalars, message):
     body = {"shape": "cylinder", "diameter": 1, "centre": [1, 1], "model": True}
     with pytest.raises(InputError, match=message):
         case(boundaries__y="wall", bodies=[body], scalars={n: {"diffusivity": 0} | keys for n, keys in scalars.items()})
+
+
+def test_a_fixed_step_that_costs_the_limiter_its_order_gets_a_note(case):
+    flow = case(scalars__c={"diffusivity": 0}, **LONG_STEP)
+    assert "Lower it to 0.313" in run(flow).summary["notes"][0]
+    assert not run(flow.with_settings({"time.dt": 0.313})).summary["notes"]
