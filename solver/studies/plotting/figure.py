@@ -24,6 +24,7 @@ _BAND = 2  # standard errors
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 3)))
 _MARKERS = "os^vD"
 _FEW_POINTS = 30  # a reference with so few has no line
+_SINGLE_POINTS = 6  # a run with fewer shows each
 _PAGE, _ROW = 7.4, 2.8  # inches
 _WIDE = 0.6  # a picture with a lower aspect takes a whole row
 
@@ -63,6 +64,8 @@ def _style(number: int, source: Source, curve: Curve) -> dict[str, Any]:
     """Runs are coloured lines, and references are black markers."""
     if source.is_run:
         style = {"color": f"C{number}", "linestyle": _DASHES[number % len(_DASHES)], "linewidth": 1.3}
+        if len(curve.x) < _SINGLE_POINTS:
+            return style | {"marker": "."}
         return style | ({"marker": ".", "markersize": 2} if _has_lone_point(curve) else {})
     style = {"color": "black", "marker": _MARKERS[number % len(_MARKERS)], "markersize": 3.5, "fillstyle": "none"}
     alike = [other for other in source.curves if other.panel == curve.panel and other.station is not None] or [curve]
@@ -115,7 +118,7 @@ def _lines(axes: Axes, name: str, panel: Panel, found: list[Drawn]) -> dict[str,
         axes.legend(fontsize="small", frameon=False)
     else:
         _name_parts(axes, found)
-    if panel.quantity in ("cf", "tau_w") and axes.dataLim.y0 < 0 < axes.dataLim.y1:
+    if panel.quantity in ("cf", "tau_w", "growth_rate") and axes.dataLim.y0 < 0 < axes.dataLim.y1:
         axes.axhline(0, color="grey", linewidth=0.5, zorder=0)
     if ours and name in ("wall_shear", "drag_coefficient", "lift_coefficient"):
         later = np.concatenate([curve.y[curve.x >= START_UP * np.nanmax(curve.x)] for _, _, curve in found])
@@ -193,7 +196,8 @@ def figure_of(panels: Mapping[str, Panel], sources: Sequence[Source], has_letter
         rows[-1].append(cell)
     width = _PAGE / 2 * max(columns, 1.3)
     heights = [max(cell.height(width if cell.is_wide else width / columns) for cell in row) for row in rows]
-    figure = Figure((width, sum(heights) + 0.4), layout="constrained")
+    legend_rows = -(-len(sources) // (1 + columns))
+    figure = Figure((width, sum(heights) + 0.2 + 0.22 * legend_rows), layout="constrained")
     places = figure.add_gridspec(len(rows), columns, height_ratios=[height - 0.8 for height in heights])
     letters = cycle(ascii_lowercase)
     wide = [cell.picture.views for cell in cells if cell.picture and cell.is_wide and "x" in cell.picture.views]
@@ -216,7 +220,8 @@ def figure_of(panels: Mapping[str, Panel], sources: Sequence[Source], has_letter
             else:
                 lines |= _lines(axes, name, panel, in_panel(name, sources))
         if has_letters and len(cells) > 1:
-            axes.set_title(f"({next(letters)})", loc="left", size="medium", weight="bold")
+            axes.set_title(f"({next(letters)})  {axes.get_title()}".strip(), loc="left", size="medium")
+            axes.set_title("")
     if shown := [
         label for label in dict.fromkeys(source.shown for source in sources if source.shown) if label in lines
     ]:

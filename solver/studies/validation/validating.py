@@ -91,7 +91,9 @@ def _judged(
         rows = sorted((entry.parameter, growth_rate(results[entry.label], onset.growth_of)) for entry in plan.runs)
         verdicts.append(onset_verdict(name, onset, rates := Curve(onset.name, *np.array(rows).T)))
         growth = f"growth rate of {onset.growth_of.replace('_', ' ')}"
-        panels[onset.name] = Panel("parameter", plain(onset.name), growth)
+        panels[onset.name] = Panel(
+            "parameter", plain(onset.name.removeprefix("critical ")), growth, quantity="growth_rate"
+        )
         sources.append(Source("", "", [rates], True))
         published[onset.name, b""] = Curve(onset.name, np.array([onset.published]), np.zeros(1))
     if not panels:

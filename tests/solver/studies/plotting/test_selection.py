@@ -62,7 +62,8 @@ def test_friction_is_drawn_along_each_wall_and_profiles_stop_at_a_body(hill):
     np.testing.assert_array_equal(figure.axes[2].lines[0].get_ydata(), hill.walls["y_high_cf"])
     y, u = figure.axes[1].lines[0].get_data()
     np.testing.assert_array_equal(np.isnan(u), y < 1)
-    assert [axes.get_title("left") for axes in figure.axes] == ["(a)", "(b)", "(c)"]
+    end = hill.summary["time"]
+    assert [axes.get_title("left") for axes in figure.axes] == ["(a)", "(b)  $x = 0$", f"(c)  y_high, $t = {end:.4g}$"]
     assert top.get_linestyle() != floor.get_linestyle()
 
 
