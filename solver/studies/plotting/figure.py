@@ -3,19 +3,18 @@
 from collections.abc import Mapping, Sequence
 from itertools import cycle, groupby
 from string import ascii_lowercase
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import LayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from solver.grid.grid import AXIS_NAMES
 from solver.studies.plotting.curves import Curve, Panel
 from solver.studies.plotting.labels import label_of
-from solver.studies.plotting.panels import START_UP, plain, tidy_ticks
+from solver.studies.plotting.panels import START_UP, plain, settled, tidy_ticks
 from solver.studies.plotting.pictures import Picture, colour_limits, draw_picture
 from solver.studies.plotting.scene import Scene
 
@@ -227,5 +226,4 @@ def figure_of(panels: Mapping[str, Panel], sources: Sequence[Source], has_letter
     ]:
         handles = [lines[label] for label in shown]
         figure.legend(handles, shown, loc="outside lower center", ncols=1 + columns, frameon=False, handlelength=3)
-    cast(LayoutEngine, figure.get_layout_engine()).execute(figure)  # the ticks change with the layout, so it needs two
-    return figure
+    return settled(figure)

@@ -1,9 +1,10 @@
 """What all of the solver's figures have in common."""
 
-from typing import Any
+from typing import Any, cast
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import LayoutEngine
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 START_UP = 0.02  # the share of a run that is left out of view: an impulsive start's spike would flatten the rest
@@ -19,6 +20,12 @@ def panels(*titles: str, **shared: Any) -> Figure:
     figure = Figure((11 if len(titles) > 1 else 6.5, 3.6), layout="constrained")
     for place, title in enumerate(titles, 1):
         new_panel(figure, 1, len(titles), place, title=title, **shared)
+    return figure
+
+
+def settled(figure: Figure) -> Figure:
+    """Laid out beforehand, since ticks and fixed aspects change with the layout and would cut labels off."""
+    cast(LayoutEngine, figure.get_layout_engine()).execute(figure)
     return figure
 
 

@@ -25,6 +25,7 @@ def history(result: Result, simulation: Simulation) -> Figure:
         "Dissipation": ["dissipation", "model_dissipation"],
         "Mean wall stress": ["wall_shear"] * ("wall_shear" in series),
         "Force coefficients": [name for name in series if name.endswith("_coefficient")],
+        "Nusselt number": [name for name in series if name.startswith("nusselt")],
         "Probes": [name for name in series if name.startswith("probe_")][:6],
     }
     groups = {title: names for title, names in groups.items() if names}

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from solver.case.field_files import fields_on_disk
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.runs.simulation import Simulation
+from solver.studies.plotting.panels import settled
 from solver.studies.plotting.pictures import Picture, colour_limits, draw_picture, to_the_edges
 from solver.studies.plotting.scene import Scene
 from surrogate_net.arrays import Array
@@ -23,10 +24,10 @@ def pictures_figure(pictures: list[tuple[Picture, Limits | None]]) -> Figure:
     aspect = pictures[0][0].aspect
     columns = min(len(pictures), 1 if aspect < 0.25 else 3 if aspect > 0.7 and len(pictures) != 4 else 2)
     rows, width = -(-len(pictures) // columns), min(11, 4.5 * columns) if aspect > 0.7 else 11
-    figure = Figure((width, rows * (0.9 + (width / columns - 1.3) * aspect)), layout="constrained")
+    figure = Figure((width, rows * (0.9 + (width / columns - 1.6) * aspect)), layout="constrained")
     for number, (picture, limits) in enumerate(pictures, 1):
         draw_picture(figure.add_subplot(rows, columns, number), picture, limits or colour_limits([picture]))
-    return figure
+    return settled(figure)
 
 
 class Plane:

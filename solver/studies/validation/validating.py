@@ -94,7 +94,7 @@ def _judged(
         panels[onset.name] = Panel(
             "parameter", plain(onset.name.removeprefix("critical ")), growth, quantity="growth_rate"
         )
-        sources.append(Source("", "", [rates], True))
+        sources.insert(0, Source("ours", "ours", [rates], True))
         published[onset.name, b""] = Curve(onset.name, np.array([onset.published]), np.zeros(1))
     if not panels:
         return verdicts, None
