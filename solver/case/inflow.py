@@ -40,8 +40,8 @@ class TurbulenceKeys(Schema):
     length: Amplitude | None = None
     streamwise_length: Positive | None = None
     speed: Positive | None = None
-    shift: Vector | None = None
-    repeat: Flag | None = None
+    shift: Vector = (0, 0, 0)
+    repeat: Flag = False
 
     @property
     def file(self) -> tuple[str, Path] | None:
@@ -53,18 +53,19 @@ class TurbulenceKeys(Schema):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        given = set(self.model_dump(exclude_none=True))
+        given = set(self.model_dump(exclude_defaults=True))
         if len(given & {"intensity", "stresses", *_FILE_KEYS}) != 1 or "" in (self.profiles, self.recorded):
             raise InputError("give one of `intensity`, `stresses`, `profiles` and `recorded`")
         if unused := sorted(given & {"length", "streamwise_length", "speed"} if self.recorded else given & {"repeat"}):
             raise InputError(f"`{unused[0]}` is for {'synthetic turbulence' if self.recorded else '`recorded` planes'}")
         if not (self.profiles or self.recorded):
-            if self.shift:
+            if any(self.shift):
                 raise InputError("`shift` moves what a file holds, so it needs `profiles` or `recorded`")
             if self.length is None:
                 raise InputError("give `length`, the integral length scale of the eddies")
-        if isinstance(self.intensity, float) and self.intensity > 1:
-            raise InputError(f"`intensity` is a fraction of the mean speed: write {self.intensity / 100:g} for that %")
+        if isinstance(self.intensity, float) and self.intensity >= 1:
+            share = self.intensity
+            raise InputError(f"`intensity` is a fraction of the mean speed: write {share / 100:g} for {share:g}%")
         return self
 
 

@@ -41,7 +41,7 @@ class PrescribedVelocity:
         self._places = {key: np.ix_(*self._grid.face_positions(*key)) for key in self.formulas}
         self._widths = {key: self._widths_crossed(*key) for key in self.formulas}
         self.turbulence = inflow_turbulence(case, self._grid, in_solid)
-        self._from_files = {(*face, i): own.mean[i] for face, own in self.turbulence.items() if own.mean for i in AXES}
+        self._from_files = {(*face, i): u for face, own in self.turbulence.items() for i, u in own.means.items()}
         self._covered: dict[Component, Array] = {}
         for key, places in self._places.items():
             if in_solid and self.formulas[key] is not ZERO:

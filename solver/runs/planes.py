@@ -122,7 +122,10 @@ class Plane:
             if file.read(len(self._header))[_COUNT.stop :] != self._header[_COUNT.stop :]:
                 raise InputError("it holds another plane than output.planes now gives; move it away to go on")
             times = planes["time"].to_numpy()
-        self._keep(int(np.searchsorted(times, self._simulation.time, "right")))
+        if kept := int(np.searchsorted(times, self._simulation.time, "right")):
+            self._keep(kept)
+        else:
+            self._path.unlink()
 
     def record(self) -> None:
         simulation = self._simulation

@@ -1,4 +1,4 @@
-"""Homogeneous random eddies of one size: a sum of Fourier modes, each of which is divergence-free (Kraichnan 1970).
+"""Homogeneous random eddies of one size: a sum of Fourier modes, each of which is divergence-free.
 
     f(x, t) = Σ σ cos(k · (x − U t) + φ),    σ · k = 0
 

@@ -1,4 +1,4 @@
-"""Synthetic turbulence with given Reynolds stresses and length, after Shur, Spalart, Strelets & Travin (2014).
+"""Synthetic turbulence with given Reynolds stresses and length, after Shur et al. (2014).
 
 Sets of random modes have lengths a factor of 2 apart, and each point blends the two that are nearest to its own. The
 Cholesky factor of the stress tensor then mixes the components. Towards a wall the eddies become thin but stay long, as
@@ -25,6 +25,7 @@ from surrogate_net.errors import InputError
 log = logging.getLogger("eddyfold")
 
 _ROUNDING = 0.01  # of the largest stress: by so much a fitted or interpolated tensor may be unrealizable
+_NEGLIGIBLE = 1e-8  # of the largest energy: no modes are worked out for less
 _NOTICEABLE = 1.2  # times the length that was asked for
 _WALL_CELLS = 1.5  # over which the fluctuations rise from a wall, at least
 _WALL_LENGTH = 0.6  # the largest length, over the distance from a wall
@@ -65,7 +66,8 @@ def _target(case: Case, keys: TurbulenceKeys, profiles: Profiles | None, points:
     if not (largest := energy.max()):
         return _Target(0 * stress, 0 * length)
     ramp = np.minimum(distance / (_WALL_CELLS * points.cell_widths().min(axis=0)), 1)
-    stress *= np.minimum(largest * ramp**2 / (energy + 1e-300), 1)
+    energy[energy < _NEGLIGIBLE * largest] = 0
+    stress *= (energy > 0) * np.minimum(largest * ramp**2 / (energy + 1e-300), 1)
     near_wall = np.maximum(_WALL_LENGTH * distance, _STREAK_LENGTH * case.fluid.viscosity / math.sqrt(largest))
     return _Target(stress, np.minimum(length, near_wall) * (energy > 0))
 
@@ -107,7 +109,7 @@ class Synthetic:
         keys: TurbulenceKeys,
         profiles: Profiles | None,
         points: list[FacePoints],
-        stream: Sequence[Array],
+        stream: Array,
         speeds: Sequence[Array],
     ) -> None:
         """`stream` is the mean velocity at the normal component's points, and the intensity refers to `speeds`."""
@@ -116,7 +118,7 @@ class Synthetic:
         self.normal_rms = np.sqrt(np.maximum(targets[normal.axis].stress[2, 2], 0))
         self._sets: list[tuple[Modes, list[ModeSum]]] = []
         if any(target.stress.any() for target in targets):
-            self._add_sets(case.seed, keys, targets, np.array([stream[i] for i in (*normal.along, normal.axis)]))
+            self._add_sets(case.seed, keys, targets, stream[[*normal.along, normal.axis]])
         self.time_scale = 1 / max((np.abs(modes.frequencies).max() for modes, _ in self._sets), default=1.0)
         for i in AXES if self._sets else ():
             _give_stress([sums[i] for _, sums in self._sets], targets[i].stress, [*normal.along, normal.axis].index(i))

@@ -1,7 +1,6 @@
 """An inflow's turbulence: the mean that its file may give, and fluctuations that carry no net flux."""
 
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
 
@@ -30,47 +29,50 @@ class InflowTurbulence:
     ) -> None:
         import scipy.ndimage
 
-        self._points = points = [FacePoints(case, grid, face, i, in_solid) for i in AXES]
-        self._normal, self._formulas = points[face[0]], case.boundaries.face(*face).velocity
+        self._points = [FacePoints(case, grid, face, i, in_solid) for i in AXES]
+        self._normal, self._formulas = self._points[face[0]], case.boundaries.face(*face).velocity
+        self._areas, self._inwards = np.outer(*self._normal.widths), 1 - 2 * face[1]
         formulas = [formula_in(text, "xyzt") for text in self._formulas]
-        is_unsteady, has_mean = _TIME in variables(formulas), any(formula is not ZERO for formula in formulas)
-        self._follows_speed = is_unsteady and keys.intensity is not None
-        self._source: Recording | Synthetic
+        self._is_unsteady = _TIME in variables(formulas)
+        self._follows_speed = self._is_unsteady and keys.intensity is not None
+        self._from_file = [i for i in AXES if keys.file and formulas[i] is ZERO]
+        self.means: dict[int, Array] = {}  # of the components that the file gives, indexed [x, y, z]
         with naming(f"boundaries.{case.boundaries.name(*face)}.turbulence"):
-            shift, stored = keys.shift or (0, 0, 0), None
-            if keys.recorded and keys.file:
-                self._source = Recording(keys.file[1], points, shift, bool(keys.repeat))
-                self._source.require_until(case.time.end or 0)
-                stored = self._source.mean
-                if not has_mean and (1 - 2 * face[1]) * np.sum(stored[face[0]] * np.outer(*self._normal.widths)) < 0:
-                    raise InputError("the recorded flow would leave the box through this face")
-            else:
-                if is_unsteady and not keys.speed:
-                    raise InputError("the mean flow changes in time, so give the `speed` that carries the eddies in")
-                profiles = Profiles(keys.file[1], self._normal.along, shift) if keys.file else None
-                stream = [self._normal.evaluated(text) for text in self._formulas]
-                if profiles and not has_mean:
-                    stored = [profiles.at(VELOCITY[i], points[i]) for i in AXES]
-                    stream = [profiles.at(name, self._normal) for name in VELOCITY]
-                if keys.speed:
-                    stream = [
-                        np.full(self._normal.shape, keys.speed * (1 - 2 * face[1]) * (i == face[0])) for i in AXES
-                    ]
-                speeds = [np.ones(own.shape) for own in points] if is_unsteady else self._speeds(0.0)
-                self._source = Synthetic(case, keys, profiles, points, stream, speeds)
-        # Where the face gives no formula, the file gives the mean.
-        self.mean = None if has_mean or stored is None else self._to_box(stored)
+            self._source = self._recording(case, keys) if keys.recorded else self._synthetic(case, keys)
         self._openings = scipy.ndimage.label(self._source.normal_rms > 0)[0]
+
+    def _require_entering(self, normal_speed: Array) -> None:
+        self._normal.require(np.isfinite(normal_speed) | self._is_unsteady, "the mean velocity is not finite")
+        if not (self._is_unsteady or self._inwards * np.sum(normal_speed * self._areas) > 0):
+            raise InputError(f"the mean flow must enter the box: check the sign of {VELOCITY[self._normal.axis]}")
+
+    def _recording(self, case: Case, keys: TurbulenceKeys) -> Recording:
+        assert keys.file
+        recording, axis = Recording(keys.file[1], self._points, keys.shift, keys.repeat), self._normal.axis
+        recording.require_until(case.time.end or 0)
+        self.means = {i: self._points[i].to_box(recording.mean[i]) for i in self._from_file}
+        self._require_entering(
+            recording.mean[axis] if axis in self._from_file else self._normal.evaluated(self._formulas[axis])
+        )
+        return recording
+
+    def _synthetic(self, case: Case, keys: TurbulenceKeys) -> Synthetic:
+        if self._is_unsteady and not keys.speed:
+            raise InputError("the mean flow changes in time, so give the `speed` that carries the eddies in")
+        normal, stream = self._normal, np.array([self._normal.evaluated(text) for text in self._formulas])
+        profiles = Profiles(keys.file[1], normal.along, keys.shift) if keys.file else None
+        for i in self._from_file:
+            assert profiles
+            stream[i] = profiles.at(VELOCITY[i], normal)
+            self.means[i] = self._points[i].to_box(profiles.at(VELOCITY[i], self._points[i]))
+        self._require_entering(stream[normal.axis])
+        if keys.speed:
+            stream[:], stream[normal.axis] = 0, self._inwards * keys.speed
+        speeds = [np.ones(normal.shape)] * 3 if self._is_unsteady else self._speeds(0.0)
+        return Synthetic(case, keys, profiles, self._points, stream, speeds)
 
     def _speeds(self, time: float) -> list[Array]:
         return [np.linalg.norm([own.evaluated(text, time) for text in self._formulas], axis=0) for own in self._points]
-
-    def _to_box(self, components: list[Array]) -> list[Array]:
-        return [own.to_box(values) for own, values in zip(self._points, components, strict=True)]
-
-    @cached_property
-    def _areas(self) -> Array:
-        return np.outer(*self._normal.widths)
 
     def _flux(self, speeds: Array) -> Array:
         """Through each separate opening."""
@@ -83,7 +85,7 @@ class InflowTurbulence:
             speeds = self._speeds(time)
             found, rms = [values * speed for values, speed in zip(found, speeds, strict=True)], rms * speeds[axis]
         found[axis] -= rms * (self._flux(found[axis]) / (self._flux(rms) + 1e-300))[self._openings] * (rms > 0)
-        return self._to_box(found)
+        return [own.to_box(values) for own, values in zip(self._points, found, strict=True)]
 
     def rates(self, time: float) -> list[Array]:
         """Their derivatives in time."""
@@ -106,7 +108,7 @@ def _varying_axes(keys: TurbulenceKeys, normal: int) -> set[int]:
             with open_planes(keys.file[1]) as planes:
                 axes |= {a for a in AXES if AXIS_NAMES[a] not in planes.attrs.get("homogeneous_axes", "")}
         elif keys.file:
-            axes.add(Profiles(keys.file[1], [a for a in AXES if a != normal], (0, 0, 0)).axis)
+            axes.add(Profiles(keys.file[1], [a for a in AXES if a != normal], keys.shift).axis)
     return axes
 
 
