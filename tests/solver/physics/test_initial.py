@@ -3,7 +3,10 @@ import pytest
 
 import solver
 from solver import InputError, Simulation
+from solver.grid.meshing import grid_of
 from solver.grid.spectra import Shells
+from solver.physics.homogeneity import homogeneous_axes
+from solver.physics.initial import initial_velocity
 
 
 def test_a_start_from_a_spectrum_has_that_spectrum(case):
@@ -31,3 +34,15 @@ def test_the_default_channel_start_stays_turbulent():
     summary = solver.run("channel_180", closure="none", settings=settings).summary
     assert summary["re_tau"] > 150  # laminar flow would have 92
     assert summary["peak_u_rms_plus"] > 2
+
+
+def test_noise_from_a_formula_is_confined_and_breaks_homogeneity(case):
+    uniform, confined = (case(initial__noise=noise) for noise in ("1/4", "select(x < 0.75, 0.25, 0)"))
+    grid = grid_of(uniform)
+    for i, (everywhere, found) in enumerate(
+        zip(*(initial_velocity(c, grid) for c in (uniform, confined)), strict=True)
+    ):
+        np.testing.assert_array_equal(found, everywhere * grid.along(0, grid.positions(i)[0] < 0.75))
+    assert (uniform.initial.noise, homogeneous_axes(uniform), homogeneous_axes(confined)) == (0.25, (0, 1, 2), (1, 2))
+    with pytest.raises(InputError, match=r"initial\.noise is not finite"):
+        initial_velocity(case(initial__noise="sqrt(x - 1)"), grid)
