@@ -9,15 +9,16 @@ import numpy as np
 from solver.case.case import Case
 from solver.case.values import formula_in
 from solver.grid.grid import AXES, Grid
-from solver.physics.inflow.face import InSolid as InSolid
+from solver.physics.bodies.crossings import Contains
 from solver.physics.inflow.turbulence import inflow_turbulence
+from solver.physics.sources import TIME
 from surrogate_net.arrays import Array
 from surrogate_net.symbolic.evaluate import evaluate
 from surrogate_net.symbolic.expr import ZERO, variables
 
 Component = tuple[int, int, int]  # the axis and side of a face, and the component of its velocity
+InSolid = Contains
 
-_TIME = 3  # its place among a formula's variables
 _TIMES_IN_A_RUN, _TIMES_IN_A_STEP, _TIMES_FOR_A_MEAN = 10_000, 9, 1000
 _VALUES_AT_ONCE = 2**20
 _CURVATURE = 0.003  # how far a value may leave the straight line across a step, over the largest prescribed speed
@@ -30,14 +31,14 @@ class PrescribedVelocity:
     They are the mean of a turbulent inflow, whose fluctuations are in `turbulence`.
     """
 
-    def __init__(self, case: Case, grid: Grid, in_solid: InSolid | None = None) -> None:
+    def __init__(self, case: Case, grid: Grid, in_solid: Contains | None = None) -> None:
         self._case, self._grid, faces = case, grid.whole, case.boundaries
         self.formulas = {
             (axis, side, i): formula_in(faces.face(axis, side).velocity[i], "xyzt")
             for axis, side in faces.of_kind("wall", "inflow")
             for i in AXES
         }
-        self.unsteady = [key for key, formula in self.formulas.items() if _TIME in variables([formula])]
+        self.unsteady = [key for key, formula in self.formulas.items() if TIME in variables([formula])]
         self._places = {key: np.ix_(*self._grid.face_positions(*key)) for key in self.formulas}
         self._widths = {key: self._widths_crossed(*key) for key in self.formulas}
         self.turbulence = inflow_turbulence(case, self._grid, in_solid)

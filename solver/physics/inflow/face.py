@@ -1,25 +1,24 @@
 """The points of an inflow face at which each velocity component is set, and the walls and bodies around them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from solver.case.case import Case
 from solver.case.values import formula_in
 from solver.grid.grid import AXES, AXIS_NAMES, Grid
+from solver.physics.bodies.crossings import Contains, crossing
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.symbolic.evaluate import evaluate
-
-InSolid = Callable[[Array], Array]  # whether each row of x, y and z lies in a body
-
-_BISECTIONS = 12
 
 
 class FacePoints:
     """One component's, over the whole face. Arrays are indexed [row, column], which run along `along`."""
 
-    def __init__(self, case: Case, grid: Grid, face: tuple[int, int], component: int, in_solid: InSolid | None) -> None:
+    def __init__(
+        self, case: Case, grid: Grid, face: tuple[int, int], component: int, in_solid: Contains | None
+    ) -> None:
         self.grid, self.component, self._in_solid = grid, component, in_solid
         self.axis, self.side = face
         # A periodic axis goes along the columns, since eddies are then likely to be alike all along a row.
@@ -78,10 +77,8 @@ class FacePoints:
                 inner.append(places[one][enters])
                 outer.append(places[other][enters])
         inside, outside = np.vstack(inner), np.vstack(outer)
-        for _ in range(_BISECTIONS if len(inside) else 0):
-            is_solid = self._solid(middle := (inside + outside) / 2)[:, None]
-            inside, outside = np.where(is_solid, middle, inside), np.where(is_solid, outside, middle)
-        return inside
+        shares = crossing(self._solid, outside, inside - outside) if len(inside) else np.zeros(0)
+        return outside + shares[:, None] * (inside - outside)
 
     def wall_distance(self) -> Array:
         """Within the face, to the nearest wall or body. It is infinite if there is none."""

@@ -8,7 +8,7 @@ import numpy as np
 from solver.case.inflow import StressKeys
 from solver.grid.grid import AXIS_NAMES, VELOCITY
 from solver.physics.inflow.face import FacePoints
-from solver.physics.inflow.interpolation import Interpolation
+from solver.physics.inflow.resampling import Resampling
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import read_text, reading
@@ -73,8 +73,8 @@ class Profiles:
         """0 if there is no such column, and where the face is not open."""
         column = self._columns.get(name, np.zeros(len(self._places)))
         with reading(self._path):
-            interpolation = Interpolation(self._places, points, self.axis)
-        values = interpolation(column[:, None] if self.axis == points.along[0] else column[None])
+            resampling = Resampling(self._places, points, self.axis)
+        values = resampling(column[:, None] if self.axis == points.along[0] else column[None])
         if name in (*_VARIANCES, "length") and column.min() >= 0:
             values = np.maximum(values, 0)  # where it is extrapolated
         return np.where(points.is_open, values, 0.0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from solver.grid.grid import AXIS_NAMES, VELOCITY
 from solver.physics.inflow.face import FacePoints
-from solver.physics.inflow.interpolation import Interpolation
+from solver.physics.inflow.resampling import Resampling
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
@@ -27,10 +27,9 @@ def open_planes(path: Path) -> xarray.Dataset:
     """Each value is read only when it is indexed. The caller closes it."""
     import xarray
 
-    with path.open("rb") as file:
-        engine = "scipy" if file.read(3) == b"CDF" else "h5netcdf"
+    path.stat()  # which names the cause if it is missing
     try:
-        planes = xarray.open_dataset(path, engine=engine, cache=False, decode_times=False, decode_timedelta=False)
+        planes = xarray.open_dataset(path, cache=False, decode_times=False, decode_timedelta=False)
     except OSError, ValueError, IndexError:
         raise InputError("not a whole netCDF file") from None
     if missing := [name for name in (*VELOCITY, "time") if name not in planes.variables]:
@@ -52,8 +51,8 @@ class _Component:
             )
         self._stored, self._dimensions = stored.variable, ("time", *(letters[letter] for letter in wanted))
         self._is_open, lines = points.is_open, [stored[name] for name in self._dimensions[1:]]
-        self._interpolations = [
-            Interpolation(line.to_numpy().astype(float) + shift[axis], points, axis, line.attrs.get("period"))
+        self._resamplings = [
+            Resampling(line.to_numpy().astype(float) + shift[axis], points, axis, line.attrs.get("period"))
             for axis, line in zip(points.along, lines, strict=True)
         ]
         self._count = max(_VALUES_AT_ONCE // max(stored[0].size, self._is_open.size), 1)
@@ -71,7 +70,7 @@ class _Component:
         return planes.load().transpose(*self._dimensions).to_numpy().astype(np.float64)
 
     def _on_face(self, values: Array) -> Array:
-        rows, columns = self._interpolations
+        rows, columns = self._resamplings
         return np.where(self._is_open, rows(columns(values)), 0.0)
 
     def __getitem__(self, index: int) -> Array:

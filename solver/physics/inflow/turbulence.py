@@ -8,16 +8,17 @@ from solver.case.case import Case
 from solver.case.inflow import TurbulenceKeys
 from solver.case.values import formula_in
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY, Grid
-from solver.physics.inflow.face import FacePoints, InSolid
+from solver.physics.bodies.crossings import Contains
+from solver.physics.inflow.face import FacePoints
 from solver.physics.inflow.profiles import Profiles
 from solver.physics.inflow.recorded import Recording, open_planes
 from solver.physics.inflow.synthetic import Synthetic
+from solver.physics.sources import TIME
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import naming
 from surrogate_net.symbolic.expr import ZERO, variables
 
-_TIME = 3  # its place among a formula's variables
 _INSTANT = 1e-3  # of the fastest time scale, for a derivative
 
 
@@ -25,7 +26,7 @@ class InflowTurbulence:
     """Every rank works out the whole face, so the values do not depend on how the box is cut."""
 
     def __init__(
-        self, case: Case, keys: TurbulenceKeys, grid: Grid, face: tuple[int, int], in_solid: InSolid | None
+        self, case: Case, keys: TurbulenceKeys, grid: Grid, face: tuple[int, int], in_solid: Contains | None
     ) -> None:
         import scipy.ndimage
 
@@ -33,7 +34,7 @@ class InflowTurbulence:
         self._normal, self._formulas = self._points[face[0]], case.boundaries.face(*face).velocity
         self._areas, self._inwards = np.outer(*self._normal.widths), 1 - 2 * face[1]
         formulas = [formula_in(text, "xyzt") for text in self._formulas]
-        self._is_unsteady = _TIME in variables(formulas)
+        self._is_unsteady = TIME in variables(formulas)
         self._follows_speed = self._is_unsteady and keys.intensity is not None
         self._from_file = [i for i in AXES if keys.file and formulas[i] is ZERO]
         self.means: dict[int, Array] = {}  # of the components that the file gives, indexed [x, y, z]
@@ -94,7 +95,7 @@ class InflowTurbulence:
         return [(late - early) / (2 * step) for early, late in zip(before, after, strict=True)]
 
 
-def inflow_turbulence(case: Case, grid: Grid, in_solid: InSolid | None) -> dict[tuple[int, int], InflowTurbulence]:
+def inflow_turbulence(case: Case, grid: Grid, in_solid: Contains | None) -> dict[tuple[int, int], InflowTurbulence]:
     """By the axis and side of each face that has it."""
     faces = {face: case.boundaries.face(*face).turbulence for face in case.boundaries.of_kind("inflow")}
     return {face: InflowTurbulence(case, keys, grid, face, in_solid) for face, keys in faces.items() if keys}

@@ -11,7 +11,7 @@ from surrogate_net.errors import InputError
 _PAST_THE_END, _MOST_PAST_THE_END = 0.6, 0.1
 
 
-class Interpolation:
+class Resampling:
     """Along one axis of the face, from rising coordinates that may repeat after a period."""
 
     def __init__(self, given: Array, points: FacePoints, axis: int, period: float | None = None) -> None:
