@@ -8,10 +8,9 @@ import numpy as np
 from solver.case.case import Case
 from solver.grid.backend import Backend
 from solver.grid.grid import AXES, VELOCITY, Grid
-from solver.physics.bodies.crossings import lattice
+from solver.physics.bodies.crossings import Contains, lattice
 from solver.physics.bodies.immersed import Bodies
 from solver.physics.modelled_bodies import ModelledBodies
-from solver.physics.prescribed import InSolid
 from solver.physics.wall_law import WallLaw, wall_law_of
 from solver.physics.wall_model import (
     HIGHEST_MATCHING,
@@ -85,7 +84,7 @@ class Walls:
             self.law = WallModel(law, case.closure.mode, parts, backend, bodies.contains)
             self.rows = dict(zip(self.layers, self.law.rows, strict=False))
 
-    def _elements(self, case: Case, axis: int, side: int, in_solid: InSolid) -> Elements:
+    def _elements(self, case: Case, axis: int, side: int, in_solid: Contains) -> Elements:
         """One for each of the block's cells on a wall. Under a body, the velocity is read half way across the gap."""
         grid, layer, lines = self._grid, self.layers[axis, side], self._grid.positions(None)
         heights, roughness = heights_above(grid, axis, side), case.boundaries.face(axis, side).roughness
