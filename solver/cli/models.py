@@ -78,7 +78,7 @@ def simplify(
     prove: Annotated[
         bool | None, typer.Option(help="Trust only where the bound is proved. The default for up to four inputs.")
     ] = None,
-    proof_budget: Annotated[float, typer.Option(metavar="SECONDS", help="For the proof.")] = 100,
+    proof_budget: Annotated[float, typer.Option(metavar="SECONDS", help="For the proof.")] = 200,
     weight: Annotated[list[str] | None, typer.Option(metavar="OUTPUT=W", help="Multiplies an output's error.")] = None,
     relative: Annotated[
         list[str] | None,

@@ -18,20 +18,27 @@ class Enclosure(NamedTuple):
     outputs: TaylorModel
     bending: Array  # for each variable and box, how much of the activations' remainders comes from its range
     falls_back: Array  # for each box, whether all of it is out of an integer layer's range
+    seconds: float  # for each box, modelled from the work
 
 
 def enclosure(model: Formula | ChainOrGraph, x: TaylorModel) -> Enclosure:
     bending, falls_back = np.zeros(x.slopes.shape[1:]), np.zeros(x.centre.shape[1], bool)
     if isinstance(model, Formula):
         outputs = enclose(model.expressions, lambda column: x[column : column + 1], x[:1])
-        return Enclosure(TaylorModel.stacked(outputs).without_symbols(), bending, falls_back)
-    graph, values, first_symbol = model.graph, [x], x.terms.shape[1]
+        return Enclosure(
+            TaylorModel.stacked(outputs).without_symbols(),
+            bending,
+            falls_back,
+            1e-8 * model.cost * (x.terms.shape[1] + 10),
+        )
+    graph, values, first_symbol, seconds = model.graph, [x], x.terms.shape[1], 0.0
     for step in graph.steps:
         if isinstance(step, Elementwise):
             operands = [_gathered(graph, values, row) for row in step.sources]
             like = operands[0] if operands else x[np.zeros(step.width, int)]
             operands += [like.constant(row[:, None], x.rounding * np.abs(row[:, None])) for row in step.constants]
             values += enclose([step.expression], operands.__getitem__, like)
+            seconds += 1e-8 * step.cost * (like.terms.shape[1] / 2 + 5)
             continue
         inputs = _gathered(graph, values, step.sources)
         if isinstance(step, IntegerDense):
@@ -43,12 +50,16 @@ def enclosure(model: Formula | ChainOrGraph, x: TaylorModel) -> Enclosure:
         )
         sums = inputs.dense(weights, bias, first_symbol)
         first_symbol = sums.terms.shape[1]
+        seconds += (
+            step.width * (1e-7 + 6e-9 * activation.cost + 4e-9 * first_symbol)
+            + 8e-11 * weights.size * inputs.terms.shape[1]
+        )
         values.append(activated(activation, sums))
         if activation.name != "identity":
             shares = np.square(sums.slopes)
             shares *= (np.fmin(values[-1].remainder, 1e30) / (shares.sum(axis=1) + 1e-300))[:, None]
             bending += np.where(shares < np.inf, shares, 0).sum(axis=0)
-    return Enclosure(_gathered(graph, values, graph.results).without_symbols(), bending, falls_back)
+    return Enclosure(_gathered(graph, values, graph.results).without_symbols(), bending, falls_back, seconds)
 
 
 def activated(activation: Activation, sums: TaylorModel) -> TaylorModel:

@@ -14,29 +14,32 @@ from surrogate_net.symbolic.operations import OPERATIONS
 
 # The compiled functions err by fewer roundings than these: of their argument, and of their result or else of 1.
 ARGUMENT_ROUNDINGS, RESULT_ROUNDINGS = 4, 8
-_INTERPOLATION = 0.0642  # the error of a parabola through −1, 0 and 1, over the largest third derivative
+_INTERPOLATION = 1 / 96  # the error of a cubic through ±1 and ±½, over the largest fourth derivative
 _LARGEST_EXPONENT = 80  # past which compiled code holds the argument of exp
 
-# A bound on the size of each function's third derivative, given the least size of its argument and its highest value.
-_THIRD_DERIVATIVES: dict[str, Callable[[Array, Array], Array | float]] = {
-    "exp": lambda least, highest: highest,
-    "log": lambda least, _: 2 / (least * least * least),
-    "sqrt": lambda least, _: 0.375 / (least * least * np.sqrt(least)),
-    "reciprocal": lambda least, _: 6 / np.square(least * least),
-    "tanh": lambda least, _: np.minimum(2, 16 * np.exp(-2 * least)),
-    "sigmoid": lambda least, _: np.minimum(0.125, np.exp(-least)),
-    "softplus": lambda least, _: np.minimum(0.0963, np.exp(-least)),
-    "erf": lambda least, _: 2.257 * np.minimum(1, (2 * least * least + 1) * np.exp(-least * least)),
+# A bound on the size of each function's fourth derivative, given its argument's least size and its own highest value.
+_FOURTH_DERIVATIVES: dict[str, Callable[[Array, Array], Array | float]] = {
+    "exp": lambda x, highest: highest,
+    "log": lambda x, _: 6 / np.square(x * x),
+    "sqrt": lambda x, _: 0.9375 / (x * x * x * np.sqrt(x)),
+    "reciprocal": lambda x, _: 24 / (x * np.square(x * x)),
+    "tanh": lambda x, _: np.minimum(4.09, 32 * np.exp(-2 * x)),
+    "sigmoid": lambda x, _: np.minimum(0.128, np.exp(-x)),
+    "softplus": lambda x, _: np.minimum(0.125, np.exp(-x)),
+    "erf": lambda x, _: np.where(x > 1.23, 9.03 * x * x * x * np.exp(-x * x), 4.41),
     "sin": lambda *_: 1.0,
     "cos": lambda *_: 1.0,
 }
 _RIGHT_TO_THEIR_OWN_SIZE = ("exp", "sqrt", "reciprocal")
 
 
-def _tighter(x: TaylorModel, parabola: Sequence[Array], error: Array, low: Array, high: Array) -> TaylorModel:
-    """f(x), given that f is a + b t + c (2t² − 1) ± error as t runs over x's range, and lies from low to high."""
-    a, b, c = parabola
-    model = x.composed(TaylorModel(a, np.stack([b, c], axis=1), error, 1))
+def _tighter(x: TaylorModel, series: Sequence[Array], error: Array, low: Array, high: Array) -> TaylorModel:
+    """f(x), given that f is a Chebyshev series ± error over x's range, and lies from low to high."""
+    terms = np.zeros((len(error), 3, error.shape[1]))
+    for degree, coefficient in enumerate(series[1:]):
+        terms[:, degree] = coefficient
+    outer = TaylorModel(series[0], terms, error, 1)
+    model = x.composed(outer) if x.variables else x.constant(outer.centre, outer.radius)
     is_tighter = model.remainder <= (half := (high - low) / 2)
     if is_tighter.all():
         return model
@@ -47,13 +50,13 @@ def _smooth(name: str, x: TaylorModel) -> TaylorModel:
     x = x.widened(ARGUMENT_ROUNDINGS * x.rounding * x.magnitude)
     function = np.reciprocal if name == "reciprocal" else OPERATIONS[name].apply
     radius, least = x.radius, np.maximum(np.abs(x.centre) - x.radius, 0)
-    left, middle, right = function(x.centre - radius), function(x.centre), function(x.centre + radius)
+    left, near_left, near_right, right = (function(x.centre + t * radius) for t in (-1, -0.5, 0.5, 1))
     low, high = np.minimum(left, right), np.maximum(left, right)
     if name in ("sin", "cos"):  # the others are monotonic
-        low, high = 0 * middle - 1, 0 * middle + 1
-    error = _INTERPOLATION * _THIRD_DERIVATIVES[name](least, high) * radius * radius * radius
-    bend = (left + right) / 4 - middle / 2
-    model = _tighter(x, (middle + bend, (right - left) / 2, bend), error, low, high)
+        low, high = 0 * left - 1, 0 * left + 1
+    error = _INTERPOLATION * _FOURTH_DERIVATIVES[name](least, high) * np.square(radius * radius)
+    bend, slope = (left + right - near_left - near_right) / 3, (right - left + near_right - near_left) / 3
+    model = _tighter(x, ((left + right) / 2 - bend, slope, bend, (right - left) / 2 - slope), error, low, high)
     size = np.maximum(high, -low) + (name not in _RIGHT_TO_THEIR_OWN_SIZE)
     if name == "reciprocal":
         size[least == 0] = np.inf
@@ -118,7 +121,7 @@ def _stepped(name: str, x: TaylorModel) -> TaylorModel:
 
 
 RULES: dict[str, Callable[..., TaylorModel]] = {
-    **{name: partial(_smooth, name) for name in _THIRD_DERIVATIVES},
+    **{name: partial(_smooth, name) for name in _FOURTH_DERIVATIVES},
     **{name: partial(_stepped, name) for name in ("floor", "nearest", "two_to_nearest")},
     **dict.fromkeys(("min", "min_or_first"), _min),
     **dict.fromkeys(("max", "max_or_first"), _max),

@@ -189,7 +189,9 @@ class PolynomialPatches(Patches):
             np.einsum("tn,nto->on", errors, np.abs(numbers)) + 1e-34,
             u.variables,
         )
-        return Enclosure(outputs, np.zeros(centre.T.shape), np.zeros(len(centre), bool))
+        return Enclosure(
+            outputs, np.zeros(centre.T.shape), np.zeros(len(centre), bool), 2e-6 + 2e-8 * numbers[0].size * u.variables
+        )
 
     def touch_trusted(self, boxes: Boxes) -> Array:
         level, slopes = self.band(boxes)

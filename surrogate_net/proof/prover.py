@@ -7,19 +7,17 @@ import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.core.approximation import Approximation, centred
-from surrogate_net.core.graph import Graph
 from surrogate_net.core.perceptron import ChainOrGraph
-from surrogate_net.core.table import Table
 from surrogate_net.errors import InputError
+from surrogate_net.proof.chebyshev import degrees, terms_up_to
 from surrogate_net.proof.graphs import enclosure
 from surrogate_net.proof.patches import Boxes, patches_of
-from surrogate_net.proof.taylor import TaylorModel, polynomial_terms
-from surrogate_net.symbolic.formula import Formula
+from surrogate_net.proof.taylor import TaylorModel
 
 MAX_INPUTS = 24  # a Taylor model has a term for each pair
 _NUMBERS_AT_ONCE = 300_000  # in the models of a layer, so that they stay in cache
 _SMALLEST_BOX = 2.0**-24  # of a patch
-_ROUNDS_AHEAD = 4  # times the open boxes that the work left must be able to pay for
+_ROUNDS_AHEAD = 4  # so that the parts that are begun can be finished
 
 
 class Units(NamedTuple):
@@ -62,10 +60,10 @@ class Prover:
         self._open, self._only = self._patches.whole(), None if only is None else only - self._offsets
         self.bound, self.boxes = 0.0, 0
         self.counterexamples = np.zeros((0, network.inputs))
-        terms, graph = polynomial_terms(network.inputs), network.graph
+        terms, graph = terms_up_to(network.inputs), network.graph
         widest = max(step.width for step in graph.steps)
-        self._chunk = int(np.clip(_NUMBERS_AT_ONCE / (widest * (terms + graph.starts[-1] / 2)), 16, 4096))
-        self._seconds_per_box = _seconds(network, terms) + _seconds(shifted.body, terms)
+        self._chunk = int(np.clip(_NUMBERS_AT_ONCE / (widest * (terms + graph.starts[-1] / 4)), 96, 4096))
+        self._seconds_per_box = 0.0
 
     @property
     def approximation(self) -> Approximation:
@@ -75,29 +73,33 @@ class Prover:
     def run(self, work: Work, samples: Array | None = None, most_lost: float = 1.0) -> bool:
         """Whether all that is still trusted is proved. Without `samples`, a counterexample or too little time ends it.
 
-        With them, a part that holds a counterexample is given up. So are those that need the most work for each
-        sample, if time runs short. It then fails once more than `most_lost` of the samples are in such parts.
+        With them, a part that holds a counterexample is given up. If time runs short, the parts with the most samples
+        for their work go first, and the rest are given up. It fails once that loses over `most_lost` of the samples.
         """
         patches = self._patches
         x = np.zeros((0, len(self._offsets))) if samples is None else samples - self._offsets
         parts = patches.parts_at(x[self._shifted.trusts(x)])
+        with np.errstate(all="ignore"):  # a few boxes show what each costs
+            before, some = work.left, self._open.rows(slice(None, None, len(self._open.patch) // 16 + 1))
+            self._bounded(some, work)
+            self._seconds_per_box = (before - work.left) / len(some.patch)
         while len((boxes := self._needed(self._open)).patch):
-            affordable = int(work.left / self._seconds_per_box / _ROUNDS_AHEAD)
-            is_dropped = boxes.half.min(axis=1) < _SMALLEST_BOX
-            if len(boxes.patch) > affordable:
-                is_dropped[self._least_worth(boxes, parts)[: len(boxes.patch) - max(affordable, 0)]] = True
-            if samples is None and len(self.counterexamples):
+            affordable, waiting = max(int(work.left / self._seconds_per_box), 0), boxes.rows(slice(0))
+            next_round = affordable // _ROUNDS_AHEAD
+            if samples is None and (len(self.counterexamples) or len(boxes.patch) > affordable):
                 return False
-            if is_dropped.any():
+            if samples is not None and len(boxes.patch) > next_round:
+                boxes = boxes.rows(self._by_worth(boxes, parts))
+                patches.give_up(boxes.rows(slice(affordable if next_round > self._chunk else 0, None)))
+                boxes, waiting = self._needed(boxes.rows(slice(next_round))), boxes.rows(slice(next_round, affordable))
+            if (is_tiny := boxes.half.min(axis=1) < _SMALLEST_BOX).any():
                 if samples is None:
                     return False
-                patches.give_up(boxes.rows(is_dropped))
-                boxes = self._needed(boxes.rows(~is_dropped))
+                patches.give_up(boxes.rows(is_tiny))
             if np.count_nonzero(~patches.kept(parts)) > most_lost * len(x):
                 return False
-            if len(boxes.patch):
-                self._halve(boxes, work)
-        self._open = boxes
+            halves = self._halved(boxes.rows(~is_tiny), work) if not is_tiny.all() else boxes.rows(slice(0))
+            self._open = Boxes(*map(np.concatenate, zip(halves, waiting, strict=True)))
         return patches.is_any_kept if samples is not None else not len(self.counterexamples)
 
     def _needed(self, boxes: Boxes) -> Boxes:
@@ -107,24 +109,23 @@ class Prover:
             boxes = boxes.rows(((centre + reach >= self._only[0]) & (centre - reach <= self._only[1])).all(axis=1))
         return boxes.rows(self._patches.touch_trusted(boxes))
 
-    def _least_worth(self, boxes: Boxes, sampled_parts: Array) -> Array:
-        """The boxes in order of their part's samples for each box."""
+    def _by_worth(self, boxes: Boxes, sampled_parts: Array) -> Array:
+        """The boxes whose part has the most samples for each box come first."""
         parts = self._patches.parts(boxes)
         samples = np.bincount(sampled_parts, minlength=parts.max() + 1)[parts]
-        return np.lexsort((parts, (samples + 0.1) / np.bincount(parts)[parts]))
+        return np.lexsort((parts, np.bincount(parts)[parts] / (samples + 0.1)))
 
-    def _halve(self, boxes: Boxes, work: Work) -> None:
-        """One round, which leaves open the halves of the boxes that it could not prove."""
+    def _halved(self, boxes: Boxes, work: Work) -> Boxes:
+        """One round. It gives the halves of the boxes that it could not prove."""
 
         def bounded(start: int) -> tuple[Array, Array, Array]:
-            chunk = boxes.rows(slice(start, start + self._chunk))
-            work.spend(len(chunk.patch) * self._seconds_per_box)
             with np.errstate(all="ignore"):
-                return self._bounded(chunk)
+                return self._bounded(boxes.rows(slice(start, start + self._chunk)), work)
 
-        found = work.in_parallel(bounded, range(0, len(boxes.patch), self._chunk))
+        before, found = work.left, work.in_parallel(bounded, range(0, len(boxes.patch), self._chunk))
         bounds, axes, corners = map(np.concatenate, zip(*found, strict=True))
         self.boxes += len(bounds)
+        self._seconds_per_box = (before - work.left) / len(bounds)
         is_open = ~(bounds <= self._limit)
         self.bound = float(bounds[~is_open].max(initial=self.bound))
         boxes, axes = boxes.rows(is_open), axes[is_open]
@@ -132,14 +133,15 @@ class Prover:
             self._try_points(Boxes(boxes.patch, boxes.middle + place * boxes.half, 0 * boxes.half))
         step = boxes.half * np.eye(boxes.half.shape[1])[axes] / 2
         middles = np.stack([boxes.middle - step, boxes.middle + step], axis=1).reshape(-1, step.shape[1])
-        self._open = Boxes(boxes.patch.repeat(2), middles, (boxes.half - step).repeat(2, axis=0))
+        return Boxes(boxes.patch.repeat(2), middles, (boxes.half - step).repeat(2, axis=0))
 
-    def _bounded(self, boxes: Boxes) -> tuple[Array, Array, Array]:
+    def _bounded(self, boxes: Boxes, work: Work) -> tuple[Array, Array, Array]:
         """For each box: a bound on the error, the axis to halve, and the corner at which the error may be largest."""
         centre, axes = self._patches.placed(boxes)
         x = TaylorModel.affine(centre.T, axes.transpose(1, 2, 0))
         exact = enclosure(self._network, x.widened(self._misplacement[:, None]))
         body = self._patches.body(boxes, x)
+        work.spend(len(centre) * (exact.seconds + body.seconds))
         difference, (least, relative) = body.outputs - exact.outputs, self._units
         units = least[:, None] + relative[:, None] * np.maximum(np.abs(exact.outputs.centre) - exact.outputs.radius, 0)
         errors = np.nan_to_num(_largest(difference, *self._patches.band(boxes)) / units, nan=np.inf, posinf=np.inf)
@@ -192,16 +194,6 @@ def _shares(sizes: Array) -> Array:
 
 def _gains_of_halving(inputs: int) -> Array:
     """How much of each term of a Taylor model goes if each axis is halved."""
-    unit = np.eye(inputs)
-    return np.vstack([0.3 * unit, 1.5 * unit, *(unit[:i] + unit[i] for i in range(1, inputs))])
-
-
-def _seconds(model: Formula | ChainOrGraph, terms: int) -> float:
-    """The modelled time to enclose a model over one box."""
-    if isinstance(model, Table):
-        return 2e-6
-    if isinstance(model, Formula):
-        return 1e-8 * model.cost * (terms + 10)
-    graph: Graph = model.graph
-    values = graph.starts[-1]
-    return values * 3e-7 + (terms + values / 2) * (values * 4e-9 + graph.size * 6e-11)
+    gains = 2 - 2 * 0.5 ** degrees(inputs)
+    gains[:inputs] *= 0.3  # a linear term's bound is met at a corner, which one half keeps
+    return gains

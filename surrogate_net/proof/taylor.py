@@ -1,7 +1,7 @@
-"""Taylor models of the second order: enclosures of a function's values over a box, with rounding included.
+"""Taylor models: enclosures of a function's values over a box, with rounding included.
 
-Over a box with coordinates u from −1 to 1, a value is centre + Σ terms[t] · φₜ ± remainder. The φ are first each uᵢ,
-then each 2uᵢ² − 1 and uᵢuⱼ, and last the noise symbols: unknown numbers that several values share, so that the
+Over a box with coordinates u from −1 to 1, a value is centre + Σ terms[t] · φₜ ± remainder. The φ are first the
+polynomials of `chebyshev`, and then the noise symbols: unknown numbers that several values share, so that the
 remainders of one layer can cancel in the next. No φ is larger than 1 in size.
 
 Arrays have an axis for the values first, and one for the boxes last.
@@ -15,15 +15,12 @@ import numpy as np
 
 from surrogate_net.arrays import Array
 from surrogate_net.codegen.runtime import kernel
+from surrogate_net.proof.chebyshev import add_product, order, products, terms_up_to
 
 # The relative error that is allowed for each operation. EXACT covers this module's own sums in float64.
 EXACT, SINGLE = 2.0**-40, 2.0**-23
 _SMALLEST, _LARGEST = 1e-34, 1e37  # between which float32 neither flushes a result to zero nor overflows
-_WORTH_A_SYMBOL = 1e-6  # of the widest range in a layer
-
-
-def polynomial_terms(variables: int) -> int:
-    return variables * (variables + 3) // 2
+_WORTH_A_SYMBOL = 1e-3  # of the widest range in a layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +37,14 @@ class TaylorModel:
     def affine(cls, centre: Array, slopes: Array) -> TaylorModel:
         """centre + slopes · u."""
         values, variables, boxes = slopes.shape
-        terms = np.zeros((values, polynomial_terms(variables), boxes))
+        terms = np.zeros((values, terms_up_to(variables), boxes))
         terms[:, :variables] = slopes
         return cls(np.ascontiguousarray(centre), terms, np.zeros(centre.shape), variables)
 
     def constant(self, centre: Array | float, remainder: Array | float = 0.0) -> TaylorModel:
         """A number or an interval, shaped like this model."""
         zeros = np.zeros_like(self.centre)
-        terms = np.zeros((len(zeros), polynomial_terms(self.variables), zeros.shape[1]))
+        terms = np.zeros((len(zeros), terms_up_to(self.variables), zeros.shape[1]))
         return self._with(zeros + centre, terms, zeros + remainder)
 
     def _with(self, centre: Array, terms: Array, remainder: Array) -> TaylorModel:
@@ -67,9 +64,14 @@ class TaylorModel:
         return self._sizes(0, self.variables)
 
     @cached_property
+    def _quadratic_radius(self) -> Array:
+        return self._sizes(self.variables, terms_up_to(self.variables, 2))
+
+    @cached_property
     def radius(self) -> Array:
         """The furthest that the value lies from `centre`."""
-        return self._linear_radius + self._sizes(self.variables, self.terms.shape[1]) + self.remainder
+        others = self._sizes(terms_up_to(self.variables, 2), self.terms.shape[1])
+        return self._linear_radius + self._quadratic_radius + others + self.remainder
 
     @cached_property
     def magnitude(self) -> Array:
@@ -111,7 +113,7 @@ class TaylorModel:
         )
 
     def without_symbols(self) -> TaylorModel:
-        count = polynomial_terms(self.variables)
+        count = terms_up_to(self.variables)
         remainder = self.remainder + self._sizes(count, self.terms.shape[1])
         return replace(self, terms=self.terms[:, :count], remainder=remainder, rounding=EXACT)
 
@@ -138,30 +140,41 @@ class TaylorModel:
         count = max(self.terms.shape[1], other.terms.shape[1])
         terms = self._padded(count) * other.centre[:, None] + other._padded(count) * self.centre[:, None]
         centre = self.centre * other.centre
-        self._add_product(other, np.ones(centre.shape), centre, terms)
+        add_product(self.terms, other.terms, products(self.variables, (1, 1), (1, 2), (2, 1)), centre, terms)
         remainder = np.abs(self.centre) * other.remainder + np.abs(other.centre) * self.remainder
         remainder += self.radius * other.radius - self._linear_radius * other._linear_radius
+        if order(self.variables) > 2:
+            remainder -= self._linear_radius * other._quadratic_radius + self._quadratic_radius * other._linear_radius
         return self._with(centre, terms, remainder + self.rounding_error(self.magnitude * other.magnitude))
 
     def composed(self, outer: TaylorModel) -> TaylorModel:
-        """f(self), given a model of f in one variable, which runs over this model's range."""
-        inverse = np.where(self.radius > 1e-150, 1 / self.radius, 0)
-        first, second = outer.terms[:, 0], outer.terms[:, 1]
-        # In 2t² − 1, the square of t's linear part is kept. The rest of t² lies from −2 · linear · rest to 1 − linear².
-        linear = self._linear_radius * inverse
-        lowest, highest = -2 * linear * (1 - linear), 1 - linear * linear
-        is_kept = highest - lowest < 1
-        kept = second * is_kept
-        centre, terms = outer.centre + kept * (lowest + highest - 1), self.terms * (first * inverse)[:, None]
-        self._add_product(self, 2 * kept * inverse * inverse, centre, terms)
-        remainder = outer.remainder + np.abs(first) * np.where(inverse > 0, self.remainder * inverse, 1)
-        remainder += np.abs(second) * np.minimum(highest - lowest, 1) + 4 * EXACT * outer.magnitude
-        return self._with(centre, terms, remainder)
+        """f(self), given f as a + b t + c (2t² − 1) + d (4t³ − 3t), where t runs from −1 to 1 over this model's range.
 
-    def _add_product(self, other: TaylorModel, factor: Array, centre: Array, terms: Array) -> None:
-        """Add `factor` times the product of two models' linear parts."""
-        a, b = np.ascontiguousarray(self.terms), np.ascontiguousarray(other.terms)
-        _add_linear_product(a, b, self.variables, factor, centre, terms)
+        With L and Q the linear and quadratic parts of t, the result keeps L² + 2LQ of t², and L³ of t³. Where the rest
+        of either is too large for that to help, its whole term joins the remainder.
+        """
+        count, is_cubic, (b, c, d) = self.variables, order(self.variables) > 2, outer.terms.swapaxes(0, 1)
+        inverse = np.where(self.radius > 1e-150, 1 / self.radius, 0)
+        linear, quadratic = self._linear_radius * inverse, self._quadratic_radius * inverse * is_cubic
+        lowest, highest = -2 * linear * (1 - linear - quadratic), 1 - linear * (linear + 2 * quadratic)
+        square_rest, cube_rest = highest - lowest, 4 - 4 * linear * linear * linear * is_cubic
+        remainder = outer.remainder + np.abs(c) * np.minimum(square_rest, 1) + np.abs(d) * np.minimum(cube_rest, 1)
+        c, d = c * (square_rest < 1), d * (cube_rest < 1)
+        slope = b - 3 * d
+        remainder += np.abs(slope) * np.where(inverse > 0, self.remainder * inverse, 1) + 16 * EXACT * outer.magnitude
+
+        t = self.terms[:, : (end := terms_up_to(count, 2))] * inverse[:, None]
+        mean_square, square = np.zeros(c.shape), np.zeros(t.shape)
+        add_product(t, t, products(count, (1, 1)), mean_square, square)
+        centre = outer.centre + c * (2 * mean_square + lowest + highest - 1)
+        terms = self.terms * (slope * inverse)[:, None]
+        terms[:, count:end] += (2 * c)[:, None] * square[:, count:]
+        if is_cubic:
+            terms[:, :count] += (4 * d * mean_square)[:, None] * t[:, :count]
+            square *= (4 * d)[:, None]
+            square[:, count:] += (4 * c)[:, None] * t[:, count:]
+            add_product(t, square, products(count, (1, 2)), centre, terms)
+        return self._with(centre, terms, remainder)
 
     def range_model(self) -> TaylorModel:
         """A model in one variable, which runs over this model's range."""
@@ -197,18 +210,3 @@ def _add_sizes(terms: Array, first: int, end: int, sums: Array) -> None:
             row, total = terms[value, term], sums[value]
             for box in range(len(row)):
                 total[box] += abs(row[box])
-
-
-@kernel
-def _add_linear_product(a: Array, b: Array, variables: int, factor: Array, centre: Array, terms: Array) -> None:
-    for n in range(len(terms)):
-        term = 2 * variables
-        for i in range(variables):
-            for box in range(terms.shape[2]):
-                half = 0.5 * factor[n, box] * a[n, i, box] * b[n, i, box]  # u² is ½ + ½ (2u² − 1)
-                centre[n, box] += half
-                terms[n, variables + i, box] += half
-            for j in range(i):
-                for box in range(terms.shape[2]):
-                    terms[n, term, box] += factor[n, box] * (a[n, i, box] * b[n, j, box] + a[n, j, box] * b[n, i, box])
-                term += 1

@@ -19,10 +19,10 @@ from surrogate_net.proof.prover import Prover, Units
 from surrogate_net.simplifier.budget import Budget
 from surrogate_net.simplifier.problem import Problem
 
-PROOF_SECONDS = 100.0
+PROOF_SECONDS = 200.0
 _FIRST_SHARE = 0.95  # of the budget that is left, so that some remains for the next candidate
-_TRIAL_SHARE = 0.15  # of the budget that is left, where a proof is not needed
-_PEAK_SHARE, _LOST_AT_A_PEAK = 0.025, 0.005  # of the whole budget, and of the samples
+_TRIAL_SHARE = 0.1  # of the budget that is left, where a proof is not needed
+_PEAK_SHARE, _LOST_AT_A_PEAK = 0.0125, 0.005  # of the whole budget, and of the samples
 _AROUND_A_PEAK = (0.15, 0.04)  # of each input's range: the wider is tried first
 
 
@@ -82,7 +82,7 @@ class Verdict:
         return f"Not proved: {self.boxes:,} boxes neither showed that the error is at most {bound}, nor refuted it."
 
 
-def prove(surrogate: Any, budget: float = 10 * PROOF_SECONDS) -> Verdict:
+def prove(surrogate: Any, budget: float = 5 * PROOF_SECONDS) -> Verdict:
     """Prove `surrogate.bound` afresh, from the weights and the guard alone, within `budget` modelled seconds.
 
     `surrogate` may be its file. It need not have been `proven` when it was made.

@@ -5,10 +5,12 @@ import pytest
 
 from surrogate_net import GraphBuilder, Network, load
 from surrogate_net.core.activations import _KINDS
+from surrogate_net.proof.chebyshev import degrees
 from surrogate_net.proof.graphs import enclosure
-from surrogate_net.proof.operations import RULES
+from surrogate_net.proof.operations import _FOURTH_DERIVATIVES, RULES
 from surrogate_net.proof.taylor import SINGLE, TaylorModel
-from surrogate_net.symbolic.expr import call
+from surrogate_net.symbolic.evaluate import derivative, evaluate
+from surrogate_net.symbolic.expr import call, variable
 from surrogate_net.symbolic.formula import Formula, input_variables
 from surrogate_net.symbolic.operations import OPERATIONS
 from tests.random_graphs import integer_surrogate, random_graph
@@ -29,7 +31,7 @@ def assert_encloses(model, function, centre, axes, rng, rounding=None):
     is_known = np.isfinite(y.radius)
     for _ in range(40):
         u = np.clip(rng.uniform(-1.5, 1.5, centre.shape), -1, 1)
-        basis = np.vstack([u, 2 * u * u - 1, *(u[:i] * u[i] for i in range(1, len(u)))])
+        basis = np.cos(degrees(len(u))[:, :, None] * np.arccos(u)).prod(axis=1)
         values = function((centre + np.einsum("ijn,jn->in", axes, u)).T).T
         own_rounding = 1e-15 * y.magnitude  # which counts where an output is an input itself
         assert np.all(
@@ -59,16 +61,28 @@ def test_each_activation_in_a_deep_network(activation):
     assert np.median(y.remainder[:, ::5]) < 1e-3 * np.median(y.radius[:, ::5]) + 1e-9
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(7))
 def test_graphs(seed):
     rng, graph = np.random.default_rng(seed), random_graph(seed, inputs=2 + seed)
     assert_encloses(graph, graph.predict, *boxes(graph.inputs, [1e-3, 0.02, 0.2, 1], rng), rng)
 
 
-def test_the_remainder_of_a_smooth_network_goes_as_the_cube_of_the_size():
+@pytest.mark.parametrize("name", _FOURTH_DERIVATIVES)
+def test_the_bounds_on_fourth_derivatives(name):
+    x = np.linspace(0.01, 12, 5000)
+    function = s = 1 / variable(0) if name == "reciprocal" else call(name, variable(0))
+    for _ in range(4):
+        s = derivative(s, variable(0))
+    for side in (x, -x) if name not in ("log", "sqrt") else (x,):
+        values, fourth = evaluate([function, s], lambda _, side=side: side)
+        largest = np.abs(fourth) if name == "exp" else np.maximum.accumulate(np.abs(fourth)[::-1])[::-1]
+        assert np.all(largest <= _FOURTH_DERIVATIVES[name](x, values) * (1 + 1e-9) + 1e-14)
+
+
+def test_the_remainder_of_a_smooth_network_goes_as_the_fourth_power_of_the_size():
     network, (centre, axes) = Network.random([3, 20, 20, 1], "tanh"), boxes(3, 0.02, np.random.default_rng(0))
     large, small = (enclosure(network, TaylorModel.affine(centre, axes * size)).outputs for size in (1, 0.5))
-    assert np.median(large.remainder / small.remainder) == pytest.approx(8, rel=0.1)
+    assert np.median(large.remainder / small.remainder) == pytest.approx(16, rel=0.1)
 
 
 def test_intervals_are_models_with_no_variables():
