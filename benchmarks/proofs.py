@@ -59,7 +59,8 @@ def measure(stem):
     if not Path(f"{stem}_proved.json").exists():
         return found
     proved, start = surrogate_net.load(f"{stem}_proved.json"), perf_counter()
-    assert (verdict := surrogate_net.prove(proved))
+    verdict = surrogate_net.prove(proved)
+    assert verdict.proven
     found |= {"proved": proved.description, "seconds": perf_counter() - start, "boxes": verdict.boxes}
     rows = np.resize(probed.samples, (16_384, probed.network.inputs))
     times = interleaved({"probed": per_row(probed, rows), "proved": per_row(proved, rows)}, rounds=21)
