@@ -32,6 +32,7 @@ CASES = {
         {"grid.cells": [12, 16, 10], "closure.name": "dynamic", "boundaries.y": MODELLED},
     ),
     "body": ("square_cylinder", {"grid.cells": [36, 28, 4], "closure.name": "smagorinsky"}),
+    "modelled body": ("immersed_channel", {"grid.cells": [12, 17, 10], "closure.name": "vreman"}),
     "forced": ("forced_turbulence", {"grid.cells": [12, 10, 14]}),
     **runpy.run_path(str(Path(__file__).parents[2] / "scalar_cases.py"))["CASES"],
 }

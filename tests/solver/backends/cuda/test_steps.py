@@ -35,6 +35,11 @@ FLOWS = {
         "closure__name": "smagorinsky",
         **AVERAGED,
     },
+    "modelled body": {
+        "grid__cells": [5, 7, 2],
+        "bodies": [{"shape": "formula", "inside": "y - 0.6 - 0.3 * sin(2*pi*x/3)", "model": True, "roughness": 1e-3}],
+        "closure__name": "smagorinsky",
+    },
     "body": {
         "grid__cells": [7, 6, 2],
         "boundaries__x_low": {"kind": "inflow", "u": "1 + 0.2 * y"},
@@ -62,7 +67,7 @@ def assert_same(found, expected):
             np.testing.assert_allclose(getattr(found, part)[name], values, rtol=1e-10, atol=1e-12, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["periodic", "held outputs", "heated channel", "body"])
+@pytest.mark.parametrize("name", ["periodic", "held outputs", "heated channel", "body", "modelled body"])
 def test_a_run_matches_the_plain_back_end(gpu, stirred, name):
     found, expected = (solver.run(stirred(name), device=device) for device in (gpu, "numpy"))
     assert_same(found, expected)

@@ -20,6 +20,7 @@ COMMON |= {"statistics.start": 0, "statistics.every": 1, "closure.audit_every": 
 PROBES = {"statistics.probes": [[0.01, 0.02, 0.03], [3.1, 1.0, 1.6], [6.2, 1.99, 3.1]]}
 WALLS = {"boundaries.z": "wall", "boundaries.y": {"kind": "wall", "model": True}, "closure.name": "dynamic"}
 STRETCHED = {f"grid.stretch.{axis}": "s + 0.05 * sin(2 * pi * s)" for axis in "xyz"} | {"closure.name": "mixed"}
+WAVY = {"bodies.0.inside": "0.8 - abs(y - 1 - sin(x) * cos(2 * z) / 5)", "bodies.0.roughness": 1e-3}
 # No number of ranks divides all the sizes.
 CASES = {
     "periodic": ("taylor_green", {"grid.cells": [18, 17, 19], "initial.noise": 0.1, **PROBES}),
@@ -29,12 +30,13 @@ CASES = {
     "duct": ("channel_180", {"grid.cells": [10, 13, 11], **WALLS}),
     "stretched": ("taylor_green", {"grid.cells": [10, 9, 11], "initial.noise": 0.1, **STRETCHED}),
     "held outputs": ("channel_180", {"grid.cells": [12, 17, 11], "closure.update": "step"}),
+    "modelled body": ("immersed_channel", {"grid.cells": [13, 17, 11], **WAVY}),
     "cavity": ("cavity", {"grid.cells": [13, 11, 1]}),
     "cylinder": ("cylinder", {"grid.cells": [61, 40, 1]}),
     **(SCALAR_CASES := runpy.run_path(str(Path(__file__).parents[3] / "scalar_cases.py"))["CASES"]),
 }
 MAIN = ["periodic", "channel", "body"]
-SPLITS = {(2, 1): list(CASES), (1, 2): [*MAIN, "duct"], (3, 1): MAIN, (4, 1): MAIN, (2, 2): list(CASES)[:7]}
+SPLITS = {(2, 1): list(CASES), (1, 2): [*MAIN, "duct"], (3, 1): MAIN, (4, 1): MAIN, (2, 2): list(CASES)[:8]}
 SPLITS[2, 2] += SCALAR_CASES
 SPLITS |= {(1, 3): ["channel"]}
 

@@ -20,6 +20,10 @@ CASES = {
     "held outputs": ("channel_180", {"grid.cells": [12, 17, 11], "closure.update": "step"}),
     "wall model": ("channel_1000", {"grid.cells": [12, 17, 11], "closure.name": "dynamic"}),
     "body": ("square_cylinder", {"grid.cells": [37, 28, 5]}),
+    "modelled body": (
+        "immersed_channel",
+        {"grid.cells": [12, 17, 11], "bodies.0.inside": "0.8 - abs(y - 1 - sin(x) / 5)"},
+    ),
     **SCALAR_CASES,
 }
 
