@@ -20,11 +20,6 @@ class Weights(NamedTuple):
     nodes: Array  # (3, entries), in the whole grid
     weights: Array
 
-    def among(self, kept: Array) -> Weights:
-        """With only these entries, and still summing to 1 at each point that has any."""
-        points, nodes, weights = (column[..., kept] for column in self)
-        return Weights(points, nodes, weights / np.bincount(points, weights)[points])
-
 
 def stored_line(grid: Grid, component: int | None, axis: int) -> Array:
     """The coordinates of a field in the whole grid, with the upper bounded face if it is stored there."""
@@ -89,10 +84,11 @@ class Interpolation:
         self._transfer = ranks.transfer(_messages(self._outbox, asked), _messages(self._inbox, sources))
         self._is_alone = ranks.size == 1
 
-    def __call__(self) -> Array:
-        """Indexed [column, point], in float64."""
+    def __call__(self, instead: Sequence[Array] = ()) -> Array:
+        """Indexed [column, point], in float64. Arrays that are laid out as the fields are may stand in for them."""
+        fields: Sequence[Field | Array] = instead or self._fields
         values = np.concatenate(
-            [f[indices] for f, indices in zip(self._fields, self._indices, strict=True)], dtype=float
+            [f[indices] for f, indices in zip(fields, self._indices, strict=True)], dtype=np.float64
         )
         if not self._is_alone:
             self._outbox[:] = values[self._sent]

@@ -7,12 +7,12 @@ velocity is a plain average, and the carrying one an average of volume fluxes (V
 grid advection moves energy about and never changes its total.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import combinations, combinations_with_replacement, permutations
+from collections.abc import Iterable
+from itertools import combinations, combinations_with_replacement
 
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY
 from solver.grid.stencil import VISCOSITY, Stencils, field
-from surrogate_net.symbolic.expr import ONE, Expr, call, total
+from surrogate_net.symbolic.expr import Expr, call, total
 
 U = tuple(map(field, VELOCITY))
 PAIRS = tuple(combinations(AXES, 2))
@@ -52,29 +52,13 @@ def given_stress(s: Stencils, i: int, j: int) -> Expr:
     return to_edge(s, field(STRESS[min(i, j), max(i, j)]), i, j)
 
 
-def among_fluid(s: Stencils, in_fluid: Sequence[str], i: int, j: int) -> Expr:
-    """1 if the velocities beside flux ij all lie in the fluid, by these fields for each component, and else 0."""
-    if not in_fluid:
-        return ONE
-    if i == j:
-        return field(in_fluid[i]) * s.shift(field(in_fluid[i]), i, 1)
-    first, second = (field(in_fluid[a]) * s.shift(field(in_fluid[a]), b, -1) for a, b in permutations(sorted((i, j))))
-    return first * second
-
-
-def fluxes(
-    s: Stencils, viscosity: Expr, eddy_viscosity: Expr, i: int, has_stress: bool, in_fluid: Sequence[str] = ()
-) -> list[Expr]:
-    """Of u_i, outwards through the lower face of its control volume along each axis.
-
-    With `in_fluid`, the closure's part does not cross the surface of bodies, whose wall model stands in for it.
-    """
+def fluxes(s: Stencils, viscosity: Expr, eddy_viscosity: Expr, i: int, has_stress: bool) -> list[Expr]:
+    """Of u_i, outwards through the lower face of its control volume along each axis."""
 
     def flux(j: int) -> Expr:
-        acts = among_fluid(s, in_fluid, i, j)
-        value = (viscosity + acts * to_edge(s, eddy_viscosity, i, j)) * deformation(s, i, j) - advective_flux(s, i, j)
+        value = (viscosity + to_edge(s, eddy_viscosity, i, j)) * deformation(s, i, j) - advective_flux(s, i, j)
         if has_stress:
-            value -= acts * given_stress(s, i, j)
+            value -= given_stress(s, i, j)
         return s.shift(value, j, -1) if i == j else value
 
     return [flux(j) for j in AXES]

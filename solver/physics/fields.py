@@ -17,7 +17,8 @@ DIAGONAL = tuple(f"d{u}d{x}" for u, x in zip(VELOCITY, AXIS_NAMES, strict=True))
 CENTRED, TEST_FILTERED = (tuple(f"{u}_{role}" for u in VELOCITY) for role in ("centred", "hat"))
 MODEL_STRESS, GERMANO = tuple(f"model_{pair}" for pair in UPPER.values()), ("lm", "mm")
 DYNAMIC = (*CENTRED, *TEST_FILTERED, *MODEL_STRESS, *GERMANO, "dynamic_coefficient")
-IN_FLUID = tuple(f"{u}_in_fluid" for u in VELOCITY)  # 0 at the points within bodies that have a wall model, else 1
+CARRIED = tuple(f"{u}_carried" for u in VELOCITY)  # the fluid's own velocity, where bodies cut cells
+INVERSE_APERTURES = tuple(f"{u}_inverse_aperture" for u in VELOCITY)  # of cut cells, and 0 at closed points
 # For closures, by the axis and side of a wall whose speed is a formula, and the component.
 WALL_VELOCITY = {(a, side, i): f"wall_{a}{side}_{VELOCITY[i]}" for a in AXES for side in (0, 1) for i in AXES}
 
@@ -67,13 +68,13 @@ FIELDS: dict[str, FieldSpec] = {
     "fluid": FieldSpec(),  # 0 in a cell whose centre lies in a body, and else 1
     "kappa_t": FieldSpec(is_saved=True, long_name="eddy diffusivity"),  # only if a closure has a formula for it
     "phi": FieldSpec(),  # the potential that a projection removes
-    **{names[i]: FieldSpec(i, halo_of=VELOCITY[i]) for names in (PREDICTED, TEST_FILTERED) for i in AXES},
+    **{names[i]: FieldSpec(i, halo_of=VELOCITY[i]) for names in (PREDICTED, TEST_FILTERED, CARRIED) for i in AXES},
     **{RATES[i]: FieldSpec(i, has_halo=False) for i in AXES},
     **{UNCOVERED[i]: FieldSpec(i, has_halo=False) for i in AXES},
     **dict.fromkeys(DIAGONAL, FieldSpec(fixed_on={"wall": AXES}, is_saved=True)),  # no fluid is stretched on a wall
     **dict.fromkeys(network_outputs(MAX_NETWORK_OUTPUTS), FieldSpec(is_saved=True)),
     **dict.fromkeys(held_outputs(MAX_NETWORK_OUTPUTS), FieldSpec(has_halo=False, is_saved=True)),
-    **dict.fromkeys((*CENTRED, *MODEL_STRESS, *GERMANO, *IN_FLUID), FieldSpec()),
+    **dict.fromkeys((*CENTRED, *MODEL_STRESS, *GERMANO, *INVERSE_APERTURES), FieldSpec()),
     "dynamic_coefficient": FieldSpec(has_halo=False, is_saved=True),
     **dict.fromkeys(("body_distance", *WALL_VELOCITY.values()), FieldSpec(has_halo=False)),
 }

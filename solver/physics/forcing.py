@@ -18,7 +18,7 @@ _GROWTH_IN_A_STEP = 0.2
 
 def fluid_fraction(grid: Grid, bodies: Bodies, component: int) -> float:
     """The share of the box in which that velocity component is free to move."""
-    return 1 - grid.mean(bodies.solid(component).astype(np.float32)).item()
+    return 1 - grid.mean(bodies.blocked(component)).item()
 
 
 class Forcing:

@@ -2,7 +2,7 @@
 
 Each wall beside a velocity point is an element, whose area is that of the point's face towards it times the normal's
 component that way. Over all directions these areas sum to the true one, however the surface lies on the grid. The
-closure's fluxes across the surface are shut off, and the point's drag makes the viscous flux up to the law's stress.
+law's stress on an element acts as a drag on its point.
 """
 
 from functools import partial
@@ -12,6 +12,7 @@ import numpy as np
 
 from solver.case.case import Case
 from solver.grid.grid import AXES, Grid
+from solver.physics.bodies.apertures import cells_at
 from solver.physics.bodies.crossings import Contains, crossing, normals, repeating
 from solver.physics.bodies.forcing import Contacts
 from solver.physics.bodies.immersed import Bodies
@@ -23,13 +24,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _PROBES = 12  # along a normal, for the next wall
-
-
-def _nodes(grid: Grid, indices: Array) -> list[Array]:
-    """The inverse of `Grid.indices`."""
-    plane, pitch, first = grid.layout[3:]
-    planes, rest = np.divmod(indices - first, plane)
-    return [(planes, *np.divmod(rest, pitch))[grid.order.index(axis)] for axis in AXES]
 
 
 def _resolved_heights(grid: Grid, sizes: Array, normal: Array) -> Array:
@@ -62,13 +56,12 @@ class ModelledBodies:
         self.components = np.repeat(AXES, [len(wetted.bodies) for wetted in bodies.modelled])
         axes, sides = np.divmod(walls.directions, 2)
         steps = np.eye(3)[axes] * ((2 * sides - 1) * walls.gaps)[:, None]
-        self.cells = _nodes(grid, walls.indices)
+        self.cells = cells_at(grid, walls.indices)
         self.elements = self._elements(walls, steps)
 
         facing = np.abs(np.take_along_axis(self.elements.normals, axes[:, None], 1)[:, 0])
         self.areas = shares * facing * walls.volumes / walls.widths
         self._per_factor = shares * facing / walls.widths
-        self._in_stencil = shares * case.fluid.viscosity / (walls.gaps * walls.widths)
         self._targets = [
             (
                 points.drag,
@@ -133,8 +126,8 @@ class ModelledBodies:
         return fed, drag[fed], csr_array((np.ones(len(feeding)), (places, feeding)), (len(fed), len(walls)))
 
     def apply(self, factors: Array) -> None:
-        """Set the drag from each element's friction factor. The stencil's own viscous flux is the least that acts."""
-        added = np.maximum(factors * self._per_factor - self._in_stencil, 0)
+        """Set the drag from each element's friction factor."""
+        added = factors * self._per_factor
         for drag, fed, without, summing in self._targets:
             drag[fed] = without + summing @ added
         self._drag.refresh()

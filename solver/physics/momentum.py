@@ -18,10 +18,11 @@ from solver.grid.fields import Field
 from solver.grid.grid import AXES, VELOCITY
 from solver.grid.halo import Halo
 from solver.grid.stencil import VISCOSITY, Stencils, argument, field
+from solver.physics import cut_cells
 from solver.physics.equations import U, acceleration, diffusion_along, fluxes
 from solver.physics.fields import PREDICTED, RATES
 from solver.physics.forcing import Forcing
-from surrogate_net.symbolic.expr import Expr
+from surrogate_net.symbolic.expr import ONE, Expr
 
 
 class Stage(NamedTuple):
@@ -62,24 +63,29 @@ class Terms(NamedTuple):
     implicit_axis: int | None
     has_pressure: bool  # whether the last stage's is used
     force: Sequence[Expr]  # that formulas and buoyancy give, where each component is stored
-    in_fluid: Sequence[str]  # the fields that mark bodies with a wall model, if there are any
+    has_cut_cells: bool
 
 
 def _stage(s: Stencils, terms: Terms, has_stress: bool) -> Assignments:
     own, gain, memory, viscous, span, growth = map(argument, ("own", "gain", "memory", "viscous", "span", "growth"))
-    lower = [fluxes(s, VISCOSITY, terms.eddy_viscosity, i, has_stress, terms.in_fluid) for i in AXES]
+    fluxes_of = cut_cells.fluxes if terms.has_cut_cells else fluxes
+    lower = [fluxes_of(s, VISCOSITY, terms.eddy_viscosity, i, has_stress) for i in AXES]
     results: dict[str, Expr] = {}
     for i in AXES:
-        rate, change = acceleration(s, lower[i], i) + terms.force[i], memory * field(_OLD_RATES[i])
+        on_fluxes, on_forces = cut_cells.weights(i) if terms.has_cut_cells else (ONE, ONE)
+        rate, change = (
+            on_fluxes * acceleration(s, lower[i], i) + on_forces * terms.force[i],
+            memory * field(_OLD_RATES[i]),
+        )
         if terms.forcing.amplifies:
             rate += growth * U[i]
         if i in terms.forcing.axes:
-            change += argument(_FORCES[i])
+            change += on_forces * argument(_FORCES[i])
         if terms.implicit_axis is not None:
             implicit = diffusion_along(s, i, terms.implicit_axis)
             rate, change = rate - implicit, change + viscous * implicit
         if terms.has_pressure:
-            change -= span * s.slope_at_face(field("p"), i)
+            change -= on_forces * span * s.slope_at_face(field("p"), i)
         # The terms are summed first, so that the velocity is rounded only once.
         results |= {PREDICTED[i]: own * U[i] + (change + gain * rate), RATES[i]: rate}
     shared = [flux for component in lower for flux in component]
@@ -91,6 +97,7 @@ class Momentum:
         self._velocity, self._predicted, self._rates = map(backend.fields.each, (VELOCITY, PREDICTED, RATES))
         self._forcing = terms.forcing
         self._kernel = cache(lambda has_stress: backend.kernel(_stage(backend.stencils, terms, has_stress)))
+        self._carry = backend.kernel(cut_cells.carried_velocity(backend.stencils)) if terms.has_cut_cells else None
         self.implicit_solve = None
         if terms.implicit_axis is not None:
             self.implicit_solve = backend.implicit_diffusion(self._velocity, backend.stencils.settings["viscosity"])
@@ -104,6 +111,8 @@ class Momentum:
         )
         given |= zip(_FORCES, self._forcing.impulse(span), strict=True)
         given |= {"gain": stage.gain * dt, "memory": stage.memory * dt, "remember": float(not stage.is_last)}
+        if self._carry:
+            self._carry()
         self._kernel(has_stress)(own=1.0, viscous=span / 2, span=span, growth=self._forcing.growth, **given | for_force)
         for u, predicted in zip(self._velocity, self._predicted, strict=True):
             u.swap(predicted)
@@ -116,5 +125,7 @@ class Momentum:
         given: dict[str, Field | float] = dict(zip((*_OLD_RATES, *PREDICTED), self._velocity + found, strict=True))
         given |= zip(_FORCES, self._forcing.force.tolist(), strict=True)
         given |= {"gain": 1.0, "memory": 0.0, "remember": 0.0}
+        if self._carry:
+            self._carry()
         self._kernel(has_stress)(own=0.0, viscous=1.0, span=0.0, growth=self._forcing.growth, **given | for_force)
         return found

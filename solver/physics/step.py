@@ -16,7 +16,7 @@ from solver.physics.boundaries import Boundaries
 from solver.physics.closures.context import ClosureContext
 from solver.physics.closures.definition import Closure
 from solver.physics.closures.model import ClosureModel
-from solver.physics.fields import IN_FLUID, PREDICTED, RATES, UNCOVERED
+from solver.physics.fields import CARRIED, INVERSE_APERTURES, PREDICTED, RATES, UNCOVERED
 from solver.physics.forcing import Forcing
 from solver.physics.measures import Measures, measuring, parted
 from solver.physics.momentum import ADVECTION_LIMIT, RK3_STAGES, Momentum, Stage, Terms
@@ -36,6 +36,8 @@ _PROJECTIONS_AROUND_BODIES = 10  # at the start, since each puts a little flow b
 
 def implicit_axis(case: Case, grid: Grid) -> int | None:
     """The one across which diffusion is Crank–Nicolson: the planes' axis, if it is stretched and has a wall."""
+    if any(body.model for body in case.bodies):  # the solve knows nothing of cut cells
+        return None
     axis = grid.order[0]
     return axis if case.time.implicit_diffusion and axis in grid.walled and axis in grid.stretched else None
 
@@ -45,7 +47,7 @@ def needed_fields(case: Case, grid: Grid, closure: Closure) -> list[str]:
     if case.bodies or implicit_axis(case, grid) is not None:
         names.append("p")
     if any(body.model for body in case.bodies):
-        names += IN_FLUID
+        names += [*INVERSE_APERTURES, *CARRIED]
     if case.bodies and (case.forcing.force or any(any(keys.buoyancy) for keys in case.scalars.values())):
         names += UNCOVERED
     return names
@@ -74,8 +76,8 @@ class Flow:
         self.limits = None
         if self.scalars or case.forcing.force:
             self.limits = SourceLimits(self.stencils, self.sources, self.scalars, self.boundaries.prescribed.duration)
-        in_fluid = IN_FLUID if self.bodies.modelled else ()
-        terms = Terms(self.nu_t, self.forcing, implicit, "p" in self.state, list(map(self._force, AXES)), in_fluid)
+        has_cut_cells = self.bodies.apertures is not None
+        terms = Terms(self.nu_t, self.forcing, implicit, "p" in self.state, list(map(self._force, AXES)), has_cut_cells)
         self.momentum, self.pressure = Momentum(backend, terms), Pressure(backend, self.forcing)
         self._measuring = cache(
             partial(measuring, backend, terms, *(self.limits.expressions if self.limits else ([], [])))

@@ -4,7 +4,7 @@ The law gives u_τ from the velocity at the matching height. The wall's stress i
 the first point off it, with the friction factor k that gives the stress the part u_τ² along the matched velocity.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 
 from solver.grid.backend import Backend
 from solver.grid.grid import AXES, AXIS_NAMES, VELOCITY
-from solver.grid.interpolation import Interpolation, Weights, stored_line, trilinear
+from solver.grid.interpolation import Interpolation, trilinear
 from solver.grid.row_function import over, padded_length
 from solver.physics.wall_law import WallLaw
 from surrogate_net.arrays import Array
@@ -75,21 +75,18 @@ class WallModel:
     """`parts` are the elements of each wall in this rank's block. All ranks must make the same calls."""
 
     def __init__(
-        self, law: WallLaw, mode: str, parts: Sequence[Elements], backend: Backend, in_solid: Callable[[Array], Array]
+        self, law: WallLaw, mode: str, parts: Sequence[Elements], backend: Backend, apertures: Array | None
     ) -> None:
         self._backend, grid = backend, backend.grid
         self.elements = every = Elements(*map(np.concatenate, zip(*parts, strict=True)))
         ends = np.cumsum([0, *(len(part.heights) for part in parts)])
         self.rows, self.count = [slice(*pair) for pair in pairwise(ends.tolist())], int(ends[-1])
 
-        def in_fluid(i: int) -> Weights:
-            lines = [stored_line(grid, i, axis) for axis in AXES]
-            weights = trilinear(grid, i, every.firsts)
-            return weights.among(~in_solid(np.column_stack(list(map(np.take, lines, weights.nodes, strict=True)))))
-
-        columns = [*((i, in_fluid(i)) for i in AXES), *((i, trilinear(grid, i, every.matched)) for i in AXES)]
+        columns = [(i, trilinear(grid, i, points)) for points in (every.firsts, every.matched) for i in AXES]
         self._table = np.ones((len(_COLUMNS), padded_length(max(self.count, 1))))
         self._velocities = Interpolation(backend.fields.each(VELOCITY), columns, self._table.shape[1])
+        # Cut cells store the velocity times the aperture, so this gives the mean over what is open.
+        self._scales = None if apertures is None else 1 / np.maximum(self._velocities(list(apertures)), 1e-2)
         self._table[6:-1, : self.count] = *every.normals.T, *every.on_wall.T, *every[2:]
         self._table[-1] = backend.stencils.settings["viscosity"]
 
@@ -117,6 +114,8 @@ class WallModel:
     def update(self, wall_velocities: Iterable[tuple[slice, Array]] = ()) -> None:
         """Work out k and u_τ. Each wall that moves gives its rows and its velocity, (3, rows)."""
         self._table[:6] = self._velocities()
+        if self._scales is not None:
+            self._table[:6] *= self._scales
         for rows, velocity in wall_velocities:
             self._table[:6, rows] -= np.tile(velocity, (2, 1))
         self.factors, self.friction_velocities = self._factors(self._table)[:, : self.count]

@@ -81,7 +81,8 @@ class Walls:
         if law := wall_law_of(case):
             parts = [self._elements(case, *wall, bodies.contains) for wall in self.layers]
             parts += [self.on_bodies.elements] if self.on_bodies else []
-            self.law = WallModel(law, case.closure.mode, parts, backend, bodies.contains)
+            apertures = bodies.apertures.shares if bodies.apertures else None
+            self.law = WallModel(law, case.closure.mode, parts, backend, apertures)
             self.rows = dict(zip(self.layers, self.law.rows, strict=False))
 
     def _elements(self, case: Case, axis: int, side: int, in_solid: Contains) -> Elements:

@@ -10,11 +10,13 @@ import numpy as np
 from solver.case.case import Case
 from solver.grid.backend import Backend
 from solver.grid.grid import AXES, VELOCITY
+from solver.physics.bodies.apertures import Apertures
+from solver.physics.bodies.crossings import repeating
 from solver.physics.bodies.forcing import Contacts, contacts, united
 from solver.physics.bodies.passages import open_passages
 from solver.physics.bodies.placing import placed
 from solver.physics.bodies.union import BodyUnion
-from solver.physics.fields import IN_FLUID
+from solver.physics.fields import INVERSE_APERTURES
 from surrogate_net.arrays import Array
 from surrogate_net.errors import InputError
 from surrogate_net.files import reading
@@ -39,34 +41,54 @@ class Bodies(BodyUnion):
         self.points = list(zip(*(points for points, _ in by_component), strict=True))  # [body][component]
         self.modelled = [wetted for _, wetted in by_component if numbers]
         self._velocity = backend.fields.each(VELOCITY)
+        self._fields, self.apertures = backend.fields, self._cut_cells(numbers) if numbers else None
         self.drag = backend.point_drag(self._velocity, self.points)
-        modelled = BodyUnion(grid, [self.shapes[number] for number in numbers])
-        for i, marks in enumerate(backend.fields.each(IN_FLUID if numbers else ())):
-            marks.put(~modelled.solid(i))
-            marks.fill_halo()
-        self._unwetted, self._driven = np.zeros((len(self.shapes), 3)), np.zeros(3)
-        for axis in (axis for axis in AXES if self.shapes and axis not in grid.bounded):
-            self._unwetted[:, axis] = self._spanning_volumes(axis)
+        if self.apertures:
+            self.apertures.put_inverses(backend.fields.each(INVERSE_APERTURES))
+        self._driven, self._has_stepped = np.zeros(3), False
+        self._uncounted = np.transpose([self._uncounted_volumes(axis) for axis in AXES]) if self.shapes else 0.0
 
-    def _spanning_volumes(self, axis: int) -> list[float]:
-        """Each body's volume on the lines along a periodic axis that are solid from end to end.
+    def _cut_cells(self, numbers: list[int]) -> Apertures:
+        kinds = ([shape for n, shape in enumerate(self.shapes) if (n in numbers) == wanted] for wanted in (True, False))
+        modelled, plain = (repeating(BodyUnion(self._grid, shapes).contains, self._grid.whole) for shapes in kinds)
+        return Apertures(self._grid, self.points, numbers, modelled, plain)
 
-        A driving force stands for a mean pressure gradient, which meets no surface on such a line.
+    def blocked(self, component: int) -> Array:
+        """The share of the face of each of the block's points that is closed: [x, y, z]."""
+        if self.apertures is None:
+            return self.solid(component).astype(np.float32)
+        shares = self._grid.view(self.apertures.shares[component])
+        return np.where(shares < 1, 1 - shares, self.solid(component))
+
+    def _uncounted_volumes(self, axis: int) -> Array:
+        """For each body, the volume on which a driving force acts, beyond that of the points which are held at rest.
+
+        That force stands for a mean pressure gradient. So it acts on what is covered of cut cells, but not on what is
+        solid from end to end of a periodic axis, where it meets no surface.
         """
-        grid, spanned = self._grid, np.zeros(self._grid.field_length, bool)
-        grid.view(spanned)[:] = grid.tiling.group([axis]).sum(np.sum(~self.solid(axis), axis, keepdims=True)) == 0
-        return [float(body[axis].volumes[spanned[body[axis].indices]].sum()) for body in self.points]
+        grid, spanned = self._grid, np.zeros(self._grid.field_length, np.float32)
+        if axis not in grid.bounded:
+            least = self.blocked(axis).min(axis, keepdims=True)
+            grid.view(spanned)[:] = -grid.tiling.group([axis]).max(-least)
+        if self.apertures is None:
+            return -np.array([body[axis].volumes @ spanned[body[axis].indices] for body in self.points])
+        spanned *= np.where(shares := self.apertures.shares[axis], shares, 1)  # as `volumes` were divided
+        held = [body[axis].volumes @ spanned[body[axis].indices] for body in self.points]
+        return self.apertures.covered_volumes(axis) - held
 
     @property
     def forces(self) -> Array:
-        """(bodies, 3): the mean force over the density in the last step."""
+        """(bodies, 3): the mean force over the density in the last step, with the last pressure in cut cells."""
         if not self.shapes:
             return np.zeros((0, 3))
-        return self._grid.ranks.sum(self.drag.removed() - self._unwetted * self._driven)
+        forces = self.drag.removed() + self._uncounted * self._driven
+        if self.apertures and self._has_stepped:
+            forces += self.apertures.pressure_forces(self._fields["p"])
+        return self._grid.ranks.sum(forces)
 
     def clear_forces(self) -> None:
         self.drag.clear()
-        self._driven.fill(0)
+        self._driven, self._has_stepped = np.zeros(3), False
 
     def hold(self, span: float, step: float = 0.0, restart: bool = False, force: Array | float = 0.0) -> None:
         """Apply the bodies for a time `span`, which is a part of `step`. With `restart`, it is the first part.
@@ -81,4 +103,5 @@ class Bodies(BodyUnion):
                 u.fill_halo()
         if self.shapes:
             self.drag.apply(span, 1 / step if step else 0.0)
+            self._has_stepped = bool(step)
             self._driven += force * (span / step if step else 0.0)

@@ -27,10 +27,12 @@ def test_the_default_law_inverts_reichardts_profile_and_the_rough_log_law():
 
 def loss_of_momentum(simulation, profile):
     """Per unit of time and of area, in a short step from a flow along z and x that depends on y alone."""
-    simulation.set_velocity([0.6 * profile[:, None], np.zeros(1), 0.8 * profile[:, None]])
-    before = simulation.fields()["w"].mean()
+    apertures = 1 - simulation.bodies.blocked(2)
+    stored = apertures * profile[:, None]
+    simulation.set_velocity([0.6 * stored, np.zeros(1), 0.8 * stored])
+    before = simulation.fields()["w"]
     simulation.advance(1e-3)
-    return (before - simulation.fields()["w"].mean()) * 2 / 1e-3 / 0.8
+    return np.mean((before - simulation.fields()["w"]) / np.maximum(apertures, 1e-3)) * 2 / 1e-3 / 0.8
 
 
 @pytest.mark.parametrize("viscosity", [0, 1e-6])
@@ -73,7 +75,7 @@ def test_in_a_slow_shear_a_modelled_body_is_a_plain_one(case):
         return simulation.fields()["u"], simulation.bodies.forces
 
     (modelled, force), (plain, plain_force) = couette(True), couette(False)
-    np.testing.assert_allclose(modelled, plain, atol=2e-6)
+    np.testing.assert_allclose(modelled, plain, atol=3e-5)  # the cut cell holds its mean, not its centre's value
     np.testing.assert_allclose(force, plain_force, rtol=0.02, atol=1e-9)
 
 
@@ -108,6 +110,35 @@ def test_in_a_narrow_gap_the_velocity_is_read_short_of_the_middle(case):
 def test_a_wall_model_that_makes_no_sense_is_refused(case, settings, cause):
     with pytest.raises(InputError, match=cause):
         Simulation(case(**settings), device="numpy")
+
+
+def test_a_stream_slides_along_an_inclined_wall_with_the_laws_friction_and_none_from_the_grid(case):
+    """A slab at 34° to the grid fills a quarter of the box."""
+    slab, along = (
+        body("cos(pi / 8) - abs(cos(pi * (y / 2 - x / 3 + 0.01)))", roughness=1e-4),
+        np.array([3, 2, 0]) / 13**0.5,
+    )
+    keys = {"grid__cells": [27, 18, 1], "fluid__viscosity": 0, "closure__name": "smagorinsky"}
+    simulation = Simulation(case(**keys, bodies=[slab]), device="numpy")
+    simulation.set_velocity([along[i] * (1 - simulation.bodies.blocked(i)) for i in range(3)])
+    assert simulation.bodies.blocked(0).mean() == pytest.approx(0.25, abs=0.005)
+    forces, stresses = [], []
+    for _ in range(60):
+        simulation.advance(0.08)
+        forces.append(simulation.bodies.forces[0] @ along / (2 * 13**0.5 * 4))
+        stresses.append(
+            np.average(simulation.walls.law.friction_velocities**2, weights=simulation.walls.on_bodies.areas)
+        )
+    assert np.mean(forces[20:]) == pytest.approx(np.mean(stresses[20:]), rel=0.2)
+
+
+def test_the_force_on_a_body_with_cut_cells_balances_the_driving_force(case):
+    keys = {"forcing__pressure_gradient": [-1, 0, 0], "fluid__viscosity": 1, "grid__size": [1, 1, 1]}
+    rod = {"shape": "cylinder", "centre": [0.513, 0.478], "diameter": 0.5, "model": True}
+    simulation = Simulation(case(**keys, grid__cells=[12, 10, 1], bodies=[rod]), device="numpy")
+    for _ in range(150):
+        simulation.advance(2e-3)
+    assert simulation.bodies.forces[0, 0] == pytest.approx(1, rel=2e-3)
 
 
 @pytest.mark.slow
