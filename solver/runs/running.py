@@ -192,7 +192,7 @@ def _result(march: March, rows: list[Row], averages: Gathering, origin: Origin, 
         **({"reference_speed": reference_speed(simulation)} if simulation.case.bodies else {}),
         **summarise(march, origin),
     }
-    summary["notes"] = run_notes(simulation, summary, columns, statistics)
+    summary["notes"] = run_notes(simulation, summary, columns, statistics) + averages.notes()
     fields = averages.derived.with_the_others(origin.file_hashes)
     return Result(columns, summary, statistics, folder, fields, walls=walls, history=averages.history.dataset())
 

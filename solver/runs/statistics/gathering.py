@@ -28,6 +28,12 @@ class Gathering(Averages):
             self.walls.add(dt, pressure)
         return pressure
 
+    def notes(self) -> list[str]:
+        """A checkpoint of an earlier eddyfold has no sums along the walls."""
+        if "weight" in self.walls.sums and (share := self.walls.sums["weight"][0] / self._state["weights"][0]) < 0.999:
+            return [f"The averages along walls cover only the last {share:.0%} of the time that the others do."]
+        return []
+
     def parts(self) -> dict[str, Part]:
         found = super().parts()
         for prefix, state in ((_WALLS, self.walls.sums), (_HISTORY, self.history.state)):

@@ -163,6 +163,7 @@ class Selector:
     def _cut(self, text: str, request: Request, data: _Data, station: Mapping[str, float]) -> Selection | None:
         grid = self.scene.grid
         flat = [AXIS_NAMES[axis] for axis in AXES if grid.is_flat(axis)]
+        flat += ["time"] if data.variables.sizes.get("time") == 1 and "time" not in station else []
         variables = data.variables.squeeze([x for x in flat if x in data.variables.dims])
         fixed = {x: place for x, place in station.items() if x not in flat and (x != "time" or data.time is None)}
         if absent := [x for x in fixed if x not in variables.dims]:

@@ -58,5 +58,5 @@ def flow_figures(result: Result, simulation: Simulation) -> Iterator[tuple[str, 
         yield title, _curves(selector, ["cf", "cp", "y_plus", *fluxes])
     if result.history is not None:
         names = [f"{name}@history" for name in (stream, "tke", *scalars)]
-        is_picture = result.history["u"].ndim > 1
+        is_picture = result.history["u"].squeeze().ndim > 1
         yield "Plane averages against time", (_pictures if is_picture else _curves)(selector, names)

@@ -197,3 +197,14 @@ def test_an_inclined_channel_settles_to_the_stress_that_balances_its_pressure_gr
     walls = {"shape": "formula", "inside": "cos(2 * pi * (y - x - 0.513)) - cos(0.8 * pi)"}
     result = solver.run(case(bodies=[walls], fluid__viscosity=1, time={"end": 0.4}, **keys))
     np.testing.assert_allclose(result.walls["body_0_tau_w"], 0.4, rtol=0.02)
+
+
+def test_a_checkpoint_without_the_walls_sums_resumes_with_a_note(case, tmp_path):
+    keys = {"boundaries.y": "wall", "initial.u": "y * (2 - y)", "statistics": {"start": 0, "every": 1}}
+    run(case(**keys, time={"steps": 3, "dt": 0.01}), out=tmp_path)
+    with np.load(path := tmp_path / "checkpoint.npz") as saved:
+        kept = {name: values for name, values in saved.items() if ".walls." not in name}
+    np.savez(path, **kept)
+    result = run(case(**keys, time={"steps": 4, "dt": 0.01}), out=tmp_path, resume=True)
+    assert "along walls cover only the last 25%" in result.summary["notes"][-1]
+    assert result.walls["y_low_tau_w_mean"] == pytest.approx(result.walls["y_low_tau_w"].mean().item())
