@@ -47,7 +47,7 @@ def flow_figures(result: Result, simulation: Simulation) -> Iterator[tuple[str, 
     elif means is not None:
         own = [] if "peak_u_rms_plus" in result.summary else [stream, "tke"]  # a channel has them in wall units
         yield f"Mean profiles {window}", _curves(selector, [*own, *scalars])
-    speed = "speed@streamlines" if means is None else "speed"
+    speed = "speed@streamlines" if means is None and not simulation.case.is_plain_box else "speed"
     names = [speed, f"omega_{AXIS_NAMES[plane.normal]}", "p", "nu_t", *scalars]
     yield f"The instantaneous flow {now}", _pictures(selector, [f"{name}@end" for name in names])
     if result.walls is not None:
