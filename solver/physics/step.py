@@ -88,7 +88,8 @@ class Flow:
         force = self.sources.force(i, self.scalars.in_force)
         if force is ZERO or not self.case.bodies:
             return force
-        self.state[UNCOVERED[i]].put(~self.bodies.solid(i))
+        is_cut = self.bodies.apertures is not None and self.grid.view(self.state[INVERSE_APERTURES[i]]) > 1
+        self.state[UNCOVERED[i]].put(~self.bodies.solid(i) | is_cut)
         return force * field(UNCOVERED[i])
 
     def _eddy_diffusivity(self) -> EddyDiffusivity:

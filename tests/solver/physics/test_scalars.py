@@ -363,3 +363,15 @@ def test_a_fixed_step_that_costs_the_limiter_its_order_gets_a_note(case):
     flow = case(scalars__c={"diffusivity": 0}, **LONG_STEP)
     assert "Lower it to 0.313" in run(flow).summary["notes"][0]
     assert not run(flow.with_settings({"time.dt": 0.313})).summary["notes"]
+
+
+@pytest.mark.parametrize("model", [False, True])
+def test_a_stratified_fluid_stays_at_rest_over_a_hill(case, model):
+    flow = case(
+        grid={"cells": [16, 12, 1], "size": [4, 2, 1]},
+        boundaries__y="wall",
+        bodies=[{"shape": "formula", "inside": "y - 0.3 - 0.2 * cos(pi * x / 2)", "model": model}],
+        scalars__b={"diffusivity": 0, "initial": "y", "buoyancy": [0, 1, 0]},
+        time={"end": 5},
+    )
+    assert abs(run(flow).fields["u"]).max() < 1e-3
