@@ -13,6 +13,7 @@ import numpy as np
 
 import surrogate_net
 from benchmarks.common import gain, report, save
+from surrogate_net.simplifier.problem import ALWAYS_PROVED
 from surrogate_net.timing import interleaved, per_row
 
 TRAINED = [
@@ -46,8 +47,9 @@ def problems(kept):
 def make(network, x, stem):
     method = "piecewise" if network.inputs <= 5 else "auto"  # pieces win there, and get a quarter of the usual budget
     probed = surrogate_net.simplify(network, x, method=method, budget=25, prove=False, interactive=False)
-    probed.pool.problem.needs_proof, probed.pool.problem.peaks = True, x[:0]
-    if proved := probed.pool.best():
+    problem = probed.pool.problem
+    problem.needs_proof, problem.tries_proof = network.inputs <= ALWAYS_PROVED, True  # as by default
+    if (proved := probed.pool.best()) and proved.proven:
         proved.save(f"{stem}_proved.json")
     probed.save(f"{stem}_probed.json")
     print(probed, proved, f"{probed.pool.proof_budget.spent:.0f} modelled seconds", sep="\n  ", flush=True)

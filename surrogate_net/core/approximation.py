@@ -41,9 +41,10 @@ class Approximation:
     def trusts(self, x: Array) -> Array:
         """For each row, whether the guard trusts it and it is in the range of any integer layers and limits."""
         trusted = self.guard.trusts(x)
-        if self.limits is not None:
-            trusted &= within(self.limits, self.body.predict(x))
-        return trusted & self.body.in_range(x) if isinstance(self.body, Graph) else trusted
+        if isinstance(self.body, Graph) and self.body.has_integers:
+            y, in_range = self.body.answers(x)
+            trusted &= in_range & within(self.limits, y)
+        return trusted
 
     @property
     def needs_guard(self) -> bool:

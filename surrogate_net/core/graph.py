@@ -13,14 +13,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surrogate_net.arrays import Array, as_rows
+from surrogate_net.arrays import Array
 from surrogate_net.core.model import Layer, Model, checked_names
 from surrogate_net.core.offsets import offsets_of_layer
 from surrogate_net.core.steps import Dense, Elementwise, IntegerDense, Step
 from surrogate_net.symbolic.expr import variable
 from surrogate_net.symbolic.formula import Formula, input_variables
 
-_CHUNK = 2048
+_CHUNK = 512  # rows, so that a layer's values stay in cache
 _SCALING = variable(0) * variable(1) + variable(2)
 
 
@@ -101,17 +101,18 @@ class Graph(Model):
     def _outputs(self, columns: Array) -> Array:
         return self.values(columns)[self.results]
 
-    def in_range(self, x: ArrayLike) -> Array:
-        """For each row, whether the inputs of every integer layer are in range."""
-        rows = as_rows(x, self.inputs)
-        within = np.ones(len(rows), bool)
-        for start in range(0, len(rows) if self.has_integers else 0, _CHUNK):
-            values = self.values(rows[start : start + _CHUNK].T)
+    def answers(self, x: Array) -> tuple[Array, Array]:
+        """The outputs, and for each row whether the inputs of every integer layer are in range."""
+        y, in_range = np.empty((len(x), self.outputs), x.dtype), np.ones(len(x), bool)
+        for start in range(0, len(x), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            values = self.values(x[rows].T)
+            y[rows] = values[self.results].T
             for step in self.steps:
                 if isinstance(step, IntegerDense):
                     with np.errstate(all="ignore"):
-                        within[start : start + _CHUNK] &= step.in_range(values[step.sources])
-        return within
+                        in_range[rows] &= step.in_range(values[step.sources])
+        return y, in_range
 
     @cached_property
     def formula(self) -> Formula:

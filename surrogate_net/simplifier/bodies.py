@@ -7,13 +7,11 @@ import numpy as np
 from surrogate_net.arrays import Array
 from surrogate_net.core.graph import Graph
 from surrogate_net.core.perceptron import ChainOrGraph
-from surrogate_net.core.steps import IntegerDense
 from surrogate_net.core.table import Table
 from surrogate_net.simplifier.budget import PRODUCT_SECONDS
 from surrogate_net.symbolic.formula import Formula
 
 Body = Formula | ChainOrGraph
-_CHUNK = 512  # rows, so that a layer's values stay in cache
 
 
 def has_integers(body: Body) -> TypeGuard[Graph]:
@@ -22,19 +20,10 @@ def has_integers(body: Body) -> TypeGuard[Graph]:
 
 def answers(body: Body, x: Array) -> tuple[Array, Array]:
     """The outputs, and for each row whether it is in the range of any integer layers or pieces."""
-    in_range = np.ones(len(x), bool)
+    if has_integers(body):
+        return body.answers(x)
     with np.errstate(all="ignore"):
-        if not has_integers(body):
-            return body.predict(x), body.in_range(x) if isinstance(body, Table) else in_range
-        y = np.empty((len(x), body.outputs), x.dtype)
-        for start in range(0, len(x), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            values = body.values(x[rows].T)
-            y[rows] = values[body.results].T
-            for step in body.steps:
-                if isinstance(step, IntegerDense):
-                    in_range[rows] &= step.in_range(values[step.sources])
-    return y, in_range
+        return body.predict(x), body.in_range(x) if isinstance(body, Table) else np.ones(len(x), bool)
 
 
 def seconds_per_row(body: Body) -> float:
