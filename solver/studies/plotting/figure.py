@@ -1,5 +1,6 @@
 """Panels laid out in one figure, with a letter each and one legend."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import cycle, groupby
 from string import ascii_lowercase
@@ -134,7 +135,8 @@ def _is_staggered(panel: Panel) -> bool:
 def _staggered(axes: Axes, panel: Panel, found: list[Drawn]) -> dict[str, Line2D]:
     """Each profile starts from its station, and all have one scale."""
     largest = float(np.nanmax(np.abs(np.concatenate([curve.y for _, _, curve in found])), initial=0))
-    room = float(np.median(np.diff(np.unique(panel.stations)))) if len({*panel.stations}) > 1 else 1.0
+    gaps = np.diff(np.unique(panel.stations))
+    room = float(np.quantile(gaps, 0.25)) if len(gaps) else 1.0
     steps = np.outer(10.0 ** (np.floor(np.log10(ratio := room / (largest or room))) + np.arange(2)), [1, 2, 5]).ravel()
     scale, lines = float(steps[steps <= 1.3 * ratio][-1]), {}
     for number, source, curve in found:
@@ -150,8 +152,10 @@ def _staggered(axes: Axes, panel: Panel, found: list[Drawn]) -> dict[str, Line2D
     views |= {x: np.array(ends) for x, ends in panel.views.items() if x in views}
     if scene:
         scene.draw_bodies(axes, {x: np.clip(ends, *scene.ends(x)) for x, ends in views.items()}, {})
-    label = f"{label_of(panel.across)} + {f'{scale:g} ' * (scale != 1)}{panel.y_label}"
+    term = f"({panel.y_label})" if scale != 1 and re.search(r"[-+]", panel.quantity) else panel.y_label
+    label = f"{label_of(panel.across)} + {f'{scale:g} ' * (scale != 1)}{term}"
     axes.set(xlabel=label, ylabel=panel.x_label, xlim=views[panel.across], ylim=views[panel.along])
+    tidy_ticks(axes)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return lines
 

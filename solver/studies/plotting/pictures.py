@@ -9,6 +9,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import RegularGridInterpolator
 
 from solver.studies.plotting.labels import label_of
+from solver.studies.plotting.panels import tidy_ticks
 from solver.studies.plotting.scene import Scene
 from surrogate_net.arrays import Array
 
@@ -86,6 +87,7 @@ def draw_picture(axes: Axes, picture: Picture, limits: tuple[float, float], has_
     (first, across), (second, up) = picture.views.items()
     axes.set(xlabel=label_of(first), ylabel=label_of(second), xlim=across, ylim=up, box_aspect=picture.aspect)
     axes.set_title(picture.title, size="medium")
+    tidy_ticks(axes)
     if has_bar:
         width = 0.04 * min(picture.aspect**0.5, 1)
         bar = axes.figure.colorbar(image, cax=axes.inset_axes((1 + width, 0, width, 1)))
