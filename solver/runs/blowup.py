@@ -5,10 +5,16 @@ import numpy as np
 from solver.errors import RunError
 from solver.grid.grid import AXES, VELOCITY, Grid
 from solver.physics.measures import Measures
+from solver.physics.scalars import Scalar
 from solver.runs.simulation import Simulation
 from surrogate_net.arrays import Array
 
-_LARGEST_SCALAR = 1e15
+_RUNAWAY = 100
+
+
+def _is_fed(scalar: Scalar) -> bool:
+    """Without a source or a flux, only a flow that has blown up can take it out of its bounds."""
+    return scalar.keys.source != "0" or any(one.flux not in (None, "0") for one in scalar.conditions.values())
 
 
 def _largest(grid: Grid, values: Array) -> tuple[float, list[int]]:
@@ -21,7 +27,9 @@ def _largest(grid: Grid, values: Array) -> tuple[float, list[int]]:
 def blow_up(simulation: Simulation, step: int, last: Measures | None) -> RunError:
     """`last` holds the measures from before the step that went wrong, if there was one."""
     grid, time = simulation.grid, simulation.case.time
-    scalars = {scalar.name: _largest(grid, grid.view(scalar.field)) for scalar in simulation.scalars}
+    scalars = {one.name: _largest(grid, grid.view(one.field)) for one in simulation.scalars if _is_fed(one)}
+    # A reaction that runs away shortens the step until the run stops, long before it overflows.
+    runs_away = last and last.driving_rate > _RUNAWAY * last.advective_cfl_rate + last.scalar_rate
     largest = {
         name: _largest(grid, grid.view(simulation.state[name])) for name in (*VELOCITY, *simulation.closure.results)
     }
@@ -34,7 +42,7 @@ def blow_up(simulation: Simulation, step: int, last: Measures | None) -> RunErro
     elif broken := [name for name in simulation.closure.results if not np.isfinite(largest[name][0])]:
         what, cell = f"{broken[0]} is {largest[broken[0]][0]}", largest[broken[0]][1]
         cause = f"{closure} divides by zero, overflows, or takes the root or log of a negative number"
-    elif broken := [name for name, (value, _) in scalars.items() if not abs(value) < _LARGEST_SCALAR]:
+    elif broken := [name for name, (value, _) in scalars.items() if runs_away or not np.isfinite(value)]:
         what, cell = f"{broken[0]} is {scalars[broken[0]][0]:.3g}", scalars[broken[0]][1]
         cause = f"scalars.{broken[0]} has a source or a flux that is not finite there, or makes it grow without end"
     elif simulation.case.forcing.force and not (last and last.model_dissipation < 0):

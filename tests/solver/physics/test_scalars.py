@@ -333,9 +333,10 @@ def test_a_run_starts_from_the_scalars_of_another_and_diff_compares_them(case, t
     assert solver.diff(changed, tmp_path, {"CO2": 0.01}).passed
 
 
-def test_a_scalar_that_blows_up_is_named(case):
+@pytest.mark.parametrize("source", ["log(y - 1)", "c * c"])
+def test_a_scalar_that_blows_up_is_named(case, source):
     with pytest.raises(RunError, match=r"scalars\.c has a source"):
-        run(case(scalars__c={"diffusivity": 0, "source": "log(y - 1)"}))
+        run(case(grid__cells=[3, 4, 1], scalars__c={"diffusivity": 0, "initial": 1, "source": source}, time={"end": 2}))
 
 
 @pytest.mark.parametrize(
