@@ -73,7 +73,7 @@ def simplify(
     settings: Settings = None,
     threads: Threads = None,
     tolerance: Annotated[float, typer.Option(help="On the RMS error over the output's spread.")] = 0.01,
-    method: Annotated[str, typer.Option(help="Or one form, such as table, integer or student.")] = "auto",
+    method: Annotated[str, typer.Option(help="Or one form, such as table, integer or formula.")] = "auto",
     budget: Annotated[float, typer.Option(metavar="SECONDS", help="For the search. More finds faster forms.")] = 100,
     prove: Annotated[
         bool | None, typer.Option(help="Trust only where the bound is proved. The default for up to four inputs.")
@@ -141,22 +141,52 @@ def explain(
     samples: Samples = None,
     columns: Columns = None,
     ranges: Ranges = None,
-    tolerance: Annotated[float | None, typer.Option(help="For the shortest formula. By default, 0.05.")] = None,
+    tolerance: Annotated[float | None, typer.Option(help="For the chosen formula. By default, 0.05.")] = None,
+    numbers: Annotated[int, typer.Option(metavar="N", help="The most that a formula may have.")] = 30,
+    budget: Annotated[float | None, typer.Option(metavar="SECONDS", help="For the search. By default, 10.")] = None,
+    of: Annotated[str | None, typer.Option(metavar="A,B,...", help="The outputs. By default, the first six.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE.toml", help="A closure with the chosen formula for its network.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the plot and the LaTeX.")] = Path(),
     described: Import = None,
 ) -> None:
-    """Show a model's formula, what matters in it, its response curves, and a shorter formula."""
+    """Find short formulas for a network or a closure, and show what matters in it, and its response curves."""
+    from solver.physics.closures.definition import load_closure
+    from solver.physics.wall_law import is_wall_law
+    from solver.runs.folders import require_replaceable
+    from solver.runs.progress import Bars
+    from solver.studies import explaining
     from surrogate_net.formats.loading import network_of
 
     model, rows = load_model(file, described), None
+    closure = load_closure(file) if is_closure(file) and not is_wall_law(file) else None
+    if closure and described:
+        raise InputError("--with describes a model file; a closure has a `load` table for that")
+    if save and not (closure and save.suffix.lower() == ".toml"):
+        raise InputError(
+            "--save takes a closure, and writes a .toml file; `simplify --method formula` is for a network"
+        )
+    if closure and save:
+        explaining.require_formula_possible(closure.formulas, split_list(of) or closure.formulas.outputs)
     if samples or ranges:
-        rows, named = _rows(network_of(model), samples, columns, ranges)
+        rows, named = _rows(
+            explaining.named_network(closure) if closure else network_of(model), samples, columns, ranges
+        )
         model = model if isinstance(model, surrogate_net.Surrogate) else named
-    explanation = surrogate_net.explain(model, rows, tolerance)
     tex, plot = (out / f"{Path(file).stem}_{ending}" for ending in ("formula.tex", "responses.png"))
+    require_replaceable(tex, plot, *filter(None, [save]))
+    options: dict[str, Any] = {"numbers": numbers, "budget": budget, "outputs": split_list(of), "seed": seed}
+    with Bars(True).working("Searching for formulas"):
+        of_closure = closure and explaining.explain(closure, rows, tolerance, **options)
+        explanation = of_closure or surrogate_net.explain(model, rows, tolerance, **options)
     write_text(tex, explanation.latex)
     write_figure(explanation.figure(), plot)
     print(explanation, "", f"The formulas are in {tex} as LaTeX, and the response curves in {plot}.", sep="\n")
+    if of_closure and save:
+        of_closure.save(save)
+        print(f"Run the chosen formula with --closure {save}. It has no guard, so it holds only where it was fitted.")
 
 
 @protecting_inputs()

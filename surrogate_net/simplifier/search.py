@@ -16,7 +16,16 @@ from surrogate_net.formats.loading import load, network_of
 from surrogate_net.network.measure import Relative, Weights
 from surrogate_net.network.surrogate import Surrogate, price
 from surrogate_net.simplifier.budget import DEFAULT_SECONDS, Budget
-from surrogate_net.simplifier.methods import distilling, neuron, piecewise, polynomial, quantising, student, table
+from surrogate_net.simplifier.methods import (
+    distilling,
+    formula,
+    neuron,
+    piecewise,
+    polynomial,
+    quantising,
+    student,
+    table,
+)
 from surrogate_net.simplifier.methods.families import FAMILIES
 from surrogate_net.simplifier.pool import Accept, CandidatePool
 from surrogate_net.simplifier.problem import Problem
@@ -29,12 +38,13 @@ METHODS: dict[str, Callable[[CandidatePool], None]] = {
     "integer": quantising.propose,
     "polynomial": polynomial.propose,
     "rational": partial(polynomial.propose, rational=True),
+    "formula": formula.propose,
     "student": student.propose,
     "pruned": distilling.propose_pruned,
     "neuron": neuron.propose,
 }
 # The most that these may take of the budget in "auto", which leaves the rest to the others.
-_SHARES = {"piecewise": 0.25, "table": 0.3, "polynomial": 0.1, "rational": 0.1}
+_SHARES = {"piecewise": 0.25, "table": 0.3, "polynomial": 0.1, "rational": 0.1, "formula": 0.03}
 _CLEAR_GAIN = 1.2  # a smaller modelled gain over the exact network may be a loss when it is timed
 
 

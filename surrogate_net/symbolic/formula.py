@@ -1,6 +1,6 @@
 """A function from inputs x0, x1, … to outputs y0, y1, …, held as expressions."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -51,19 +51,20 @@ class Formula:
         inputs: Sequence[str],
         outputs: Sequence[str],
         printer: Printer,
-        spell: Callable[[str], str] = str,
         named: dict[Expr, str] | None = None,
+        prefix: str = "h",
     ) -> list[tuple[str, str]]:
-        """(name, value) for the shared values t1, t2, … and then for the outputs."""
-        spare = (spell(name) for n in count(1) if (name := f"t{n}") not in (*inputs, *outputs))
-        steps, results = printer.statements(self.expressions, lambda column: spell(inputs[column]), spare, named)
-        return [*steps, *zip(map(spell, outputs), results, strict=True)]
+        """(name, value) for the shared values h1, h2, … and then for the outputs. Closures take t1 … t10."""
+        spare = (name for n in count(1) if (name := f"{prefix}{n}") not in (*inputs, *outputs))
+        steps, results = printer.statements(self.expressions, inputs.__getitem__, spare, named)
+        return [*steps, *zip(outputs, results, strict=True)]
 
     def lines(self, inputs: Sequence[str] = (), outputs: Sequence[str] = (), digits: int | None = None) -> list[str]:
         """Lines of the form "name = value", the outputs last. `from_lines` reads them if given no names."""
+        prefix = "h" if inputs else "t"  # the text without names is stored and hashed
         inputs = inputs or [f"x{n}" for n in range(self.inputs)]
         outputs = outputs or [f"y{n}" for n in range(len(self.expressions))]
-        return [f"{name} = {value}" for name, value in self.definitions(inputs, outputs, Printer(digits))]
+        return [f"{name} = {value}" for name, value in self.definitions(inputs, outputs, Printer(digits), None, prefix)]
 
     @classmethod
     def from_lines(cls, lines: Iterable[str], inputs: int, outputs: int) -> Formula:

@@ -22,6 +22,7 @@ from solver.runs.progress import Bars
 from solver.runs.series import columns
 from solver.runs.simulation import Simulation
 from solver.runs.surrogates import fit_surrogate, sampled
+from solver.studies.explaining import formula_beside
 from solver.studies.reports import timing
 from solver.studies.reports.figures import runtime
 from solver.studies.reports.findings import Findings
@@ -31,7 +32,7 @@ from surrogate_net.errors import InputError
 from surrogate_net.files import protecting_inputs
 from surrogate_net.notebook import Shown
 
-_FILES = r"report\.html|compare\.json|(runtime|history|viscosity)\.png"
+_FILES = r"report\.html|compare\.json|(runtime|history|viscosity|formula)\.png"
 _ERROR_CHECKS = 200  # over a run, at most
 
 
@@ -39,7 +40,7 @@ class Comparison(Findings, Shown):
     def __str__(self) -> str:
         summary = self.summary
         lines = [f"{'':<26}ns per cell per step   speed over exact"]
-        for name, label in timing.LABELS.items():
+        for name, label in timing.labels(summary["runs"]).items():
             run = summary["runs"][name]
             gain = "{median:.2f}x ({low:.2f} to {high:.2f})".format(**run["speed_up_over_exact"])
             lines.append(f"{label:<26}{run['ns_per_cell_step']:20.4g}   {gain}")
@@ -174,10 +175,12 @@ def _compared(case: Case, learned: Closure, threads: int | None, device: Device,
     samples = study.run_exact()
     study.add_surrogate("neuron", "neuron", samples)
     study.add_surrogate("surrogate", "auto", samples)
+    if formula := formula_beside(case.closure.name, learned):
+        study.add("formula", formula, "exact")
     study.add("libm", learned, "libm")
     study.add(FREE_NETWORK, learned, FREE_NETWORK)
     study.add("smagorinsky", load_closure("smagorinsky"), "exact")
-    march = study.run("surrogate", checked=("neuron", "surrogate"))
+    march = study.run("surrogate", checked=("neuron", "surrogate", "formula") if formula else ("neuron", "surrogate"))
     fallback = {name: study.kernels[name].fallback_fraction for name in result.errors}
     study.run("smagorinsky")
 
@@ -193,7 +196,8 @@ def _compared(case: Case, learned: Closure, threads: int | None, device: Device,
             "viscosity_error": max(error for _, error in errors),
             "fallback_fraction": fallback[name],
         }
-        runs[name]["description"] = repr(result.closures[name].surrogate)
+        made = result.closures[name]
+        runs[name]["description"] = repr(made.surrogate) if made.surrogate else made.formulas.description
     result.summary = {
         "viscosity_error": runs["surrogate"]["viscosity_error"],
         "fallback_fraction": fallback["surrogate"],

@@ -21,12 +21,18 @@ LABELS = {
     "exact": "Network, exact",
     "neuron": "Per-neuron surrogate",
     "surrogate": "Best surrogate",
+    "formula": "Short formula",
     FREE_NETWORK: "A free network (ceiling)",
     "smagorinsky": "Smagorinsky",
 }
 ROUNDS = 21
 _UPDATES_PER_ROUND, _GPU_GAIN = 1_500_000, 100
 Start = tuple[Simulation, Mapping[str, Array], ClosureModel]
+
+
+def labels(runs: Mapping[str, Any]) -> dict[str, str]:
+    """Of those contenders that ran. Only some closures have a short formula."""
+    return {name: label for name, label in LABELS.items() if name in runs}
 
 
 def start_from(simulation: Simulation, state: Mapping[str, Array], kernel: ClosureModel) -> None:

@@ -82,7 +82,7 @@ def energies(entries: Sequence[Entry], store: Store, resources: Resources) -> di
     return {e.name: store.get(_reference_key(e))["filtered"] if e in wanted else [] for e in entries}
 
 
-def _run(wanted: Sequence[tuple[Contender, Entry]], store: Store, resources: Resources) -> None:
+def run_wanted(wanted: Sequence[tuple[Contender, Entry]], store: Store, resources: Resources) -> None:
     keys = [contender.key(entry) for contender, entry in wanted]
     energy, jobs = energies(list(dict.fromkeys(entry for _, entry in wanted)), store, resources), []
     for contender, entry in wanted:
@@ -121,7 +121,7 @@ def _costs(contenders: Mapping[str, Contender], entry: Entry, bars: Bars) -> dic
     return {name: spread(times[name]["total"] / times[""]["total"]) for name in contenders if name in times}
 
 
-def _contenders(rivals: Sequence[str], closures: Sequence[str], modes: Sequence[str]) -> dict[str, Contender]:
+def contenders_of(rivals: Sequence[str], closures: Sequence[str], modes: Sequence[str]) -> dict[str, Contender]:
     loaded = {source: load_closure(source) for source in (*rivals, *closures)}
     names, found = [closure.name for closure in loaded.values()], {}
     for source, closure in loaded.items():
@@ -156,7 +156,7 @@ def score(
             raise unknown("group or case", name, known)
     if not (entries := [entry for entry in every if {entry.group, entry.name} & set(groups)]):
         raise InputError(f"{path}: it has no case in {' or '.join(groups)}")
-    contenders = _contenders(
+    contenders = contenders_of(
         rivals, [str(closures)] if isinstance(closures, str | Path) else [*map(str, closures)], modes
     )
     store, pairs = Store(path), [(contender, entry) for entry in entries for contender in contenders.values()]
@@ -168,7 +168,7 @@ def score(
             folders.earlier_results(Path(out), r"scoreboard\.(json|png)", overwrite)
             folders.clear_folder(Path(out), [])
         if wanted:
-            _run(wanted, store, resources)
+            run_wanted(wanted, store, resources)
         labels = [label for label, contender in contenders.items() if contender.source in rivals]
         if keep:
             references = [_reference_key(entry) for entry in every if entry.flow.fine is not None]

@@ -96,6 +96,11 @@ class SurrogateKeys(Schema):
     runs: list[dict[str, Any]] = Field(default=[{}], min_length=1)
 
 
+class FormulaKeys(Schema):
+    numbers: Annotated[Count, Field(le=60)] = 15
+    budget: Positive = 60.0
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
@@ -104,12 +109,14 @@ class Recipe(Schema):
     version: Literal[1] = 1
     name: str
     description: str = ""
+    meanings: dict[str, str] = {}
     seed: Annotated[int, Field(strict=True, ge=0)] = 0
     data: Annotated[list[DataKeys], BeforeValidator(_listed), Field(min_length=1)]
     closure: ViscosityFormulas
     fit: FitKeys
     calibration: Annotated[list[CalibrationKeys], BeforeValidator(_listed)] = []
     surrogate: SurrogateKeys = SurrogateKeys()
+    formula: FormulaKeys | None = None
 
     @model_validator(mode="after")
     def _trainable(self) -> Self:

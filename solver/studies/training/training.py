@@ -19,6 +19,7 @@ from solver.physics.closures.formulas import ViscosityFormulas
 from solver.runs import folders, output
 from solver.runs.progress import Bars
 from solver.runs.surrogates import fit_surrogate, sample_run
+from solver.studies.explaining import explain
 from solver.studies.scoring.resources import Resources
 from solver.studies.scoring.store import key_of
 from solver.studies.training.calibration import Calibration
@@ -79,9 +80,13 @@ def _train(
 ) -> Path:
     bars, name, work = resources.bars, folders.safe_name(plan.name), folder / "work"
     model_file, closure_file, unfinished = folder / f"{name}.json", folder / f"{name}.toml", work / f"{name}.unfinished"
-    folders.earlier_results(folder, rf"{name}\.(json|toml)", overwrite or (resume and unfinished.exists()))
+    folders.earlier_results(
+        folder,
+        rf"{name}(\.json|\.toml{r'|_formula\.toml' if plan.formula else ''})",
+        overwrite or (resume and unfinished.exists()),
+    )
     with reading(recipe):  # all that can be refused comes before any run
-        formulas = ClosureFile.parse(plan.closure.model_dump())
+        formulas = ClosureFile.parse(plan.closure.model_dump() | {"meanings": plan.meanings})
         closure = Closure(name, formulas, Network.random([len(formulas.inputs), 1]))
         cases, stages = plan.surrogate_cases(), [Calibration(plan, keys) for keys in plan.calibration]
         for number, keys in enumerate(plan.data):
@@ -94,14 +99,18 @@ def _train(
         network, record = _fitted(plan, table, work, bars)
         closure = replace(closure, network=network)
         for stage in stages:
-            closure, found = stage.run(closure, typical_rows(table, plan.seed), work, resources)
-            record.setdefault("calibration", []).append(found)
-    record |= {"eddyfold": __version__, "recipe": written.model_dump(exclude_defaults=True, exclude={"closure"})}
+            closure, moved = stage.run(closure, typical_rows(table, plan.seed), work, resources)
+            record.setdefault("calibration", []).append(moved)
+    record |= {
+        "eddyfold": __version__,
+        "recipe": written.model_dump(exclude_defaults=True, exclude={"closure", "meanings"}),
+    }
 
     def write(model: AnyNetwork | Surrogate, **more: float) -> None:
         model.save(model_file)
         formula_keys = closure.formulas.model_dump(include=set(ViscosityFormulas.model_fields))
         file = {"version": 1, "description": plan.description, "network": model_file.name, **formula_keys}
+        file |= {"meanings": plan.meanings} if plan.meanings else {}
         write_text(closure_file, tomli_w.dumps(file | {"training": more | record}))
 
     # The network took most of the time, so it is saved before the surrogate is fitted.
@@ -113,5 +122,11 @@ def _train(
         start = perf_counter()
         surrogate = fit_surrogate(closure.network, samples, plan.surrogate.tolerance, seed=plan.seed)
     write(surrogate, fit_seconds=round(perf_counter() - start, 1))
+    if plan.formula:
+        with bars.working("Searching for a formula"):
+            found = explain(
+                closure_file, tolerance=plan.surrogate.tolerance, seed=plan.seed, **plan.formula.model_dump()
+            )
+        found.save(folder / f"{name}_formula.toml")
     unfinished.unlink()
     return closure_file

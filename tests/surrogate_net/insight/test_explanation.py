@@ -5,7 +5,7 @@ import pytest
 
 from surrogate_net import InputError, Network, explain, load, pick, simplify, survey
 from surrogate_net.insight.importance import input_effects, term_effects
-from surrogate_net.insight.latex import latex
+from surrogate_net.insight.latex import equations_of
 from surrogate_net.symbolic.formula import Formula
 
 X = np.random.default_rng(0).normal(size=(20_000, 3))
@@ -22,8 +22,8 @@ def test_inputs_and_terms_are_weighed_by_their_effect():
 
 def test_latex_keeps_users_names_as_text():
     formula = Formula.from_lines(["y0 = sqrt(x0) / (2e-7 + x1)"], 2, 1)
-    expected = r"\text{nu\_t} &= \frac{\sqrt{q_{1}}}{2 \times 10^{-7} + \text{\textbackslash{}end\$}}"
-    assert expected in latex(formula, ["q1", r"\end$"], ["nu_t"], 3)
+    expected = r"\nu_{t} &= \frac{\sqrt{q_{1}}}{2 \times 10^{-7} + \text{\textbackslash{}end\$}}"
+    assert expected in equations_of(formula, ["q1", r"\end$"], ["nu_t"], 3)
 
 
 @pytest.mark.slow

@@ -19,7 +19,8 @@ def test_compare_writes_a_whole_report(command, tmp_path):
     assert 0 < summary["viscosity_error"] < 0.01
     assert 0 < summary["energy_difference"] < 0.005
     page = (tmp_path / "c" / "report.html").read_text(encoding="utf-8")
-    assert page.count('src="data:image/png;base64,') == page.count("src=") == 3
+    assert page.count('src="data:image/png;base64,') == page.count("src=") == 4
+    assert 0.01 < summary["runs"]["formula"]["viscosity_error"] < 0.15
     assert "&lt;b&gt;$x_$" in page
     assert "\nc = " in page
     assert (tmp_path / "c" / "runtime.png").read_bytes().startswith(b"\x89PNG")

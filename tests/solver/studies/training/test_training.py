@@ -6,6 +6,7 @@ import xarray
 
 import solver
 from solver.physics.closures.definition import load_closure
+from solver.studies.explaining import formula_beside
 from solver.studies.scoring.resources import Resources
 from solver.studies.training import calibration, training
 from solver.studies.training.data import Table, gather
@@ -87,7 +88,8 @@ def test_the_fit_finds_the_mean_dissipation_under_noise():
 def test_a_small_recipe_is_stopped_resumed_and_gives_a_better_closure(command, recipe, tmp_path, monkeypatch):
     monkeypatch.setattr("solver.studies.reports.timing.ROUNDS", 2)
     path, batches, real = recipe(RUN), [], calibration.misfits
-    assert command("train", path, "--out", "plain")[0] == 0
+    assert command("train", path, "--out", "plain", "--set", "formula.budget=1")[0] == 0
+    assert formula_beside("plain/mine.toml", load_closure("plain/mine.toml")).network is None
     losses = record(tmp_path / "plain/mine.toml")["validation_loss"]
     assert len(losses) == 2
     assert losses[repr(load_closure("plain/mine.toml").network)] == pytest.approx(min(losses.values()), rel=0.002)
