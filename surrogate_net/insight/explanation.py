@@ -150,7 +150,11 @@ class Explanation(Shown):
         """Paragraphs for a document that uses amsmath."""
         parts = [f"{as_latex_text(self._verdict(chosen))}:\n{chosen.latex}" for chosen in self.chosen]
         others = (formula for formula in self.formulas if formula not in self.chosen)
-        parts += [as_latex_text(f"With {f.numbers}, the error is {f.error:.2%}:") + f"\n{f.latex}" for f in others]
+        parts += [
+            as_latex_text(f"With {f.numbers} number{'s' * (f.numbers != 1)}, the error is {f.error:.2%}:")
+            + f"\n{f.latex}"
+            for f in others
+        ]
         if self.formula:
             parts.append(
                 f"The model's own formula:\n{equations_of(self.formula, *self._names, self._digits(self.formula))}"

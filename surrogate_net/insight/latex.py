@@ -17,7 +17,7 @@ _SUM, _PRODUCT, _FRACTION, _ATOM = range(4)  # how tightly a piece binds
 _BUILT_IN = ("exp", "log", "sin", "cos", "tanh", "min", "max")
 _COMPARISONS = {ast.Lt: "<", ast.Gt: ">", ast.LtE: r"\leq", ast.GtE: r"\geq", ast.Eq: "="}
 _ESCAPES = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "<": r"\textless{}", ">": r"\textgreater{}"}
-_ESCAPES |= {"|": r"\textbar{}"} | {mark: f"\\{mark}" for mark in "#$%&_{}"}
+_ESCAPES |= {"|": r"\textbar{}", "−": "--", "–": "--"} | {mark: f"\\{mark}" for mark in "#$%&_{}"}
 _GREEK = dict(
     zip(
         "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
@@ -102,7 +102,7 @@ class _Typesetter:
         """Each factor, with the sign that joins it to the one before."""
         pieces = [self._within(node, room - 4, _FRACTION if len(nodes) > 1 else _SUM) for node in nodes]
         for n, (text, width, binds) in enumerate(pieces[1:], 1):
-            is_unclear = text[0].isdigit() or (text.startswith(r"\text") and r"\text" in pieces[n - 1].text)
+            is_unclear = text[0].isdigit() or r"\text" in pieces[n - 1].text
             pieces[n] = _Piece((r"\cdot " if is_unclear else r"\, ") + text, width + is_unclear, binds)
         return pieces
 

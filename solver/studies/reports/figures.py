@@ -74,9 +74,11 @@ def viscosity(result: Findings) -> Figure:
 def typeset(pairs: list[tuple[str, str]], names: Mapping[str, str]) -> Figure:
     """Equations, aligned at their equals signs. Mathtext sets them, so no LaTeX need be installed."""
     rows, figure = [], Figure(dpi=72)  # so that a pixel is a point
-    for line in lines(pairs, names):
+    for line in lines(pairs, names, width=130):
         sides = (side.replace(r"\frac", r"\dfrac").replace(r"\_", "_") for side in line)
-        rows.append([figure.text(0, 0, side and f"${side}$", size=13, math_fontfamily="cm") for side in sides])
+        # Mathtext would shrink the brackets around low letters.
+        sides = (side if "frac" in side else side.replace(r"\left", "").replace(r"\right", "") for side in sides)
+        rows.append([figure.text(0, 0, side and f"${side}$", size=13, math_fontfamily="stix") for side in sides])
     boxes = [[text.get_window_extent() for text in row] for row in rows]
     middle = max(left.width for left, _ in boxes) + 10
     heights = [max(box.y1 for box in row) - min(box.y0 for box in row) + 10 for row in boxes]
