@@ -17,7 +17,6 @@ from surrogate_net.symbolic.evaluate import evaluate
 from surrogate_net.symbolic.expr import ZERO, variables
 
 Component = tuple[int, int, int]  # the axis and side of a face, and the component of its velocity
-InSolid = Contains
 
 _TIMES_IN_A_RUN, _TIMES_IN_A_STEP, _TIMES_FOR_A_MEAN = 10_000, 9, 1000
 _VALUES_AT_ONCE = 2**20

@@ -87,3 +87,9 @@ def test_a_case_finds_its_table_beside_it_and_resumes_only_with_the_same(tmp_pat
 def test_a_bad_table_is_refused(inflow, table, text, message):
     with pytest.raises(InputError, match=message):
         inflow(table(text), u=0)
+
+
+def test_a_tables_mean_needs_a_way_out(inflow, table):
+    dam = {"shape": "box", "size": [0.4, 2], "centre": [1, 1]}
+    with pytest.raises(InputError, match="no way out"):
+        inflow(table(TABLE), u=0, bodies=[dam], grid__size=[2, 2, 3], grid__cells=[10, 20, 4])
