@@ -45,7 +45,7 @@ def problems(kept):
 
 
 def make(network, x, stem):
-    method = "piecewise" if network.inputs <= 5 else "auto"  # pieces win there, and get a quarter of the usual budget
+    method = "piecewise" if network.inputs <= 4 or network.cost > 5000 else "auto"  # the first where pieces win
     probed = surrogate_net.simplify(network, x, method=method, budget=25, prove=False, interactive=False)
     problem = probed.pool.problem
     problem.needs_proof, problem.tries_proof = network.inputs <= ALWAYS_PROVED, True  # as by default

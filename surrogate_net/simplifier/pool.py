@@ -19,6 +19,9 @@ from surrogate_net.simplifier.proving import PROOF_SECONDS, Outcome, proof_of
 
 # A further test of a candidate, which it is given as a function of rows.
 Accept = Callable[[Callable[[Array], Array]], bool]
+# Enters a better candidate, given points at which one errs too much.
+Mend = Callable[[Array], object]
+_WORTH_MENDING = 1.05  # times its cost before the proof
 _FIRST_ROWS, _FAR_OFF = 2000, 3  # a body that errs by so many tolerances on so many rows is looked at no further
 _KEPT_FAILURES = 512
 _WORTH_PROBING = 0.02  # the share of a candidate's cost that another shape of guard must be able to save
@@ -45,6 +48,7 @@ class Candidate:
     limits: Array | None = None  # on the outputs
     failures: Array | None = None  # some of the probes at which it erred too much
     proof: Outcome | None = None
+    mend: Mend | None = None
 
     @property
     def approximation(self) -> Approximation:
@@ -80,7 +84,9 @@ class CandidatePool:
         """The candidates that met the tolerance and are worth having, cheapest first."""
         return sorted((c for c in self.candidates if c.passed and c.cost < self._cost_to_beat), key=lambda c: c.cost)
 
-    def enter(self, method: str, description: str, body: Body, suspects: Array | None = None) -> Candidate:
+    def enter(
+        self, method: str, description: str, body: Body, suspects: Array | None = None, mend: Mend | None = None
+    ) -> Candidate:
         """`suspects` are points at which the fit saw large errors. They join the guard's probes."""
         problem, limits = self.problem, self._limits(body)
         failures = [problem.x[:0]]
@@ -97,7 +103,7 @@ class CandidatePool:
             cost = price_with(guard or self._least_guard) + fallback_cost(problem.network, score.fallback)
             passed = guard is not None and cost < self.best_cost and self._meets_tolerance(errors, trusted)
             return Candidate(
-                method, description, body, guard, score, cost, passed, suspects, limits, np.vstack(failures)
+                method, description, body, guard, score, cost, passed, suspects, limits, np.vstack(failures), mend=mend
             )
 
         def errors_at(x: Array, exact: Array) -> Array:
@@ -149,6 +155,7 @@ class CandidatePool:
     def _prove(self, candidate: Candidate) -> None:
         """Put the candidate back with the outcome, and with the guard that the proof leaves."""
         problem, place = self.problem, self.candidates.index(candidate)
+        start = self.proof_budget.spent
         outcome = proof_of(problem, candidate.approximation, self.proof_budget, self.max_fallback)
         if outcome.bound is None and problem.needs_proof:
             self.candidates[place] = replace(candidate, passed=False, proof=outcome)
@@ -171,6 +178,10 @@ class CandidatePool:
                 passed=self._meets_tolerance(errors, trusted),
                 proof=outcome,
             )
+            is_dear = self.candidates[place].cost > _WORTH_MENDING * candidate.cost
+            has_time = self.proof_budget.left > 1.2 * (self.proof_budget.spent - start)
+            if candidate.mend and len(outcome.counterexamples) and is_dear and has_time:
+                candidate.mend(outcome.counterexamples)
 
     def surrogate(self, candidate: Candidate) -> Surrogate | None:
         """The candidate with its scores on the rows that neither fitting nor selection saw, if they hold up."""

@@ -22,7 +22,7 @@ from surrogate_net.simplifier.problem import Problem
 PROOF_SECONDS = 200.0
 _FIRST_SHARE = 0.95  # of the budget that is left, so that some remains for the next candidate
 _TRIAL_SHARE = 0.1  # of the budget that is left, where a proof is not needed
-_PEAK_SHARE, _LOST_AT_A_PEAK = 0.0125, 0.005  # of the whole budget, and of the samples
+_PEAK_SHARE, _LOST_AT_A_PEAK = 0.0125, 0.0005  # of the whole budget, and of the samples
 _AROUND_A_PEAK = (0.15, 0.04)  # of each input's range: the wider is tried first
 
 
@@ -46,10 +46,13 @@ def proof_of(problem: Problem, approximation: Approximation, budget: Budget, max
     for peak in problem.peaks if widest.trusted.size > 1 else ():
         for share in _AROUND_A_PEAK:
             only = peak + share * np.outer([-1, 1], np.ptp(widest.input_limits(), axis=0))
+            prover = Prover(problem.network, approximation, units, limit, only)
             budget.allow(_PEAK_SHARE)
-            if (prover := Prover(problem.network, approximation, units, limit, only)).run(
-                budget, samples, _LOST_AT_A_PEAK
-            ):
+            is_proved = prover.run(budget, samples, _LOST_AT_A_PEAK)
+            if not is_proved and len(prover.counterexamples):  # the peak is real, and worth any loss
+                budget.allow(_PEAK_SHARE)
+                is_proved = prover.run(budget, samples, max_fallback)
+            if is_proved:
                 approximation = prover.approximation
                 break
 

@@ -109,8 +109,16 @@ def simplify(
                 raise
             logging.getLogger("eddyfold").warning("the search was interrupted, and gives its best so far")
         bar.update(task, description="Proving the bound", completed=0)
-        if surrogate := pool.best():
-            return surrogate
+        try:
+            surrogate = pool.best()
+        except KeyboardInterrupt:
+            if not interactive:
+                raise
+            logging.getLogger("eddyfold").warning("the proof was interrupted, so the surrogate may not be proved")
+            problem.needs_proof = problem.tries_proof = False
+            surrogate = pool.best()
+    if surrogate:
+        return surrogate
 
     reason = f"no {'cheaper' if method == 'auto' else method} form met the tolerance of {tolerance:.3g}"
     if any(candidate.proof and not candidate.passed for candidate in pool.candidates):

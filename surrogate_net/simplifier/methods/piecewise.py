@@ -28,7 +28,7 @@ _FEW_PIECES, _FEW_NUMBERS = 5000, 150_000  # with more, a plainer form would mis
 _WORTH_SAVING = 2  # multiply-adds
 _LEVEL_MARGIN = 3  # times its cost that a level must promise to save, since a round gains less than it hopes
 _MANY_BLOCKS = 12_000  # to fit in one round; a further level would need fewer
-_SAMPLES, _CHECKED_ROWS, _ATTEMPTS, _SPIKES = 100_000, 20_000, 4, 100
+_SAMPLES, _CHECKED_ROWS, _ATTEMPTS, _SPIKES, _MENDED = 100_000, 20_000, 4, 100, 2000
 _DEGREES = ("linear", "quadratic", "cubic")
 
 
@@ -255,17 +255,28 @@ class _Search:
 
     def _probe(self, table: Table) -> None:
         """The guard's own probes find spikes that a block's few points miss. A gap costs less than a guard's cell."""
-        problem, prober, boxes = self._problem, self._problem.prober, self._boxes
-        for x, y in (prober.near, prober.anywhere):
-            problem.budget.spend(len(x) * seconds_per_row(table))
-            predicted, in_range = answers(table, x)
-            errors = problem.errors(predicted, y).max(axis=1) * in_range / problem.tolerance
-            rows = np.flatnonzero(errors > _LARGEST)
-            for row in rows[np.argsort(-errors[rows], kind="stable")[:_SPIKES]][::-1]:
-                inside = np.abs((x[row] - boxes.corners) / boxes.sizes - 0.5).max(axis=1) < 0.5 + 1e-6
-                found = inside & (self._blocks.largest < errors[row])
-                self._blocks.largest[found], self._blocks.worst[found, 0] = errors[row], x[row]
-                self._blocks.is_climbed[found] = False
+        for x, y in (self._problem.prober.near, self._problem.prober.anywhere):
+            self._note_spikes(table, x, y, _SPIKES)
+
+    def _note_spikes(self, table: Table, x: Array, y: Array, most: int) -> None:
+        problem, boxes = self._problem, self._boxes
+        problem.budget.spend(len(x) * seconds_per_row(table))
+        predicted, in_range = answers(table, x)
+        errors = problem.errors(predicted, y).max(axis=1) * in_range / problem.tolerance
+        rows = np.flatnonzero(errors > _LARGEST)
+        for row in rows[np.argsort(-errors[rows], kind="stable")[:most]][::-1]:
+            inside = np.abs((x[row] - boxes.corners) / boxes.sizes - 0.5).max(axis=1) < 0.5 + 1e-6
+            found = inside & (self._blocks.largest < errors[row])
+            self._blocks.largest[found], self._blocks.worst[found, 0] = errors[row], x[row]
+            self._blocks.is_climbed[found] = False
+
+    def _mend(self, x: Array) -> None:
+        """Cut the blocks that hold a proof's counterexamples more finely, which costs less than their gaps."""
+        self._problem.budget.ensure(self._allowance / 2)
+        self._note_spikes(self._pieces().table(), x, self._problem.exact(x), _MENDED)
+        if sum(1 for _ in iter(self._refine, False)):
+            self._check()
+            self._enter()
 
     def _pieces(self) -> pieces.Pieces:
         blocks, network = self._blocks, self._problem.network
@@ -287,7 +298,7 @@ class _Search:
         count = len(found.coefficients)
         description = f"{count:,} {_DEGREES[self._degree - 1]} piece{'s' if count > 1 else ''}"
         suspects = blocks.worst[blocks.largest > _LARGEST, 0]
-        return count if self._pool.enter("piecewise", description, found.table(), suspects).guard else 0
+        return count if self._pool.enter("piecewise", description, found.table(), suspects, self._mend).guard else 0
 
 
 def _spread(values: Array, places: Array) -> Array:

@@ -22,6 +22,16 @@ def test_an_interrupt_gives_the_best_so_far(monkeypatch):
         simplify(SQUARES, X, method="polynomial", interactive=False)
 
 
+def test_an_interrupted_proof_leaves_a_surrogate_that_says_it_is_not_proved(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("surrogate_net.simplifier.pool.proof_of", interrupted)
+    surrogate = simplify(SQUARES, X, method="polynomial")
+    assert surrogate.approximation is not None
+    assert not surrogate.proven
+
+
 def test_a_spent_budget_ends_the_search():
     assert not simplify(SQUARES, X, method="polynomial", budget=1e-6).pool.candidates
     with pytest.raises(InputError, match="positive number of seconds"):
