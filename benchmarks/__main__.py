@@ -16,6 +16,8 @@ RUNS = [
     ["in_the_solver"],
     ["features"],
     ["scalars"],
+    ["inflow"],
+    ["wall_output"],
     ["growth"],
     ["networks"],
     ["closure_update"],
