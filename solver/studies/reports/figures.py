@@ -20,7 +20,6 @@ _LINES: dict[str, dict[str, Any]] = {
     "exact": {"color": "#222222", "linewidth": 2.6},
     "surrogate": {"color": "#e4572e", "linestyle": "--", "linewidth": 1.6},
     "neuron": {"color": "#54a24b", "linewidth": 1.4},
-    "formula": {"color": "#b279a2", "linewidth": 1.4},
     "smagorinsky": {"color": "#4c78a8", "linewidth": 1.4},
 }
 
@@ -52,13 +51,13 @@ def history(result: Findings) -> Figure:
     for name, series in result.series.items():
         energy.plot(series["time"], series["kinetic_energy"], label=LABELS[name], **_LINES[name])
         dissipation.plot(series["time"], series["dissipation"], **_LINES[name])
-    for name, points in result.errors.items():
-        times, errors = np.array(points).T
+    for name in ("neuron", "surrogate"):  # a short formula's error would dwarf theirs
+        times, errors = np.array(result.errors[name]).T
         error.plot(times, 100 * errors, label=None if name in result.series else LABELS[name], **_LINES[name])
     error.axhline(100 * result.case.closure.tolerance, color="grey", linestyle=":", label="Tolerance")
     for axes in figure.axes:
         axes.set_ylim(bottom=min(0, axes.dataLim.y0))
-    figure.legend(loc="outside lower center", ncols=6, frameon=False)
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
     return figure
 
 
