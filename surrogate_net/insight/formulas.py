@@ -47,7 +47,8 @@ _RUNNING_SHARES, _LEAST_ADDED = (
 
 def _number(value: float) -> str:
     text = np.format_float_positional(value, trim="-")
-    return re.sub(r"e\+?(-?)0*", r"e\1", np.format_float_scientific(value, trim="-")) if "0000" in text else text
+    is_long = "0000" in text and not 1e-3 <= abs(value) < 1e4
+    return re.sub(r"e\+?(-?)0*", r"e\1", np.format_float_scientific(value, trim="-")) if is_long else text
 
 
 def _base(base: Base, names: Sequence[str]) -> tuple[str, bool]:

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -59,6 +60,14 @@ def test_the_shipped_formula_is_short_and_follows_the_shipped_network():
     assert np.sqrt(np.mean((formula.predict(x) - exact) ** 2)) / exact.std() == pytest.approx(record["error"], rel=0.2)
     anywhere = formula.predict(np.random.default_rng(0).uniform([-1, -0.5, 0], [1, 0.5, 1], (50_000, 3)))
     assert 0 <= anywhere.min() <= anywhere.max() <= 1
+
+
+def test_the_shipped_formula_scores_as_the_network_does():
+    scores = json.loads((ROOT / "plots" / "formula_scoreboard.json").read_bytes())
+    assert scores["hashes"] == {name: load_closure(name).hash for name in ("network", "network_formula")}, RETRAINED
+    for group in {"calibration", *scores["closures"]["network"]["means"]}:
+        (network, noise), (formula, _) = (scores["closures"][name]["means"][group] for name in scores["hashes"])
+        assert abs(formula - network) <= noise
 
 
 def test_the_readme_shows_the_shipped_formula():

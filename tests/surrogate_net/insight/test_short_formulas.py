@@ -77,6 +77,7 @@ def test_text_is_as_a_paper_has_it():
         (-1.0, power),
         (1.5e-7, of_input(0, 0.5) + of_input(1, -2) + applied("group", ((1.0, ()), (1.0, of_input(0))), power=-1)),
     )
+    assert as_text(alone(of_input(0), 1.00002), ["x"]) == "1.00002*x"
     assert as_text(terms, ["x", "n"]) == "1.5e-7*sqrt(x)/(n**2*(1 + x)) - x**(-2*n)"
 
 
