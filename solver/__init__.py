@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from solver.runs.simulation import Simulation
     from solver.studies.difference import diff, diff_statistics
     from solver.studies.dumping import dump
+    from solver.studies.explaining import explain
     from solver.studies.exporting.closure import export
     from solver.studies.kernel_source import kernel
     from solver.studies.plotting.plot import plot
@@ -30,6 +31,7 @@ __all__ = [
     "diff",
     "diff_statistics",
     "dump",
+    "explain",
     "export",
     "kernel",
     "load_case",
@@ -47,6 +49,7 @@ __getattr__ = lazy_names(
         "diff": "studies.difference",
         "diff_statistics": "studies.difference",
         "dump": "studies.dumping",
+        "explain": "studies.explaining",
         "export": "studies.exporting.closure",
         "kernel": "studies.kernel_source",
         "plot": "studies.plotting.plot",

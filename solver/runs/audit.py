@@ -1,11 +1,14 @@
 """The error of a surrogate in a flow, and the check on it during a run."""
 
+import logging
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from solver.backends.machine import one_blas_thread
+from solver.case.case import ClosureKeys
+from solver.errors import RunError
 from solver.grid.stencil import field
 from solver.physics.closures.point import point_on
 from solver.physics.closures.tensors import contract
@@ -86,3 +89,11 @@ def audit(simulation: Simulation) -> float:
     with one_blas_thread():
         exact = seen.results(kernel.exact_outputs(seen.inputs))
     return seen.error(seen.results(stored.T) if kernel.unsmoothed else stored, exact)
+
+
+def report_failure(subject: str, error: float, keys: ClosureKeys) -> None:
+    """End the run, or warn that it goes on with the exact network, to which the caller then changes."""
+    finding = f"{subject} was {error:.2%} from the exact network's, past the tolerance of {keys.tolerance:.2%}"
+    if keys.on_audit_failure == "fail":
+        raise RunError(f"{finding}; run with --mode exact, or fit a surrogate to this flow")
+    logging.getLogger("eddyfold").warning("%s; the run goes on with the exact network", finding)

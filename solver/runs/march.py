@@ -10,7 +10,7 @@ from typing import Any
 from solver.errors import RunError
 from solver.physics.measures import Measures
 from solver.physics.pressure import NotFiniteError
-from solver.runs.audit import LARGEST_ERROR, audit
+from solver.runs.audit import LARGEST_ERROR, audit, report_failure
 from solver.runs.blowup import blow_up
 from solver.runs.extrapolation import MOST, extrapolation
 from solver.runs.simulation import Simulation
@@ -165,13 +165,9 @@ class March:
         self.seconds += perf_counter() - start
         self.worst_audit = max(self.worst_audit or 0.0, min(error, LARGEST_ERROR))
         if error > self._closure.tolerance:
-            finding = (
-                f"at step {simulation.steps} (t = {simulation.time:.6g}) the surrogate's result was {error:.2%} "
-                f"from the exact network's, past the tolerance of {self._closure.tolerance:.2%}"
+            report_failure(
+                f"at step {simulation.steps} (t = {simulation.time:.6g}) the surrogate's result", error, self._closure
             )
-            if self._closure.on_audit_failure == "fail":
-                raise RunError(f"{finding}; run with --mode exact, or fit a surrogate to this flow")
-            log.warning("%s; the run goes on with the exact network", finding)
             self.exact_from_step = simulation.steps
             simulation.use_closure(simulation.closure.closure, "exact")
             simulation.closure.update()

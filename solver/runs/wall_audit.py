@@ -8,7 +8,7 @@ import numpy as np
 
 from solver.backends.machine import one_blas_thread
 from solver.errors import RunError
-from solver.runs.audit import AUDITED_NODES, LARGEST_ERROR, Sample
+from solver.runs.audit import AUDITED_NODES, LARGEST_ERROR, Sample, report_failure
 from solver.runs.extrapolation import MOST, against_ranges
 from solver.runs.simulation import Simulation
 from surrogate_net.arrays import Array
@@ -96,13 +96,7 @@ class WallAudit:
         now = {"audit_error": min(error, LARGEST_ERROR), "fallback_fraction": fallen}
         figures: dict[str, Any] = {name: max(value, worst[name] or 0.0) for name, value in now.items()}
         if error > tolerance:
-            finding = (
-                f"at step {simulation.steps} the stress from the wall law's surrogate was {error:.2%} from the exact "
-                f"network's, past the tolerance of {tolerance:.2%}"
-            )
-            if self._keys.on_audit_failure == "fail":
-                raise RunError(f"{finding}; run with --mode exact, or fit a surrogate to this flow")
-            log.warning("%s; the run goes on with the exact network", finding)
+            report_failure(f"at step {simulation.steps} the stress from the wall law's surrogate", error, self._keys)
             simulation.walls.use(law, "exact")
             figures["exact_from_step"] = simulation.steps
         return figures

@@ -26,6 +26,7 @@ LABELS = {
     "smagorinsky": "Smagorinsky",
 }
 ROUNDS = 21
+_LONG_ENOUGH = 0.015  # seconds, for one step to be timed by itself
 _UPDATES_PER_ROUND, _GPU_GAIN = 1_500_000, 100
 Start = tuple[Simulation, Mapping[str, Array], ClosureModel]
 
@@ -72,7 +73,10 @@ def _parts(simulation: Simulation, dt: float) -> dict[str, float]:
 def one_round(simulation: Simulation, steps: int) -> dict[str, float]:
     """Nanoseconds per cell and step. Like a run, it includes the measures and the audit's share."""
     dt = simulation.case.time.safety * min(simulation.measure().stable_step, 1e30)
+    start = perf_counter()
     simulation.advance(dt)  # brings this contender's code and data into the caches
+    if perf_counter() - start > _LONG_ENOUGH:
+        steps = 1
     start = perf_counter()
     for _ in range(steps):
         simulation.advance(dt)
