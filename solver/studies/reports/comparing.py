@@ -1,14 +1,17 @@
 """`compare`: one case with the exact network, its surrogates and Smagorinsky, for speed and for accuracy."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import joblib
 import numpy as np
 from matplotlib.figure import Figure
 
+from solver.backends.machine import usable_cores
 from solver.case.case import Case, load_case
 from solver.grid.backend import Device
 from solver.physics.closures.definition import Closure, load_closure
@@ -33,7 +36,7 @@ from surrogate_net.files import protecting_inputs
 from surrogate_net.notebook import Shown
 
 _FILES = r"report\.html|compare\.json|(runtime|history|viscosity|formula)\.png"
-_ERROR_CHECKS = 200  # over a run, at most
+_ERROR_CHECKS = 60  # over a run, at most
 
 
 class Comparison(Findings, Shown):
@@ -54,11 +57,18 @@ class Comparison(Findings, Shown):
         return runtime(self)
 
 
+def _fitted(closure: Closure, samples: list[Sample], case: Case, method: str) -> tuple[Closure, float]:
+    assert closure.network is not None
+    start = perf_counter()
+    surrogate = fit_surrogate(closure.network, samples, case.closure.tolerance, method, case.seed)
+    return replace(closure, surrogate=surrogate), perf_counter() - start
+
+
 class _Study:
     """One simulation serves for every run and timing, with each closure's kernel swapped in by turns."""
 
     def __init__(self, case: Case, closure: Closure, threads: int | None, device: Device, bars: Bars) -> None:
-        self._bars = bars
+        self._bars, self._threads = bars, threads or usable_cores()
         self.seconds: dict[str, dict[str, float | None]] = {"compile": {}, "fit": {}}
         self.kernels: dict[str, ClosureModel] = {}
         start = perf_counter()
@@ -77,16 +87,20 @@ class _Study:
             self.results(name)
         self.seconds["compile"][name] = perf_counter() - start
 
-    def add_surrogate(self, name: str, method: str, samples: list[Sample]) -> None:
+    def start_fit(self, name: str, method: str, samples: list[Sample]) -> Callable[[], None]:
+        """Fit in another process, while this one compiles. The function that it returns waits, and adds the result."""
         closure, case = self.result.closures["exact"], self.result.case
-        assert closure.network is not None
-        if method != "auto" or closure.surrogate is None:
-            start = perf_counter()
-            with self._bars.working(f"Fitting: {name}"):
-                surrogate = fit_surrogate(closure.network, samples, case.closure.tolerance, method, case.seed)
-            closure = replace(closure, surrogate=surrogate, fit_seconds=perf_counter() - start)
-        self.seconds["fit"][name] = closure.fit_seconds
-        self.add(name, closure, "surrogate")
+        is_needed = method != "auto" or closure.surrogate is None
+        jobs = [joblib.delayed(_fitted)(closure, samples, case, method)] * is_needed
+        fits = joblib.Parallel(min(self._threads, 2) if jobs else 1, return_as="generator")(jobs)
+
+        def finish() -> None:
+            with self._bars.working(f"Fitting: {name}") if is_needed else nullcontext():
+                ((fitted, seconds),) = list(fits) or [(closure, closure.fit_seconds)]
+            self.seconds["fit"][name] = seconds
+            self.add(name, fitted, "surrogate")
+
+        return finish
 
     def results(self, name: str) -> Array:
         """That kernel's ν_t and any stress on the present flow, whose own closure is left as it was."""
@@ -173,13 +187,14 @@ def _compared(case: Case, learned: Closure, threads: int | None, device: Device,
     study = _Study(case, learned, threads, device, bars)
     result, simulation = study.result, study.simulation
     samples = study.run_exact()
-    study.add_surrogate("neuron", "neuron", samples)
-    study.add_surrogate("surrogate", "auto", samples)
+    add_neuron = study.start_fit("neuron", "neuron", samples)
+    study.start_fit("surrogate", "auto", samples)()
     if formula := formula_beside(case.closure.name, learned):
         study.add("formula", formula, "exact")
     study.add("libm", learned, "libm")
     study.add(FREE_NETWORK, learned, FREE_NETWORK)
     study.add("smagorinsky", load_closure("smagorinsky"), "exact")
+    add_neuron()
     march = study.run("surrogate", checked=("neuron", "surrogate", "formula") if formula else ("neuron", "surrogate"))
     fallback = {name: study.kernels[name].fallback_fraction for name in result.errors}
     study.run("smagorinsky")

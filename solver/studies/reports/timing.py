@@ -25,9 +25,9 @@ LABELS = {
     FREE_NETWORK: "A free network (ceiling)",
     "smagorinsky": "Smagorinsky",
 }
-ROUNDS = 21
-_LONG_ENOUGH = 0.015  # seconds, for one step to be timed by itself
-_UPDATES_PER_ROUND, _GPU_GAIN = 1_500_000, 100
+ROUNDS = 15
+_LONG_STEP = 0.015  # seconds, beside which cold caches do not count
+_UPDATES_PER_ROUND, _GPU_GAIN = 600_000, 250
 Start = tuple[Simulation, Mapping[str, Array], ClosureModel]
 
 
@@ -75,12 +75,13 @@ def one_round(simulation: Simulation, steps: int) -> dict[str, float]:
     dt = simulation.case.time.safety * min(simulation.measure().stable_step, 1e30)
     start = perf_counter()
     simulation.advance(dt)  # brings this contender's code and data into the caches
-    if perf_counter() - start > _LONG_ENOUGH:
-        steps = 1
-    start = perf_counter()
-    for _ in range(steps):
-        simulation.advance(dt)
-    seconds = {"total": perf_counter() - start}
+    if (first := perf_counter() - start) > _LONG_STEP and not simulation.device.gpu:
+        steps, seconds = 1, {"total": first}
+    else:
+        start = perf_counter()
+        for _ in range(steps):
+            simulation.advance(dt)
+        seconds = {"total": perf_counter() - start}
     seconds |= {part: steps * value for part, value in _parts(simulation, dt).items()}
     if simulation.closure.uses_surrogate:
         start = perf_counter()
