@@ -8,7 +8,8 @@ from benchmarks.common import Stepper, gain, medians, report, save
 from surrogate_net.timing import interleaved
 
 ROUNDS, STEPS = 15, 4
-WALLS = {"y_low": {"value": 1}, "y_high": {"value": 0}}
+# The start agrees with the walls, or the first steps would be taken again to follow the sudden conduction.
+WALLS = {"y": {"value": "sin(y)"}}
 FLOWS = {
     "box, no closure": ("taylor_green", "none", {"grid.cells": [64] * 3}, {}),
     "box, Smagorinsky": ("taylor_green", "smagorinsky", {"grid.cells": [64] * 3}, {}),

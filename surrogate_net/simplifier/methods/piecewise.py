@@ -285,7 +285,7 @@ class _Search:
         slabs[order[np.cumsum(slabs[order]) > self._most_pieces]] = 0
         numbers = np.concatenate([np.zeros((0, len(self._terms), network.outputs)), *blocks.coefficients[slabs > 0]])
         numbers = np.clip(numbers, -1e36, 1e36).astype(np.float32).astype(np.float64)
-        grid, *levels = *self._tree.levels, self._splits
+        grid, *levels = *self._tree.levels, self._splits.copy()  # which a later round changes in place
         normals = blocks.normals * (slabs > 1)[:, None]
         if levels and levels[-1].max() == 1:  # the last level would cut nothing
             slabs, normals = (_spread(each, levels[-1][:, 0] > 0) for each in (slabs, normals))

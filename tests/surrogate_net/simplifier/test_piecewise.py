@@ -1,5 +1,7 @@
 """The search for piecewise polynomials, on networks that no plain table could follow."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -59,3 +61,18 @@ def test_a_thin_cloud_with_a_long_tail_keeps_the_promises(tmp_path, sharpness):
     assert fallen == pytest.approx(surrogate.fallback_fraction, abs=0.01)
     assert fallen < 0.05
     assert max(errors(surrogate, x, samples)[0].max() for x in (box, fresh + 0.05 * RNG.normal(size=fresh.shape))) < 10
+
+
+def test_mending_refines_the_blocks_that_fail_and_leaves_the_first_candidate_whole():
+    smooth = Network.random([2, 12, 12, 1], "tanh", "identity", 3).with_input_scaling(3, 0)
+    samples = np.random.default_rng(0).uniform(-1, 1, (20_000, 2))
+    first = simplify(smooth, samples, 0.002, "piecewise", prove=False)
+    pool, before, tried = first.pool, first.to_json(), len(first.pool.candidates)
+    pool.problem.tolerance /= 3  # so that many points are counterexamples
+    mend = pool.candidates[0].mend
+    pool.candidates[:] = [replace(candidate, passed=False) for candidate in pool.candidates]
+    records = [candidate.body.record() for candidate in pool.candidates]
+    mend(samples)
+    assert len(pool.candidates[tried].body.contents.coefficients) > len(pool.candidates[0].body.contents.coefficients)
+    assert [candidate.body.record() for candidate in pool.candidates[:tried]] == records
+    assert first.to_json() == before
