@@ -194,7 +194,10 @@ def test_a_setting_reaches_the_only_source_or_a_numbered_one(recipe):
 
 def test_the_shipped_closure_records_the_shipped_recipe():
     written, closure = load_recipe("network")[0], load_closure("network").formulas
-    assert type(written).parse(closure.training["recipe"] | {"closure": written.closure}) == written
+    assert (
+        type(written).parse(closure.training["recipe"] | {"closure": written.closure, "meanings": closure.meanings})
+        == written
+    )
     calibrated = {name: closure.definitions[name] for stage in written.calibration for name in stage.constants}
     expected = written.closure.model_dump() | {"definitions": written.closure.definitions | calibrated}
     assert closure.model_dump(include=set(expected)) == expected
