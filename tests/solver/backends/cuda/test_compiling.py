@@ -10,7 +10,7 @@ from solver.runs.statistics.averages import Averages
 
 pytestmark = pytest.mark.slow
 
-ALWAYS = {"fill", "divergence", "correction", "momentum", "closure", "measures", "fold", "gather"}
+ALWAYS = {"fill", "divergence", "correction", "momentum", "measures", "fold"}
 
 
 @pytest.mark.parametrize("name", shipped_names("case"))
@@ -19,7 +19,10 @@ def test_every_kernel_of_a_shipped_case_compiles_for_an_h100(idle_gpu, name):
     simulation.time = simulation.case.time.end
     Averages(simulation).sample(1.0)
     simulation.stencils.evaluate([simulation.nu_t], simulation.state, random_nodes(simulation, 4, 0))
-    assert idle_gpu.compiled > ALWAYS | ({"averages"} if simulation.case.statistics.start else set())
+    case = simulation.case
+    has_closure = case.closure.name != "none"
+    others = {"closure": has_closure, "gather": has_closure, "scalar": case.scalars, "averages": case.statistics.start}
+    assert idle_gpu.compiled > ALWAYS | {kernel for kernel, is_needed in others.items() if is_needed}
 
 
 def test_float32_kernels_do_no_arithmetic_in_float64(idle_gpu, case, monkeypatch):

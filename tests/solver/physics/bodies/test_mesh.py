@@ -166,7 +166,7 @@ def test_a_fine_sphere_is_found_at_many_points(load):
 
 def test_sections_need_no_mesh_library():
     code = (
-        "import sys; from solver.physics.bodies import immersed; from solver.case.domain import BodyKeys;"
-        "immersed.shape_of(BodyKeys(shape='box', size=[1, 2])); print({'manifold3d', 'trimesh'} & set(sys.modules))"
+        "import sys; from solver.physics.bodies import immersed, shapes; from solver.case.bodies import BodyKeys;"
+        "shapes.shape_of(BodyKeys(shape='box', size=[1, 2])); print({'manifold3d', 'trimesh'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
