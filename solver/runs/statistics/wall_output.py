@@ -122,7 +122,8 @@ class WallOutput:
     def _body_coordinates(self) -> dict[str, Any]:
         if not isinstance(sampler := self._samplers.get(_BODIES), BodySampler):
             return {}
-        surface, columns = sampler.surface, {"area": sampler.surface.areas}
+        surface = sampler.surface
+        columns: dict[str, Array] = {"area": surface.areas}
         for axis, x in ((axis, AXIS_NAMES[axis]) for axis in surface.axes):
             columns |= {x: surface.points[:, axis], f"normal_{x}": surface.normals[:, axis]}
         if surface.span is not None:  # another body may interrupt an outline
