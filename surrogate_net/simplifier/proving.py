@@ -22,7 +22,7 @@ from surrogate_net.simplifier.problem import Problem
 PROOF_SECONDS = 200.0
 _FIRST_SHARE = 0.95  # of the budget that is left, so that some remains for the next candidate
 _TRIAL_SHARE = 0.1  # of the budget that is left, where a proof is not needed
-_PEAK_SHARE, _LOST_AT_A_PEAK = 0.0125, 0.0005  # of the whole budget, and of the samples
+_PEAK_SHARE, _LOST_AT_A_PEAK = 0.0125, 0.005  # of the whole budget, and of the samples
 _AROUND_A_PEAK = (0.15, 0.04)  # of each input's range: the wider is tried first
 
 
