@@ -16,7 +16,7 @@ from surrogate_net.symbolic.expr import ONE, ZERO, substitute, total, variable
 _FEW_TERMS = 4  # a longer sum is a dense layer
 
 
-def adjoints(graph: Graph, values: Array, targets: Array | int) -> Array:
+def adjoints(graph: Graph, values: Array, targets: Array) -> Array:
     """For each column of `values`, the derivative of its target by every value. The dense layers must be linear."""
     found = np.zeros_like(values)
     found[targets, np.arange(values.shape[1])] = 1

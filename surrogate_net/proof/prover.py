@@ -79,10 +79,9 @@ class Prover:
         patches = self._patches
         x = np.zeros((0, len(self._offsets))) if samples is None else samples - self._offsets
         parts = patches.parts_at(x[self._shifted.trusts(x)])
-        with np.errstate(all="ignore"):  # a few boxes show what each costs
-            before, some = work.left, self._open.rows(slice(None, None, len(self._open.patch) // 16 + 1))
-            self._bounded(some, work)
-            self._seconds_per_box = (before - work.left) / len(some.patch)
+        before, some = work.left, self._open.rows(slice(None, None, len(self._open.patch) // 16 + 1))
+        self._bounded(some, work)  # a few boxes show what each costs
+        self._seconds_per_box = (before - work.left) / len(some.patch)
         while len((boxes := self._needed(self._open)).patch):
             affordable, waiting = max(int(work.left / self._seconds_per_box), 0), boxes.rows(slice(0))
             next_round = affordable // _ROUNDS_AHEAD
@@ -117,12 +116,9 @@ class Prover:
 
     def _halved(self, boxes: Boxes, work: Work) -> Boxes:
         """One round. It gives the halves of the boxes that it could not prove."""
-
-        def bounded(start: int) -> tuple[Array, Array, Array]:
-            with np.errstate(all="ignore"):
-                return self._bounded(boxes.rows(slice(start, start + self._chunk)), work)
-
-        before, found = work.left, work.in_parallel(bounded, range(0, len(boxes.patch), self._chunk))
+        chunks = [boxes.rows(slice(start, start + self._chunk)) for start in range(0, len(boxes.patch), self._chunk)]
+        before = work.left
+        found = work.in_parallel(lambda chunk: self._bounded(chunk, work), chunks)
         bounds, axes, corners = map(np.concatenate, zip(*found, strict=True))
         self.boxes += len(bounds)
         self._seconds_per_box = (before - work.left) / len(bounds)
@@ -135,6 +131,7 @@ class Prover:
         middles = np.stack([boxes.middle - step, boxes.middle + step], axis=1).reshape(-1, step.shape[1])
         return Boxes(boxes.patch.repeat(2), middles, (boxes.half - step).repeat(2, axis=0))
 
+    @np.errstate(all="ignore")
     def _bounded(self, boxes: Boxes, work: Work) -> tuple[Array, Array, Array]:
         """For each box: a bound on the error, the axis to halve, and the corner at which the error may be largest."""
         centre, axes = self._patches.placed(boxes)
@@ -148,9 +145,8 @@ class Prover:
         falls_back = body.falls_back
         if (limits := self._shifted.limits) is not None:
             y = body.outputs
-            falls_back |= ((y.centre + y.radius < limits[0, :, None]) | (y.centre - y.radius > limits[1, :, None])).any(
-                0
-            )
+            is_past = (y.centre + y.radius < limits[0, :, None]) | (y.centre - y.radius > limits[1, :, None])
+            falls_back |= is_past.any(axis=0)
 
         worst, each, inputs = errors.argmax(axis=0), np.arange(len(centre)), x.variables
         terms = np.nan_to_num(difference.terms[worst, :, each], posinf=0, neginf=0)
@@ -163,7 +159,7 @@ class Prover:
         return np.where(falls_back, 0, errors.max(axis=0)), np.nan_to_num(blame).argmax(axis=1), corner
 
     def _try_points(self, points: Boxes) -> None:
-        """Give up the parts in which these points are counterexamples, or too nearly so to be proved."""
+        """Give up the parts in which these points are counterexamples."""
         points = points.rows(self._patches.touch_trusted(points))
         x, body = self._patches.placed(points)[0], self._shifted.body
         if not len(x):
